@@ -1,0 +1,92 @@
+package protocol
+
+import (
+	"errors"
+	"fmt"
+)
+
+// Code names a failure. A released code never changes its meaning, so programs match codes and never text.
+type Code string
+
+// Codes for requests that no state of the server would accept.
+const (
+	CodeUsage           Code = "usage"
+	CodeInvalidRequest  Code = "invalid_request"
+	CodeRequestTooLarge Code = "request_too_large"
+	CodeUnauthenticated Code = "unauthenticated"
+	CodeUnknownRoute    Code = "unknown_route"
+	CodeRequestKeyReuse Code = "request_key_reused"
+)
+
+// Codes for the state of the server and its store.
+const (
+	CodeInternal          Code = "internal"
+	CodeOverloaded        Code = "overloaded"
+	CodeUnavailable       Code = "unavailable"
+	CodeServerUnreachable Code = "server_unreachable"
+	CodeServerNotRunning  Code = "server_not_running"
+	CodeHomeInUse         Code = "home_in_use"
+	CodeHomeUnusable      Code = "home_unusable"
+	CodeListenFailed      Code = "listen_failed"
+	CodeDiskFull          Code = "disk_full"
+	CodeLogDamaged        Code = "log_damaged"
+	CodeFormatTooNew      Code = "format_too_new"
+	CodeReplayDiffers     Code = "replay_differs"
+	CodeContentErased     Code = "content_erased"
+)
+
+// Codes about boxes.
+const (
+	CodeBoxNotFound          Code = "box_not_found"
+	CodeBoxAmbiguous         Code = "box_ambiguous"
+	CodeBoxRemoved           Code = "box_removed"
+	CodeBoxExpired           Code = "box_expired"
+	CodeBoxGone              Code = "box_gone"
+	CodeBoxFailed            Code = "box_failed"
+	CodeBoxInUse             Code = "box_in_use"
+	CodeBoxUnreachable       Code = "box_unreachable"
+	CodeNameInUse            Code = "name_in_use"
+	CodeNotAttached          Code = "not_attached"
+	CodeLimitReached         Code = "limit_reached"
+	CodeProviderUnknown      Code = "provider_unknown"
+	CodeProviderFailed       Code = "provider_failed"
+	CodeIsolationUnavailable Code = "isolation_unavailable"
+	CodeCannotEnforce        Code = "cannot_enforce"
+)
+
+// Codes about commands and files in a box.
+const (
+	CodeExecNotFound       Code = "exec_not_found"
+	CodeExecOutcomeUnknown Code = "exec_outcome_unknown"
+	CodeCommandNotFound    Code = "command_not_found"
+	CodeCommandNotRunnable Code = "command_not_runnable"
+	CodeFileNotFound       Code = "file_not_found"
+	CodeFileRefused        Code = "file_refused"
+	CodeTransferFailed     Code = "transfer_failed"
+)
+
+// Error says what went wrong and what to do next.
+type Error struct {
+	Code    Code   `json:"code" doc:"A stable name for the failure."`
+	Message string `json:"message" doc:"What went wrong."`
+	Remedy  string `json:"remedy" doc:"What to do about it."`
+	// RetryAfterMs is set when the same request may succeed after that long.
+	RetryAfterMs int64 `json:"retryAfterMs,omitzero" required:"false" doc:"The same request may succeed after this many milliseconds."`
+}
+
+// Errorf returns an Error whose message is formatted like fmt.Sprintf.
+func Errorf(code Code, remedy, format string, args ...any) *Error {
+	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Remedy: remedy}
+}
+
+func (e *Error) Error() string {
+	return fmt.Sprintf("%s: %s; %s", e.Code, e.Message, e.Remedy)
+}
+
+// CodeOf returns the code of the first Error in err's chain, or "" if there is none.
+func CodeOf(err error) Code {
+	if coded, ok := errors.AsType[*Error](err); ok {
+		return coded.Code
+	}
+	return ""
+}

@@ -1,0 +1,21 @@
+package protocol
+
+import "time"
+
+// FileKind tells files, folders and the rest apart.
+type FileKind string
+
+// The kinds of thing that a path can name.
+const (
+	FileRegular FileKind = "file"
+	FileFolder  FileKind = "folder"
+	FileOther   FileKind = "other"
+)
+
+// FileInfo describes a path in a box, with links followed inside the box.
+type FileInfo struct {
+	Kind    FileKind  `json:"kind" enum:"file,folder,other"`
+	Size    int64     `json:"size"`
+	Mode    uint32    `json:"mode" doc:"Permission bits, such as 420 for rw-r--r--."`
+	ModTime time.Time `json:"modTime"`
+}

@@ -1,0 +1,53 @@
+// Package unixsock listens on and dials Unix sockets whose paths may be longer than a socket address can hold.
+package unixsock
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"net"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+// maxAddress is the shortest limit among the supported systems.
+const maxAddress = 103
+
+// ErrTooLong is returned, on systems other than Linux, for a path that no socket address can hold.
+var ErrTooLong = errors.New("the path is too long for a socket")
+
+// Listen creates the socket. Closing the listener leaves the file in place.
+func Listen(path string) (*net.UnixListener, error) {
+	return withAddress(path, func(address string) (*net.UnixListener, error) {
+		listener, err := net.ListenUnix("unix", &net.UnixAddr{Name: address, Net: "unix"})
+		if err == nil {
+			// By then the address may lead through a descriptor that names another folder.
+			listener.SetUnlinkOnClose(false)
+		}
+		return listener, err
+	})
+}
+
+// Dial connects to the socket.
+func Dial(ctx context.Context, path string) (net.Conn, error) {
+	return withAddress(path, func(address string) (net.Conn, error) {
+		return new(net.Dialer).DialContext(ctx, "unix", address)
+	})
+}
+
+func withAddress[T any](path string, use func(address string) (T, error)) (T, error) {
+	if len(path) <= maxAddress {
+		return use(path)
+	}
+	var none T
+	if runtime.GOOS != "linux" {
+		return none, ErrTooLong
+	}
+	dir, err := os.Open(filepath.Dir(path))
+	if err != nil {
+		return none, err
+	}
+	defer dir.Close()
+	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+}

@@ -1,0 +1,107 @@
+// Package provider is the interface between berth and whatever hosts its boxes.
+//
+//	func TestContract(t *testing.T) {
+//		providertest.Run(t, providertest.Subject{ /* how to open yours */ })
+//	}
+//
+// Berth stores its intent before it calls a provider and calls again after a crash, so every method must be safe to
+// repeat, also on top of a call that was cut off half way. Methods are called from many goroutines, and return soon after
+// their context ends.
+//
+// The kind of error decides what berth does next:
+//
+//	*protocol.Error      a refusal: final, and shown to the user as it is
+//	ErrNoBox, ErrAsleep  facts about the box, which berth records
+//	any other            a passing fault, or an unknown outcome: tried again with backoff
+package provider
+
+import (
+	"context"
+	"errors"
+
+	"github.com/berthworks/berth/events/protocol"
+)
+
+var (
+	// ErrNoBox is the provider's own word that it has no such box. It is never a guess.
+	ErrNoBox = errors.New("the provider has no such box")
+	// ErrAsleep means that the box has its files but no processes. Boot wakes it.
+	ErrAsleep = errors.New("the box has no running processes")
+)
+
+// Provider hosts boxes.
+type Provider interface {
+	// ID is the name that users choose the provider by, such as "local".
+	ID() string
+	// Abilities declares what the provider can enforce on this machine.
+	Abilities() Abilities
+	// Check explains Abilities to a person, with a remedy for whatever is missing.
+	Check(ctx context.Context) []protocol.Check
+
+	// Boot makes the box run, and returns once it takes commands. It first looks for a box with that Ref: one that runs
+	// is returned as it is, one that is paused is resumed, one that is asleep starts again with its files under a new
+	// Instance.Boot, and one that is half made is completed. A Spec that cannot be enforced in full is refused.
+	Boot(ctx context.Context, spec Spec) (Instance, error)
+	// Connect reaches a box that has processes, whichever server process booted it.
+	Connect(ctx context.Context, ref Ref) (Box, error)
+	// Pause freezes all of the box's processes. It needs Abilities.Pause.
+	Pause(ctx context.Context, ref Ref) error
+	// Resume undoes Pause.
+	Resume(ctx context.Context, ref Ref) error
+	// Probe reports the box's state without disturbing it, or ErrNoBox.
+	Probe(ctx context.Context, ref Ref) (Status, error)
+	// Remove destroys the box in any state without resuming it, and leaves nothing of it. A missing box is a success.
+	Remove(ctx context.Context, ref Ref) error
+	// List returns every box that carries a berth mark, those of other installations and half-made ones included.
+	List(ctx context.Context) ([]Ref, error)
+
+	// Close frees what this process holds. Boxes go on running.
+	Close() error
+}
+
+// Ref names a box. A provider writes all of it on the resource that it creates, and treats a resource with another
+// Installation or Incarnation as not being this box.
+type Ref struct {
+	Box          string `json:"box"` // lower-case letters and digits
+	Installation string `json:"installation"`
+	Incarnation  string `json:"incarnation"`
+}
+
+// Spec is what a box is to be.
+type Spec struct {
+	Ref
+	Hostname    string
+	MemoryBytes int64   // 0 for no limit
+	CPUs        float64 // 0 for no limit
+}
+
+// Abilities lists the optional things that a provider can do. What is not declared is refused.
+type Abilities struct {
+	Pause       bool
+	MemoryLimit bool
+	CPULimit    bool
+}
+
+// Instance is one run of a box's processes.
+type Instance struct {
+	// Boot changes whenever the box's processes start afresh, and so fences execs meant for an earlier run.
+	Boot string
+	// Notes tell the user how this box differs from the usual, such as that it is paused by signals.
+	Notes []string
+}
+
+// State is a box's condition as its provider sees it.
+type State string
+
+// The states that Probe reports.
+const (
+	Running State = "running"
+	Paused  State = "paused"
+	Asleep  State = "asleep"
+)
+
+// Status is the answer to a probe.
+type Status struct {
+	State State
+	Boot  string // empty when asleep
+}
