@@ -1,0 +1,45 @@
+// Package hostfs holds the two ways in which berth changes files on the host: one guarded delete, and one write that is
+// atomic and durable.
+//
+//	err := hostfs.RemoveAll(home, filepath.Join(home, "projections"))
+package hostfs
+
+import (
+	"errors"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"runtime"
+)
+
+// WriteFile replaces the file in one step, and returns once its content and its name are on disk.
+// A crash leaves the old file or the new one, and at worst a hidden temporary file beside it.
+func WriteFile(path string, data []byte, perm fs.FileMode) error {
+	dir := filepath.Dir(path)
+	staged, err := os.CreateTemp(dir, ".staged-")
+	if err != nil {
+		return err
+	}
+	_, err = staged.Write(data)
+	if err = errors.Join(err, staged.Chmod(perm), staged.Sync(), staged.Close()); err == nil {
+		err = os.Rename(staged.Name(), path)
+	}
+	if err != nil {
+		_ = os.Remove(staged.Name())
+		return err
+	}
+	return SyncDir(dir)
+}
+
+// SyncDir returns once the names in a folder are on disk.
+func SyncDir(dir string) error {
+	if runtime.GOOS == "windows" {
+		// Windows cannot flush a folder, and NTFS journals renames.
+		return nil
+	}
+	folder, err := os.Open(dir)
+	if err != nil {
+		return err
+	}
+	return errors.Join(folder.Sync(), folder.Close())
+}
