@@ -1,11 +1,11 @@
 package hostfs
 
 import (
-	"crypto/rand"
 	"errors"
 	"fmt"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"os"
 	"path/filepath"
 )
@@ -94,7 +94,7 @@ func remove(parent *os.Root, name string, at place) error {
 	}
 	if at.depth == maxDepth {
 		// The top folder is listed until it is empty, so it will come to this one again.
-		return at.top.Rename(at.path, rand.Text())
+		return at.top.Rename(at.path, fmt.Sprintf("deep-%x", rand.Uint64()))
 	}
 	folder, err := parent.OpenRoot(name)
 	if err != nil {
