@@ -71,7 +71,7 @@ type Error struct {
 	Message string `json:"message" doc:"What went wrong."`
 	Remedy  string `json:"remedy" doc:"What to do about it."`
 	// RetryAfterMs is set when the same request may succeed after that long.
-	RetryAfterMs int64 `json:"retryAfterMs,omitzero" required:"false" doc:"The same request may succeed after this many milliseconds."`
+	RetryAfterMs int64 `json:"retryAfterMs,omitzero" doc:"The same request may succeed after this many milliseconds."`
 }
 
 // Errorf returns an Error whose message is formatted like fmt.Sprintf.

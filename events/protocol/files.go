@@ -19,3 +19,15 @@ type FileInfo struct {
 	Mode    uint32    `json:"mode" doc:"Permission bits, such as 420 for rw-r--r--."`
 	ModTime time.Time `json:"modTime"`
 }
+
+// PathRequest names a path in a box.
+type PathRequest struct {
+	Box  string `json:"box"`
+	Path string `json:"path" doc:"Absolute, or from /workspace."`
+}
+
+// Written says what a write to a box took in.
+type Written struct {
+	Size   int64  `json:"size"`
+	SHA256 string `json:"sha256"`
+}

@@ -1,0 +1,160 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"sort"
+	"strings"
+	"time"
+
+	"github.com/berthworks/berth/engine/internal/chain"
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// One page of history reads at most this much of the log, however few events match.
+const (
+	pageCommits = 1024
+	pageBytes   = 4 << 20
+)
+
+// Filter chooses events. Its zero fields choose all.
+type Filter struct {
+	After   uint64 // a position
+	Box     string
+	Subject string
+	// Type is a whole type such as "box.attached", or the part before a dot, with or without ".*".
+	Type         string
+	Actor        string
+	Since, Until time.Time // both included
+	Limit        int
+}
+
+func (f Filter) matches(event *events.Event) bool {
+	family := strings.TrimSuffix(f.Type, ".*")
+	return (f.Box == "" || event.Box == f.Box) &&
+		(f.Subject == "" || event.Subject == f.Subject) &&
+		(f.Type == "" || event.Type == f.Type || strings.HasPrefix(event.Type, family+".")) &&
+		(f.Actor == "" || event.Actor == f.Actor)
+}
+
+// Scope returns the narrowest scope that holds all the filter's events.
+func (f Filter) Scope() string {
+	if f.Subject == "" && f.Box != "" {
+		return BoxScope(f.Box)
+	}
+	return f.Subject
+}
+
+// Page is a stretch of history.
+type Page struct {
+	Events []events.Event
+	// Through is the last position that was looked at, and so the next page's Filter.After.
+	Through uint64
+	More    bool
+}
+
+type wantedCommit struct {
+	number uint64
+	commitRow
+}
+
+var errPageFull = errors.New("the page is full")
+
+// History returns the next events that the filter chooses, read from the log and checked against their hashes.
+func (e *Engine) History(ctx context.Context, filter Filter) (Page, error) {
+	var wanted []wantedCommit
+	var end uint64
+	err := e.Read(ctx, func(v *state.View) error {
+		wanted, end = findCommits(v, filter)
+		return nil
+	})
+	if err != nil {
+		return Page{}, err
+	}
+	page, size := Page{Through: filter.After, More: true}, 0
+	collect := func(record Record) error {
+		if err := checkHash(record, wanted[0].Hash); err != nil {
+			return err
+		}
+		if err := page.add(record, filter); err != nil {
+			return err
+		}
+		wanted = wanted[1:]
+		if size += len(record.Stored); size >= pageBytes {
+			return errPageFull
+		}
+		return nil
+	}
+	complete := len(wanted) < pageCommits
+	for len(wanted) > 0 {
+		run := 1
+		for run < len(wanted) && wanted[run].number == wanted[run-1].number+1 {
+			run++
+		}
+		if err := readLog(ctx, e.config.Log, wanted[0].number, wanted[run-1].number, collect); errors.Is(err, errPageFull) {
+			return page, nil
+		} else if err != nil {
+			return Page{}, err
+		}
+	}
+	if complete {
+		page.Through, page.More = max(page.Through, end), false
+	}
+	return page, nil
+}
+
+func (p *Page) add(record Record, filter Filter) error {
+	commit, err := chain.Decode(record.Number, record.Stored)
+	if err != nil {
+		return err
+	}
+	for i := range commit.Events {
+		event := &commit.Events[i]
+		if event.Position <= filter.After {
+			continue
+		}
+		if filter.matches(event) {
+			if filter.Limit > 0 && len(p.Events) == filter.Limit {
+				return errPageFull
+			}
+			p.Events = append(p.Events, *event)
+		}
+		p.Through = event.Position
+	}
+	return nil
+}
+
+// findCommits returns the next commits that may hold the filter's events, and the last position of the log.
+func findCommits(v *state.View, filter Filter) (wanted []wantedCommit, end uint64) {
+	at, _ := cursors.Get(v, "")
+	row := func(number uint64) commitRow {
+		row, _ := commits.Get(v, state.NumberKey(number))
+		return row
+	}
+	first := 1 + uint64(sort.Search(int(at.Head.Number), func(i int) bool {
+		candidate := row(uint64(i) + 1)
+		return candidate.Position > filter.After && !candidate.Time.Before(filter.Since)
+	}))
+	want := func(number uint64, row commitRow) bool {
+		if !filter.Until.IsZero() && row.Time.After(filter.Until) {
+			return false
+		}
+		wanted = append(wanted, wantedCommit{number, row})
+		return len(wanted) < pageCommits
+	}
+	if scope := filter.Scope(); scope != "" {
+		for key := range mentions.Scan(v, mentionPrefix(scope), state.NumberKey(first)) {
+			if number := state.KeyNumber(key); !want(number, row(number)) {
+				break
+			}
+		}
+		return wanted, at.Head.Position
+	}
+	for key, row := range commits.Scan(v, "", state.NumberKey(first)) {
+		if !want(state.KeyNumber(key), row) {
+			break
+		}
+	}
+	return wanted, at.Head.Position
+}

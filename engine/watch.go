@@ -1,0 +1,95 @@
+package engine
+
+import (
+	"context"
+	"sync"
+
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// EveryEvent is the scope that all events are in.
+const EveryEvent = ""
+
+// Await calls check now and after each commit with an event in scope, until it returns true or an error. The scope is a
+// subject, a BoxScope or EveryEvent. Await does not wait for commits of other engines that this one has not seen, so it
+// follows a Do or a Read.
+func (e *Engine) Await(ctx context.Context, scope string, check func(*state.View) (bool, error)) error {
+	changed := e.watchers.add(scope)
+	defer e.watchers.remove(scope, changed)
+	for {
+		var done bool
+		err := e.readLocal(ctx, func(v *state.View) (err error) {
+			done, err = check(v)
+			return err
+		})
+		if done || err != nil {
+			return err
+		}
+		select {
+		case <-changed:
+		case <-ctx.Done():
+			return ctx.Err()
+		case <-e.stopped:
+			return errStopped()
+		}
+	}
+}
+
+// watchers wakes those who wait for a scope. It never waits for them.
+type watchers struct {
+	mu      sync.Mutex
+	byScope map[string]map[chan struct{}]struct{}
+}
+
+func (w *watchers) add(scope string) chan struct{} {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if w.byScope == nil {
+		w.byScope = map[string]map[chan struct{}]struct{}{}
+	}
+	if w.byScope[scope] == nil {
+		w.byScope[scope] = map[chan struct{}]struct{}{}
+	}
+	changed := make(chan struct{}, 1)
+	w.byScope[scope][changed] = struct{}{}
+	return changed
+}
+
+func (w *watchers) remove(scope string, changed chan struct{}) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	delete(w.byScope[scope], changed)
+	if len(w.byScope[scope]) == 0 {
+		delete(w.byScope, scope)
+	}
+}
+
+func (w *watchers) wakeFor(facts []rules.Fact) {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	if len(w.byScope) == 0 {
+		return
+	}
+	w.wake(EveryEvent)
+	for _, fact := range facts {
+		forEachScope(fact.Event, w.wake)
+	}
+}
+
+func (w *watchers) wakeAll() {
+	w.mu.Lock()
+	defer w.mu.Unlock()
+	for scope := range w.byScope {
+		w.wake(scope)
+	}
+}
+
+func (w *watchers) wake(scope string) {
+	for changed := range w.byScope[scope] {
+		select {
+		case changed <- struct{}{}:
+		default:
+		}
+	}
+}

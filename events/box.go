@@ -1,0 +1,172 @@
+package events
+
+import "time"
+
+// Reason says why something was ended.
+type Reason string
+
+// The reasons that events give.
+const (
+	ReasonRequested    Reason = "requested"     // someone asked
+	ReasonClosed       Reason = "closed"        // the box's last attachment ended
+	ReasonExpired      Reason = "expired"       // the box's lifetime ran out
+	ReasonBootFailed   Reason = "boot_failed"   // the box never became usable
+	ReasonLeaseExpired Reason = "lease_expired" // the holder or client stopped renewing its lease
+	ReasonBoxEnded     Reason = "box_ended"     // the box was removed or lost
+)
+
+// Teardown is what closing does to a box.
+type Teardown string
+
+// The ways of closing a box.
+const (
+	TeardownDestroy Teardown = "destroy"
+	TeardownPause   Teardown = "pause"
+)
+
+// BoxBootRequested creates a box and asks its provider to boot it.
+type BoxBootRequested struct {
+	Name         string            `json:"name,omitempty"`
+	Provider     string            `json:"provider"`
+	Node         string            `json:"node"`
+	Installation string            `json:"installation"` // with the commit's incarnation, the mark on the provider's resource
+	Labels       map[string]string `json:"labels,omitempty"`
+	CPUs         float64           `json:"cpus,omitzero"`
+	MemoryMB     int64             `json:"memoryMb,omitzero"`
+	Env          *Sealed           `json:"env,omitempty"` // a JSON array of NAME=value
+	ExpiresAt    time.Time         `json:"expiresAt,omitzero"`
+}
+
+// BoxBooted says that a new box takes commands.
+type BoxBooted struct {
+	Boot  string   `json:"boot"`
+	Notes []string `json:"notes,omitempty"`
+}
+
+// BoxBootFailed says that a new box never became usable. Whatever the provider made of it is destroyed.
+type BoxBootFailed struct {
+	Error Failure `json:"error"`
+}
+
+// BoxAttached starts or renews a holder's lease on a box.
+type BoxAttached struct {
+	Holder    string    `json:"holder"`
+	LeaseMs   int64     `json:"leaseMs"`
+	ExpiresAt time.Time `json:"expiresAt"`
+	Joined    bool      `json:"joined,omitzero"` // the holder came to a box that already existed
+}
+
+// BoxDetached ends a holder's attachment.
+type BoxDetached struct {
+	Holder string `json:"holder"`
+	Reason Reason `json:"reason"`
+}
+
+// BoxClosed says that the last attachment has ended, and what is to happen once no command runs.
+type BoxClosed struct {
+	Then Teardown `json:"then"`
+}
+
+// BoxPauseRequested asks the provider to freeze a box.
+type BoxPauseRequested struct {
+	Reason Reason `json:"reason"`
+}
+
+// BoxPaused says that a box's processes are frozen.
+type BoxPaused struct{}
+
+// BoxPauseFailed says that a box could not be frozen, and goes on running.
+type BoxPauseFailed struct {
+	Error Failure `json:"error"`
+}
+
+// BoxWanted says that someone needs a box to run, and neither attaches to it nor gives it work.
+type BoxWanted struct{}
+
+// BoxResumeRequested asks the provider to make a box run again.
+type BoxResumeRequested struct{}
+
+// BoxResumed says that a box takes commands again. Boot is a new one if the box was asleep.
+type BoxResumed struct {
+	Boot string `json:"boot"`
+}
+
+// BoxResumeFailed says that a box could not be woken. It keeps its files and stays as it was.
+type BoxResumeFailed struct {
+	Error Failure `json:"error"`
+}
+
+// BoxObserved records that a provider found a box in another state than the ledger had.
+type BoxObserved struct {
+	State string   `json:"state"` // running, paused, asleep, or unknown when the provider gave no answer
+	Boot  string   `json:"boot,omitempty"`
+	Error *Failure `json:"error,omitempty"`
+}
+
+// BoxGone records the provider's own word that it has no such box.
+type BoxGone struct{}
+
+// BoxRemoveRequested asks the provider to destroy a box, and supersedes every other action on it.
+type BoxRemoveRequested struct {
+	Reason Reason `json:"reason"`
+}
+
+// BoxCleanupRequested asks for one more removal, because a boot ended after the box was given up.
+type BoxCleanupRequested struct{}
+
+// BoxRemoved says that nothing of a box is left.
+type BoxRemoved struct{}
+
+// EventType returns "box.boot_requested".
+func (*BoxBootRequested) EventType() string { return "box.boot_requested" }
+
+// EventType returns "box.booted".
+func (*BoxBooted) EventType() string { return "box.booted" }
+
+// EventType returns "box.boot_failed".
+func (*BoxBootFailed) EventType() string { return "box.boot_failed" }
+
+// EventType returns "box.attached".
+func (*BoxAttached) EventType() string { return "box.attached" }
+
+// EventType returns "box.detached".
+func (*BoxDetached) EventType() string { return "box.detached" }
+
+// EventType returns "box.closed".
+func (*BoxClosed) EventType() string { return "box.closed" }
+
+// EventType returns "box.pause_requested".
+func (*BoxPauseRequested) EventType() string { return "box.pause_requested" }
+
+// EventType returns "box.paused".
+func (*BoxPaused) EventType() string { return "box.paused" }
+
+// EventType returns "box.pause_failed".
+func (*BoxPauseFailed) EventType() string { return "box.pause_failed" }
+
+// EventType returns "box.wanted".
+func (*BoxWanted) EventType() string { return "box.wanted" }
+
+// EventType returns "box.resume_requested".
+func (*BoxResumeRequested) EventType() string { return "box.resume_requested" }
+
+// EventType returns "box.resumed".
+func (*BoxResumed) EventType() string { return "box.resumed" }
+
+// EventType returns "box.resume_failed".
+func (*BoxResumeFailed) EventType() string { return "box.resume_failed" }
+
+// EventType returns "box.observed".
+func (*BoxObserved) EventType() string { return "box.observed" }
+
+// EventType returns "box.gone".
+func (*BoxGone) EventType() string { return "box.gone" }
+
+// EventType returns "box.remove_requested".
+func (*BoxRemoveRequested) EventType() string { return "box.remove_requested" }
+
+// EventType returns "box.cleanup_requested".
+func (*BoxCleanupRequested) EventType() string { return "box.cleanup_requested" }
+
+// EventType returns "box.removed".
+func (*BoxRemoved) EventType() string { return "box.removed" }

@@ -1,0 +1,64 @@
+package events
+
+import (
+	"errors"
+	"fmt"
+
+	"github.com/go-json-experiment/json"
+)
+
+// Payload is the data of one type of event. It is always a pointer to one of this package's structs.
+type Payload interface {
+	EventType() string
+}
+
+// ErrTooNew marks an event or commit that a later release wrote and this one cannot read.
+var ErrTooNew = errors.New("written by a newer berth")
+
+// payloadVersion is the version of every type's data so far. A type that changes incompatibly takes the next number, and
+// Event.Payload upgrades its older versions.
+const payloadVersion = 1
+
+var catalogue = byType(
+	of[LogEpochStarted], of[LogRepaired],
+	of[ActionClaimed], of[ActionCompleted], of[ActionFailed],
+	of[BoxBootRequested], of[BoxBooted], of[BoxBootFailed],
+	of[BoxAttached], of[BoxDetached], of[BoxClosed],
+	of[BoxPauseRequested], of[BoxPaused], of[BoxPauseFailed],
+	of[BoxWanted], of[BoxResumeRequested], of[BoxResumed], of[BoxResumeFailed],
+	of[BoxObserved], of[BoxGone],
+	of[BoxRemoveRequested], of[BoxCleanupRequested], of[BoxRemoved],
+	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecFinished],
+	of[TransferStarted], of[TransferFinished],
+)
+
+func of[T any, P interface {
+	*T
+	Payload
+}]() Payload {
+	return P(new(T))
+}
+
+func byType(constructors ...func() Payload) map[string]func() Payload {
+	types := make(map[string]func() Payload, len(constructors))
+	for _, construct := range constructors {
+		types[construct().EventType()] = construct
+	}
+	return types
+}
+
+// VersionOf returns the version at which this release writes the payload.
+func VersionOf(Payload) int { return payloadVersion }
+
+// Payload decodes the event's data. It fails with ErrTooNew for a type or version that this release does not know.
+func (e *Event) Payload() (Payload, error) {
+	construct, known := catalogue[e.Type]
+	if !known || e.Version > payloadVersion {
+		return nil, fmt.Errorf("event %d (%q, version %d) was %w", e.Position, e.Type, e.Version, ErrTooNew)
+	}
+	payload := construct()
+	if err := json.Unmarshal(e.Data, payload); err != nil {
+		return nil, fmt.Errorf("event %d (%s): %w", e.Position, e.Type, err)
+	}
+	return payload, nil
+}

@@ -1,0 +1,51 @@
+// Package events defines what berth stores: the envelope of an event, the commit that holds events, and the catalogue of
+// their data.
+//
+//	payload, err := event.Payload()
+//	if attached, ok := payload.(*events.BoxAttached); ok {
+//		fmt.Println(attached.Holder, "holds", event.Box)
+//	}
+//
+// A stored event never changes. Types and fields keep their meaning in every later release, which may add to them.
+package events
+
+import (
+	"encoding/json"
+	"time"
+)
+
+// MaxEventSize is the most bytes that one stored event takes. Larger content goes to the blob store.
+const MaxEventSize = 64 << 10
+
+// SystemActor is the actor of the events that berth decides by itself: expiries, results and reactions.
+const SystemActor = "berth"
+
+// Event is one stored fact.
+type Event struct {
+	ID       string          `json:"id" doc:"A ULID."`
+	Position uint64          `json:"position" doc:"The place in the whole log, from 1 and without gaps."`
+	Type     string          `json:"type" example:"box.attached"`
+	Version  int             `json:"version" doc:"The version of the type's data."`
+	Subject  string          `json:"subject" example:"box/k3v9x2m7q1ab"`
+	Revision uint64          `json:"revision" doc:"The place among the subject's events, from 1 and without gaps."`
+	Box      string          `json:"box,omitempty" doc:"The box that the event concerns."`
+	Time     time.Time       `json:"time" doc:"Never earlier than that of the event before."`
+	Actor    string          `json:"actor"`
+	Cause    uint64          `json:"cause,omitzero" doc:"The position of the event behind this one."`
+	Data     json.RawMessage `json:"data"`
+}
+
+// Failure is an error as an event records it. Its text holds no private content.
+type Failure struct {
+	Code    string `json:"code"`
+	Message string `json:"message"`
+	Remedy  string `json:"remedy"`
+}
+
+// Sealed is private content, encrypted under a key that is kept outside the log so that it can be erased.
+type Sealed struct {
+	Key  string `json:"key"`
+	Size int    `json:"size"`           // of the clear content
+	Data []byte `json:"data,omitempty"` // the ciphertext, when it is small
+	Blob string `json:"blob,omitempty"` // otherwise its name in the blob store
+}

@@ -1,0 +1,90 @@
+package events
+
+import "time"
+
+// ExecRequested asks for a command to be run in a box, as soon as the box runs.
+type ExecRequested struct {
+	Node      string  `json:"node"`
+	Command   Sealed  `json:"command"`         // a JSON object with args and cwd
+	Env       *Sealed `json:"env,omitempty"`   // a JSON array of NAME=value
+	Input     *Sealed `json:"input,omitempty"` // standard input, when it was given with the request
+	TimeoutMs int64   `json:"timeoutMs,omitzero"`
+	// LeaseMs is set when a client streams the output. The command is ended if that client stays away for so long.
+	LeaseMs       int64  `json:"leaseMs,omitzero"`
+	StreamedInput bool   `json:"streamedInput,omitzero"`
+	Holder        string `json:"holder,omitempty"` // the command is ended if this holder's lease expires
+}
+
+// ExecDeferred says that a command did not start because its box had no processes, and waits for the box to wake.
+type ExecDeferred struct{}
+
+// ExecCancelRequested asks for a command and all its descendants to be ended.
+type ExecCancelRequested struct {
+	Reason  Reason `json:"reason"`
+	Signal  int    `json:"signal"`
+	Abandon bool   `json:"abandon,omitzero"` // nobody will read the rest of the output
+}
+
+// ExecFinished says how a command ended.
+type ExecFinished struct {
+	// ExitCode is absent when the command was ended by a signal, never ran, or has an unknown outcome.
+	ExitCode    *int          `json:"exitCode,omitempty"`
+	Signal      int           `json:"signal,omitzero"`
+	TimedOut    bool          `json:"timedOut,omitzero"`
+	OutOfMemory bool          `json:"outOfMemory,omitzero"`
+	Error       *Failure      `json:"error,omitempty"`
+	StartedAt   time.Time     `json:"startedAt,omitzero"`
+	EndedAt     time.Time     `json:"endedAt,omitzero"`
+	Stdout      StreamSummary `json:"stdout,omitzero"`
+	Stderr      StreamSummary `json:"stderr,omitzero"`
+}
+
+// StreamSummary stands in the log for bytes that flowed beside it. It is absent when there were none.
+type StreamSummary struct {
+	Size int64 `json:"size"`
+	// Digest is the key's name, a colon, and an HMAC of the bytes' SHA-256. A plain hash would give short content away
+	// even after its key was erased.
+	Digest   string  `json:"digest"`
+	Captured *Sealed `json:"captured,omitempty"` // the SHA-256 of all the bytes, then the first of them
+}
+
+// Direction says which way files travel.
+type Direction string
+
+// The directions of a transfer.
+const (
+	IntoBox  Direction = "in"
+	OutOfBox Direction = "out"
+)
+
+// TransferStarted says that a file or folder is about to be copied into or out of a box.
+type TransferStarted struct {
+	Direction Direction `json:"direction"`
+	Path      Sealed    `json:"path"`
+	Tree      bool      `json:"tree,omitzero"`
+	LeaseMs   int64     `json:"leaseMs"`
+}
+
+// TransferFinished says how a transfer ended.
+type TransferFinished struct {
+	Content StreamSummary `json:"content,omitzero"`
+	Error   *Failure      `json:"error,omitempty"`
+}
+
+// EventType returns "exec.requested".
+func (*ExecRequested) EventType() string { return "exec.requested" }
+
+// EventType returns "exec.deferred".
+func (*ExecDeferred) EventType() string { return "exec.deferred" }
+
+// EventType returns "exec.cancel_requested".
+func (*ExecCancelRequested) EventType() string { return "exec.cancel_requested" }
+
+// EventType returns "exec.finished".
+func (*ExecFinished) EventType() string { return "exec.finished" }
+
+// EventType returns "transfer.started".
+func (*TransferStarted) EventType() string { return "transfer.started" }
+
+// EventType returns "transfer.finished".
+func (*TransferFinished) EventType() string { return "transfer.finished" }

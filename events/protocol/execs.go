@@ -1,0 +1,65 @@
+package protocol
+
+import "time"
+
+// ExecRequest asks for a command to be run in a box.
+type ExecRequest struct {
+	Box       string   `json:"box"`
+	Args      []string `json:"args" doc:"The program and its arguments. No shell sees them."`
+	Env       []string `json:"env,omitempty" doc:"NAME=value, over those of the box."`
+	Cwd       string   `json:"cwd,omitempty" doc:"Defaults to /workspace."`
+	TimeoutMs int64    `json:"timeoutMs,omitzero"`
+	Input     []byte   `json:"input,omitempty" doc:"Standard input. Without any, it is at its end."`
+	// StreamedInput is set by the Go client when it is given a reader.
+	StreamedInput bool   `json:"streamedInput,omitzero" doc:"For exec.start: standard input comes through the stream."`
+	Holder        string `json:"holder,omitempty" doc:"End the command if this holder's lease on the box expires."`
+}
+
+// ExecState says how far a command has come.
+type ExecState string
+
+// The states of an exec.
+const (
+	ExecWaiting  ExecState = "waiting" // for its box to run
+	ExecRunning  ExecState = "running"
+	ExecFinished ExecState = "finished"
+)
+
+// Exec is one run of a command. An exit code other than 0 is a result, and no error.
+type Exec struct {
+	ID          string    `json:"id"`
+	Box         string    `json:"box"`
+	Actor       string    `json:"actor"`
+	State       ExecState `json:"state" enum:"waiting,running,finished"`
+	RequestedAt time.Time `json:"requestedAt"`
+	StartedAt   time.Time `json:"startedAt,omitzero"`
+	EndedAt     time.Time `json:"endedAt,omitzero"`
+	ExitCode    *int      `json:"exitCode" doc:"Null unless the command exited by itself."`
+	Signal      int       `json:"signal,omitzero" doc:"The Linux signal that ended it."`
+	TimedOut    bool      `json:"timedOut,omitzero"`
+	OutOfMemory bool      `json:"outOfMemory,omitzero"`
+	Error       *Error    `json:"error,omitempty" doc:"Why it never ran, was cut off with its box, or has an unknown outcome."`
+	Stdout      Output    `json:"stdout"`
+	Stderr      Output    `json:"stderr"`
+}
+
+// Output is one of a command's two outputs.
+type Output struct {
+	Size      int64  `json:"size" doc:"Of all that the command wrote."`
+	SHA256    string `json:"sha256,omitempty" doc:"Of all that the command wrote. It comes with data."`
+	Data      []byte `json:"data,omitempty" doc:"The captured copy: the first 1 MiB."`
+	Truncated bool   `json:"truncated,omitzero" doc:"The captured copy is shorter than size."`
+}
+
+// ExecQuery asks about an exec.
+type ExecQuery struct {
+	Exec string `json:"exec"`
+	Wait bool   `json:"wait,omitzero" doc:"Answer once it has finished."`
+}
+
+// CancelRequest ends a command and all its descendants.
+type CancelRequest struct {
+	Exec    string `json:"exec"`
+	Signal  int    `json:"signal,omitzero" doc:"The Linux signal to send first, 15 by default. Two seconds later the rest is killed."`
+	Abandon bool   `json:"abandon,omitzero" doc:"Nobody will read the rest of the streamed output."`
+}

@@ -1,0 +1,67 @@
+package protocol
+
+import "time"
+
+// The names of the commands and queries. Over HTTP each is a POST to /v1/ and its name.
+const (
+	OpBoxBoot      = "box.boot"
+	OpBoxGet       = "box.get"
+	OpBoxList      = "box.list"
+	OpBoxAttach    = "box.attach"
+	OpBoxHeartbeat = "box.heartbeat"
+	OpBoxDetach    = "box.detach"
+	OpBoxRemove    = "box.remove"
+	OpExecRun      = "exec.run"
+	OpExecStart    = "exec.start"
+	OpExecGet      = "exec.get"
+	OpExecCancel   = "exec.cancel"
+	OpFileStat     = "file.stat"
+	OpEventList    = "event.list"
+	OpLogReplay    = "log.replay"
+	OpServerStatus = "server.status"
+	OpServerCheck  = "server.check"
+	OpServerStop   = "server.stop"
+)
+
+// The HTTP routes of the byte streams, which flow beside the log.
+const (
+	RouteExecStream = "/v1/exec.stream"
+	RouteFile       = "/v1/file"
+	RouteTree       = "/v1/tree"
+)
+
+const (
+	// HeaderRequestKey carries the key that makes a change safe to repeat.
+	HeaderRequestKey = "Idempotency-Key"
+	// MaxRequestSize is the most bytes in the JSON of a command or query.
+	MaxRequestSize = 4 << 20
+)
+
+// ErrorBody is the JSON of a failure.
+type ErrorBody struct {
+	Error *Error `json:"error"`
+}
+
+// Empty is the request or answer of an operation that needs none.
+type Empty struct{}
+
+// ServerStatus describes a running server.
+type ServerStatus struct {
+	PID          int       `json:"pid"`
+	Version      string    `json:"version"`
+	Node         string    `json:"node"`
+	Home         string    `json:"home"`
+	URL          string    `json:"url"`
+	NATSURL      string    `json:"natsUrl" doc:"Empty while NATS takes no outside connections."`
+	Installation string    `json:"installation"`
+	Position     uint64    `json:"position" doc:"Of the latest event."`
+	Replicas     int       `json:"replicas"`
+	StartedAt    time.Time `json:"startedAt"`
+	LowDisk      bool      `json:"lowDisk" doc:"Only commands that end something are accepted."`
+}
+
+// Checks is what `berth doctor` found.
+type Checks struct {
+	OK     bool    `json:"ok" doc:"No check failed, so boxes can boot."`
+	Checks []Check `json:"checks"`
+}

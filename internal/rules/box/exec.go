@@ -1,0 +1,102 @@
+package box
+
+import (
+	"cmp"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// sigterm is Linux's number, which is that of every box whatever the server runs on.
+const sigterm = 15
+
+func aboutExec(exec Exec, payload events.Payload) rules.Draft {
+	return rules.Draft{Subject: ExecSubject(exec.ID), Box: exec.Box, Payload: payload}
+}
+
+// StartExec asks for a command to be run, and wakes the box. It takes no attachment. Its request has passed CheckExec.
+type StartExec struct {
+	ID      string
+	Box     string
+	Request events.ExecRequested // without Node
+}
+
+// Decide implements rules.Command.
+func (c StartExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	box, err := resolveLive(v, c.Box)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	if len(box.Execs) >= maxExecs {
+		return rules.Decision{}, limitReached(box, "running commands", maxExecs)
+	}
+	if _, held := box.attachment(c.Request.Holder); c.Request.Holder != "" && !held {
+		return rules.Decision{}, notAttached(box, c.Request.Holder)
+	}
+	c.Request.Node = box.Spec.Node
+	return rules.Decision{Events: []rules.Draft{aboutExec(Exec{ID: c.ID, Box: box.ID}, &c.Request)}, Answer: answerExec(c.ID)}, nil
+}
+
+// CancelExec ends a command and all its descendants. One that has finished is left as it is.
+type CancelExec protocol.CancelRequest
+
+// Essential implements rules.Essential.
+func (CancelExec) Essential() {}
+
+// Decide implements rules.Command.
+func (c CancelExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	if c.Signal < 0 || c.Signal > maxSignal {
+		return rules.Decision{}, invalid("the signal", "leave it out for SIGTERM", "must be from 1 to %d, not %d", maxSignal, c.Signal)
+	}
+	exec, err := FindExec(v, c.Exec)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	how := events.ExecCancelRequested{Reason: events.ReasonRequested, Signal: cmp.Or(c.Signal, sigterm), Abandon: c.Abandon}
+	return rules.Decision{Events: cancel(exec, how), Answer: answerExec(exec.ID)}, nil
+}
+
+func cancel(exec Exec, how events.ExecCancelRequested) []rules.Draft {
+	if exec.Result != nil {
+		return nil
+	}
+	if exec.Cancel != nil {
+		if how.Abandon = how.Abandon || exec.Cancel.Abandon; how == *exec.Cancel {
+			return nil
+		}
+	}
+	drafts := []rules.Draft{aboutExec(exec, &how)}
+	if exec.Boot == "" { // no guest has heard of it
+		drafts = append(drafts, aboutExec(exec, &events.ExecFinished{Signal: how.Signal}))
+	}
+	return drafts
+}
+
+func cancelAbandoned(exec Exec) []rules.Draft {
+	return cancel(exec, events.ExecCancelRequested{Reason: events.ReasonLeaseExpired, Signal: sigterm, Abandon: true})
+}
+
+// ExecHeartbeat says that a client is connected to an exec's stream, which also speaks for the exec's holder.
+type ExecHeartbeat struct{ Exec string }
+
+// Essential implements rules.Essential.
+func (ExecHeartbeat) Essential() {}
+
+// Decide implements rules.Command.
+func (c ExecHeartbeat) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	exec, err := FindExec(v, c.Exec)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	return rules.Decision{Heartbeats: []string{
+		rules.TimerKey(timerExec, exec.ID), rules.TimerKey(timerAttachment, attachmentTarget(exec.Box, exec.Request.Holder)),
+	}}, nil
+}
+
+func outcomeUnknown(why string) *events.ExecFinished {
+	return &events.ExecFinished{Error: rules.FailureOf(protocol.Errorf(protocol.CodeExecOutcomeUnknown,
+		"berth never runs a command twice: look in the box to see what it did before you run it again",
+		"the command may have run in full, in part or not at all: %s", why))}
+}

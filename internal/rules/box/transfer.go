@@ -1,0 +1,68 @@
+package box
+
+import (
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+func aboutTransfer(id, box string, payload events.Payload) rules.Draft {
+	return rules.Draft{Subject: transferSubject(id), Box: box, Payload: payload}
+}
+
+// StartTransfer records that files are about to be copied, wakes the box, and keeps it from closing meanwhile.
+type StartTransfer struct {
+	ID        string
+	Box       string
+	Direction events.Direction
+	Path      events.Sealed
+	Tree      bool
+}
+
+// Decide implements rules.Command.
+func (c StartTransfer) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	box, err := resolveLive(v, c.Box)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	if len(box.Transfers) >= maxTransfers {
+		return rules.Decision{}, limitReached(box, "transfers", maxTransfers)
+	}
+	started := &events.TransferStarted{Direction: c.Direction, Path: c.Path, Tree: c.Tree, LeaseMs: StreamLease.Milliseconds()}
+	return rules.Decision{Events: []rules.Draft{aboutTransfer(c.ID, box.ID, started)}, Answer: answerBox(box.ID)}, nil
+}
+
+// FinishTransfer records how a transfer ended, unless the rules have ended it already.
+type FinishTransfer struct {
+	ID     string
+	Result events.TransferFinished
+}
+
+// Essential implements rules.Essential.
+func (FinishTransfer) Essential() {}
+
+// Decide implements rules.Command.
+func (c FinishTransfer) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	box, underWay := transfers.Get(v, c.ID)
+	if !underWay {
+		return rules.Decision{}, nil
+	}
+	return rules.Decision{Events: []rules.Draft{aboutTransfer(c.ID, box, &c.Result)}}, nil
+}
+
+// TransferHeartbeat says that a transfer is still under way.
+type TransferHeartbeat struct{ ID string }
+
+// Essential implements rules.Essential.
+func (TransferHeartbeat) Essential() {}
+
+// Decide implements rules.Command.
+func (c TransferHeartbeat) Decide(*state.View, rules.Call) (rules.Decision, error) {
+	return rules.Decision{Heartbeats: []string{rules.TimerKey(timerTransfer, c.ID)}}, nil
+}
+
+func transferCutOff() *events.TransferFinished {
+	return &events.TransferFinished{Error: rules.FailureOf(protocol.Errorf(protocol.CodeTransferFailed,
+		"copy the files again", "the server stopped during the transfer"))}
+}

@@ -1,0 +1,114 @@
+// Package rules is the contract between the engine and the deciders in the packages below it.
+//
+// A decider is a pure function of the rows, a command and the time. It reads no clock, draws no random numbers and does no
+// I/O: ids are chosen and private content is sealed before a command is submitted. Evolve is the only writer of rows. It
+// enforces no policy, and it tolerates rows that are missing, because a repaired log has holes.
+package rules
+
+import (
+	"strings"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// Version names the layout and meaning of all rows. Raise it with any change to either, and stores of other versions are
+// rebuilt from the log.
+const Version = 1
+
+// Command is a request that may be refused.
+type Command interface {
+	Decide(v *state.View, call Call) (Decision, error)
+}
+
+// Essential marks a Command that is accepted even when the disk is nearly full, since it ends something.
+type Essential interface {
+	Essential()
+}
+
+// Call is all that a decider knows besides the rows.
+type Call struct {
+	Now   time.Time
+	Actor string
+}
+
+// Decision is what an accepted command brings about.
+type Decision struct {
+	Events []Draft
+	// Answer, if set, reads the caller's answer once the events and all reactions to them have been folded.
+	Answer func(v *state.View) any
+	// Heartbeats names leases whose holders have just been heard from. They are renewed without an event.
+	Heartbeats []string
+}
+
+// Draft is an event that has no place in the log yet.
+type Draft struct {
+	Subject string
+	Box     string
+	Payload events.Payload
+	Cause   uint64 // when 0, the engine fills in the event that is being reacted to, or that set the timer
+}
+
+// Fact is an event that has its place, with its data decoded.
+type Fact struct {
+	*events.Event
+	Payload     events.Payload
+	Incarnation string
+}
+
+// Set is the rules of one part of the product.
+type Set interface {
+	// Evolve folds an event into the rows. It sees the events of every set.
+	Evolve(tx *state.Tx, fact Fact)
+	// React returns the events that must follow one, in the same commit. The view may already hold later events.
+	React(v *state.View, fact Fact) []Draft
+	// Fire returns the events for one of this set's timers that is due. Folding them must clear or move the timer.
+	Fire(v *state.View, timer Timer, now time.Time) []Draft
+	// Brief returns all that a worker needs to know to attempt one of this set's actions.
+	Brief(v *state.View, action Action) any
+	// Settle returns the events that follow from the end of one of this set's actions.
+	Settle(v *state.View, action Action, outcome Outcome) []Draft
+	// Superseded returns the events that undo an attempt which ended after its action had been dropped.
+	Superseded(v *state.View, action Action) []Draft
+}
+
+// Sets holds the rules by name, in the order in which they see each event.
+type Sets []NamedSet
+
+// NamedSet is a Set with the name by which its timers and actions find it.
+type NamedSet struct {
+	Name string
+	Set
+}
+
+// Named returns the set with that name. The name comes from a row that the set itself wrote.
+func (sets Sets) Named(name string) Set {
+	for _, set := range sets {
+		if set.Name == name {
+			return set.Set
+		}
+	}
+	panic("rules: no set is named " + name)
+}
+
+// FailureOf returns err in the form that events store.
+func FailureOf(err *protocol.Error) *events.Failure {
+	if err == nil {
+		return nil
+	}
+	// The system's messages may quote file names, which need not be UTF-8.
+	return &events.Failure{Code: string(err.Code), Message: strings.ToValidUTF8(err.Message, "?"), Remedy: strings.ToValidUTF8(err.Remedy, "?")}
+}
+
+// ErrorOf undoes FailureOf.
+func ErrorOf(failure *events.Failure) *protocol.Error {
+	if failure == nil {
+		return nil
+	}
+	return &protocol.Error{Code: protocol.Code(failure.Code), Message: failure.Message, Remedy: failure.Remedy}
+}
+
+// Millis turns a stored number of milliseconds into a duration.
+func Millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }

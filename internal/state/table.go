@@ -1,0 +1,88 @@
+package state
+
+import (
+	"encoding/binary"
+	"fmt"
+	"iter"
+
+	"github.com/go-json-experiment/json"
+)
+
+// Table is a named set of rows of one type, ordered by key.
+type Table[T any] struct{ *table }
+
+type table struct {
+	prefix string
+	cached bool
+	decode func(data []byte) (any, error)
+}
+
+// NewTable declares a table. Its name is part of every stored key.
+func NewTable[T any](name string) Table[T] {
+	return Table[T]{&table{prefix: name + "/", cached: true, decode: func(data []byte) (any, error) {
+		var row T
+		err := json.Unmarshal(data, &row)
+		return row, err
+	}}}
+}
+
+// NewIndex declares a table whose rows the sequencer seldom reads back, and so does not keep in memory.
+func NewIndex[T any](name string) Table[T] {
+	t := NewTable[T](name)
+	t.cached = false
+	return t
+}
+
+// Get returns the row with that key.
+func (t Table[T]) Get(v *View, key string) (T, bool) {
+	row, ok := v.get(t.table, key).(T)
+	return row, ok
+}
+
+// Scan yields, in key order, the rows whose keys start with prefix and are not before prefix+from.
+func (t Table[T]) Scan(v *View, prefix, from string) iter.Seq2[string, T] {
+	return func(yield func(string, T) bool) {
+		v.scan(t.table, prefix, from, func(key string, row any) bool { return yield(key, row.(T)) })
+	}
+}
+
+// Put writes a row.
+func (t Table[T]) Put(tx *Tx, key string, row T) { tx.set(t.table, key, row) }
+
+// Delete removes a row, if there is one.
+func (t Table[T]) Delete(tx *Tx, key string) { tx.set(t.table, key, nil) }
+
+// DropBefore removes every row whose key sorts before key. Readers go on seeing them until the Tx is flushed, so it is
+// only for rows of an index that no reader would ask for.
+func (t Table[T]) DropBefore(tx *Tx, key string) {
+	tx.drops = append(tx.drops, [2]string{t.prefix, t.prefix + key})
+}
+
+// Changed yields the keys written since the last Keep or Undo, perhaps more than once each.
+func (t Table[T]) Changed(tx *Tx) iter.Seq[string] {
+	return func(yield func(string) bool) {
+		for _, change := range tx.undo {
+			if change.table == t.table && !yield(change.key) {
+				return
+			}
+		}
+	}
+}
+
+// NumberKey returns a key that sorts as the number does.
+func NumberKey(n uint64) string {
+	var key [8]byte
+	binary.BigEndian.PutUint64(key[:], n)
+	return string(key[:])
+}
+
+// KeyNumber reads the NumberKey that ends key.
+func KeyNumber(key string) uint64 { return binary.BigEndian.Uint64([]byte(key[len(key)-8:])) }
+
+func (t *table) decodeRow(key string, data []byte) (any, error) {
+	row, err := t.decode(data)
+	if err != nil {
+		return nil, fmt.Errorf("%w: row %q: %w", ErrDamaged, t.prefix+key, err)
+	}
+	return row, nil
+}

@@ -1,0 +1,113 @@
+package state
+
+import (
+	"slices"
+	"strings"
+)
+
+// View reads stored rows together with those of the pending commit. It is for one goroutine.
+type View struct {
+	base    Reader
+	pending map[*table]map[string]any // a nil row is a deleted one
+	cache   *cache
+	key     []byte
+	err     error
+}
+
+// NewView returns a view of stored rows alone.
+func NewView(base Reader) *View { return &View{base: base} }
+
+// Read calls query with a view of one moment of the store.
+func Read(store Store, query func(*View) error) error {
+	return store.Snapshot(func(reader Reader) error {
+		view := NewView(reader)
+		err := query(view)
+		if view.err != nil {
+			return view.err
+		}
+		return err
+	})
+}
+
+// Err returns the first read that failed.
+func (v *View) Err() error { return v.err }
+
+func (v *View) fail(err error) {
+	if v.err == nil {
+		v.err = err
+	}
+}
+
+func (v *View) get(t *table, key string) any {
+	if row, written := v.pending[t][key]; written {
+		return row
+	}
+	if row, known := v.cache.get(t, key); known {
+		return row
+	}
+	var row any
+	v.key = append(append(v.key[:0], t.prefix...), key...)
+	err := v.base.Get(v.key, func(value []byte) (err error) {
+		row, err = t.decodeRow(key, value)
+		return err
+	})
+	if err != nil {
+		v.fail(err)
+		return nil
+	}
+	if row != nil {
+		v.cache.put(t, key, row)
+	}
+	return row
+}
+
+func (v *View) scan(t *table, prefix, from string, visit func(key string, row any) bool) {
+	pending := v.pending[t]
+	var written []string
+	for key := range pending {
+		if strings.HasPrefix(key, prefix) && key >= prefix+from {
+			written = append(written, key)
+		}
+	}
+	slices.Sort(written)
+
+	going := true
+	visitWritten := func() {
+		if row := pending[written[0]]; row != nil {
+			going = visit(written[0], row)
+		}
+		written = written[1:]
+	}
+	err := v.base.Scan([]byte(t.prefix+prefix+from), successor(t.prefix+prefix), func(storedKey, value []byte) bool {
+		key := string(storedKey[len(t.prefix):])
+		for going && len(written) > 0 && written[0] <= key {
+			visitWritten()
+		}
+		if _, replaced := pending[key]; !going || replaced {
+			return going
+		}
+		row, err := t.decodeRow(key, value)
+		if err != nil {
+			v.fail(err)
+		}
+		going = err == nil && visit(key, row)
+		return going
+	})
+	if err != nil {
+		v.fail(err)
+		return
+	}
+	for going && len(written) > 0 {
+		visitWritten()
+	}
+}
+
+// successor returns the first key after all that start with prefix. A table's name ensures that there is one.
+func successor(prefix string) []byte {
+	key := []byte(prefix)
+	for key[len(key)-1] == 0xff {
+		key = key[:len(key)-1]
+	}
+	key[len(key)-1]++
+	return key
+}
