@@ -1,0 +1,22 @@
+// Package testenv lets a test say what it needs of the machine.
+//
+//	if _, err := exec.LookPath("runc"); err != nil {
+//		testenv.Missing(t, "runc", "install the package runc")
+//	}
+package testenv
+
+import (
+	"os"
+	"testing"
+)
+
+// Missing skips the test and says how to get what it lacks. With CI=true it fails instead, so that no test is left out
+// there unnoticed.
+func Missing(t testing.TB, what, howToGet string) {
+	t.Helper()
+	if os.Getenv("CI") == "true" {
+		t.Fatalf("this test needs %s, and CI skips nothing: %s", what, howToGet)
+	} else {
+		t.Skipf("this test needs %s: %s", what, howToGet)
+	}
+}
