@@ -17,6 +17,9 @@ const maxAddress = 103
 // ErrTooLong is returned, on systems other than Linux, for a path that no socket address can hold.
 var ErrTooLong = errors.New("the path is too long for a socket")
 
+// Fits reports whether this system can have a socket at path.
+func Fits(path string) bool { return len(path) <= maxAddress || runtime.GOOS == "linux" }
+
 // Listen creates the socket. Closing the listener leaves the file in place.
 func Listen(path string) (*net.UnixListener, error) {
 	return withAddress(path, func(address string) (*net.UnixListener, error) {
@@ -41,7 +44,7 @@ func withAddress[T any](path string, use func(address string) (T, error)) (T, er
 		return use(path)
 	}
 	var none T
-	if runtime.GOOS != "linux" {
+	if !Fits(path) {
 		return none, ErrTooLong
 	}
 	dir, err := os.Open(filepath.Dir(path))

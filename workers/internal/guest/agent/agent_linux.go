@@ -1,0 +1,171 @@
+package agent
+
+import (
+	"bufio"
+	"context"
+	"errors"
+	"io"
+	"os"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berthworks/berth/workers/internal/guest/wire"
+)
+
+const (
+	workspace = "/workspace"
+	// acceptRetry is the wait for descriptors or memory to come free.
+	acceptRetry = 20 * time.Millisecond
+)
+
+// Config says how commands are to run.
+type Config struct {
+	Boot string
+	// Confine is called once, on the thread from which all commands start, so that they inherit what it gives up.
+	Confine func() error
+	// Cgroup, if not nil, is the version 2 cgroup that commands start in.
+	Cgroup *os.File
+	// MemoryEvents, if not nil, is the cgroup file that counts the commands' out-of-memory kills.
+	MemoryEvents *os.File
+	// ProcessLimit, if not 0, becomes the commands' RLIMIT_NPROC.
+	ProcessLimit uint64
+}
+
+// Agent serves one box.
+type Agent struct {
+	boot    string
+	spawner *spawner
+	execs   execTable
+	memory  memoryTrimmer
+}
+
+// New takes over the process's signals and children.
+func New(cfg Config) (*Agent, error) {
+	if err := ignoreSignals(); err != nil {
+		return nil, err
+	}
+	s, err := newSpawner(cfg)
+	if err != nil {
+		return nil, err
+	}
+	return &Agent{boot: cfg.Boot, spawner: s}, nil
+}
+
+// Serve answers calls on a listening socket, which must be non-blocking. It returns only if that fails for good.
+func (a *Agent) Serve(listener *os.File) error {
+	raw, err := listener.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Read(func(fd uintptr) bool {
+		for {
+			conn, _, err := unix.Accept4(int(fd), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
+			switch {
+			case err == nil:
+				go a.serve(os.NewFile(uintptr(conn), "call"))
+			case errors.Is(err, unix.EAGAIN):
+				return false
+			default:
+				time.Sleep(acceptRetry)
+			}
+		}
+	})
+}
+
+// call is one connection from the host.
+type call struct {
+	wire.Request
+	conn *os.File
+	in   *bufio.Reader
+}
+
+func (a *Agent) serve(conn *os.File) {
+	defer a.memory.trimSoon()
+	defer conn.Close()
+	c := &call{conn: conn, in: bufio.NewReaderSize(conn, 512)}
+	if err := wire.Read(c.in, &c.Request, wire.MaxRequest); err != nil {
+		c.finish(badRequest("it cannot be read"))
+		return
+	}
+	if c.Version > wire.Version {
+		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
+		return
+	}
+	switch c.Call {
+	case wire.CallHello:
+		c.reply(wire.Reply{Hello: &wire.Hello{Version: wire.Version, Boot: a.boot, Paused: a.spawner.isPaused()}})
+	case wire.CallPause:
+		a.spawner.pause()
+		c.finish(nil)
+	case wire.CallResume:
+		a.spawner.resume()
+		c.finish(nil)
+	case wire.CallStart:
+		c.finish(a.start(c.Exec, c.Command))
+	case wire.CallCancel:
+		c.finish(a.cancel(c.Exec, c.Cancel))
+	case wire.CallForget:
+		c.finish(a.execs.forget(c.Exec))
+	case wire.CallWait:
+		a.withExec(c, (*exec).serveWait)
+	case wire.CallStream:
+		a.withExec(c, (*exec).serveStream)
+	case wire.CallStat:
+		serveStat(c)
+	case wire.CallReadFile:
+		serveReadFile(c)
+	case wire.CallReadTree:
+		serveReadTree(c)
+	case wire.CallWriteFile:
+		serveWriteFile(c)
+	case wire.CallWriteTree:
+		serveWriteTree(c)
+	default:
+		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
+	}
+}
+
+func (a *Agent) withExec(c *call, serve func(*exec, *call)) {
+	if e := a.execs.find(c.Exec); e != nil {
+		serve(e, c)
+	} else {
+		c.finish(&wire.Fault{Kind: wire.FaultNoExec})
+	}
+}
+
+// reply ignores a host that has gone: it will ask again.
+func (c *call) reply(reply wire.Reply) { writeReply(c.conn, reply) }
+
+func (c *call) finish(fault *wire.Fault) { c.reply(wire.Reply{Fault: fault}) }
+
+// untilHangUp returns a context that ends when the host hangs up, for calls in which it has no more to say.
+func (c *call) untilHangUp() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		_, _ = c.in.ReadByte()
+		cancel()
+	}()
+	return ctx
+}
+
+func writeReply(w io.Writer, reply wire.Reply) {
+	if encoded, err := wire.Encode(reply, wire.MaxReply); err == nil {
+		_, _ = w.Write(encoded)
+	}
+}
+
+func badRequest(reason string) *wire.Fault {
+	return &wire.Fault{Kind: wire.FaultBadRequest, Reason: reason}
+}
+
+// inBox makes a path absolute. It is not cleaned, since ".." after a link is for the kernel to resolve.
+func inBox(path, from string) string {
+	switch {
+	case path == "":
+		return from
+	case path[0] == '/':
+		return path
+	}
+	return from + "/" + path
+}

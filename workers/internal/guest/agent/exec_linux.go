@@ -1,0 +1,214 @@
+package agent
+
+import (
+	"bufio"
+	"errors"
+	"os"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berthworks/berth/internal/spool"
+	"github.com/berthworks/berth/workers/internal/guest/wire"
+)
+
+// exec is one command, from its start until it is forgotten.
+type exec struct {
+	launched chan struct{} // closed once it is settled whether it runs; tree is set by then
+	ended    chan struct{} // closed once result and the outputs are final
+	tree     tree
+	result   wire.Result
+
+	stdout, stderr output
+	stdin          input
+	frames         spool.Spool
+
+	// killing is held while the tree is killed, so that no result is out before all are dead.
+	killing   sync.Mutex
+	timedOut  bool
+	cancelled bool
+
+	mu       sync.Mutex
+	stream   *os.File
+	released bool
+}
+
+func newExec() *exec {
+	return &exec{launched: make(chan struct{}), ended: make(chan struct{})}
+}
+
+func (a *Agent) start(id string, cmd *wire.Command) *wire.Fault {
+	if cmd == nil || len(cmd.Args) == 0 {
+		return badRequest("the command is empty")
+	}
+	if cmd.Boot != a.boot {
+		return &wire.Fault{Kind: wire.FaultOtherBoot}
+	}
+	e, created, fault := a.execs.claim(id)
+	if !created {
+		return fault
+	}
+	defer close(e.launched)
+	if fault := e.launch(a.spawner, cmd); fault != nil {
+		e.endUnstarted(wire.Result{NotStarted: fault})
+	}
+	return nil
+}
+
+func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
+	p, fault := prepare(cmd)
+	if fault != nil {
+		return fault
+	}
+	var stdin, stdout, stderr pipe
+	defer func() { stdin.closeTheirs(); stdout.closeTheirs(); stderr.closeTheirs() }()
+	err := errors.Join(stdout.open(fromCommand), stderr.open(fromCommand))
+	stdio := [3]uintptr{s.null.Fd(), uintptr(stdout.theirs), uintptr(stderr.theirs)}
+	if cmd.StreamedInput || len(cmd.Input) > 0 {
+		err = errors.Join(err, stdin.open(toCommand))
+		stdio[0] = uintptr(stdin.theirs)
+	}
+
+	started, killsBefore := time.Now(), s.outOfMemoryKills()
+	exited := make(chan unix.WaitStatus, 1)
+	if err == nil {
+		e.tree, err = s.spawn(p, stdio, exited)
+	}
+	if err != nil {
+		_, _, _ = stdin.ours.Close(), stdout.ours.Close(), stderr.ours.Close()
+		return whyNotStarted(err)
+	}
+
+	if cmd.StreamedInput {
+		e.stdin.connect(stdin.ours)
+	} else if input := cmd.Input; len(input) > 0 {
+		go func() {
+			_, _ = stdin.ours.Write(input)
+			_ = stdin.ours.Close()
+		}()
+	}
+	var frames *spool.Spool
+	if cmd.Streamed {
+		frames = &e.frames
+	}
+	collected := collectOutputs(&e.stdout, &e.stderr, stdout.ours, stderr.ours, frames)
+	timeout := cmd.Timeout
+
+	go func() {
+		status := e.awaitExit(exited, timeout)
+		_ = stdin.ours.Close()
+		e.killing.Lock()
+		e.result = wire.Result{TimedOut: e.timedOut, Started: started.UnixNano(), Ended: started.Add(time.Since(started)).UnixNano()}
+		e.result.OutOfMemory = status != 0 && !e.timedOut && !e.cancelled && s.outOfMemoryKills() > killsBefore
+		e.killing.Unlock()
+		if status.Signaled() {
+			e.result.Signal = int(status.Signal())
+		} else {
+			e.result.ExitCode = status.ExitStatus()
+		}
+		collected()
+		close(e.ended)
+	}()
+	return nil
+}
+
+func (e *exec) awaitExit(exited <-chan unix.WaitStatus, timeout time.Duration) unix.WaitStatus {
+	if timeout <= 0 {
+		return <-exited
+	}
+	timer := time.NewTimer(timeout)
+	defer timer.Stop()
+	select {
+	case status := <-exited:
+		return status
+	case <-timer.C:
+	}
+	e.killing.Lock()
+	e.timedOut = true
+	e.tree.kill()
+	e.killing.Unlock()
+	return <-exited
+}
+
+func (e *exec) endUnstarted(result wire.Result) {
+	result.Started = time.Now().UnixNano()
+	result.Ended = result.Started
+	e.result = result
+	close(e.ended)
+}
+
+func (a *Agent) cancel(id string, how *wire.Cancel) *wire.Fault {
+	if how == nil || how.Signal < 0 || how.Signal > wire.MaxSignal {
+		return badRequest("there is no such signal")
+	}
+	sig := unix.Signal(how.Signal)
+	if sig == 0 {
+		sig = unix.SIGKILL
+	}
+	e, created, fault := a.execs.claim(id)
+	if e == nil {
+		return fault
+	}
+	if created {
+		e.endUnstarted(wire.Result{Signal: int(sig)})
+		close(e.launched)
+		return nil
+	}
+	if how.Abandon {
+		e.frames.Abandon()
+	}
+	if <-e.launched; e.tree == (tree{}) {
+		return nil
+	}
+
+	e.killing.Lock()
+	defer e.killing.Unlock()
+	e.cancelled = true
+	if sig != unix.SIGKILL {
+		e.tree.signal(sig)
+	}
+	if sig == unix.SIGKILL || how.Grace <= 0 {
+		e.tree.kill()
+	} else {
+		time.AfterFunc(how.Grace, e.tree.kill)
+	}
+	return nil
+}
+
+// release frees what an ended exec holds. It refuses one that still runs.
+func (e *exec) release() bool {
+	select {
+	case <-e.ended:
+	default:
+		return false
+	}
+	e.frames.Abandon()
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	e.released = true
+	_ = e.stream.Close()
+	return true
+}
+
+func (e *exec) serveWait(c *call) {
+	ctx := c.untilHangUp()
+	select {
+	case <-e.ended:
+	case <-ctx.Done():
+		return
+	}
+	if e.frames.Drained(ctx) != nil {
+		return
+	}
+	result := e.result
+	result.Stdout, result.Stderr = e.stdout.summary(), e.stderr.summary()
+	out := bufio.NewWriterSize(c.conn, 1024)
+	writeReply(out, wire.Reply{Result: &result})
+	body := wire.BodyWriter{To: out}
+	for _, head := range [][]byte{e.stdout.head, e.stderr.head} {
+		_, _ = body.Write(head)
+		_ = body.End()
+	}
+	_ = out.Flush()
+}

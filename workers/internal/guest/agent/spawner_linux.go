@@ -1,0 +1,145 @@
+package agent
+
+import (
+	"bytes"
+	"errors"
+	"os"
+	"runtime"
+	"strconv"
+	"sync"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+)
+
+// highestMark leaves marks so large that nothing mistakes one for a real limit.
+const highestMark = 1 << 62
+
+// spawner starts and reaps the box's processes.
+//
+// Every command forks from one thread. Capabilities, seccomp filters and version 1 cgroups belong to threads, so that one
+// alone is confined like a command, and the guest is not subject to the box's limits.
+type spawner struct {
+	cfg       Config
+	null      *os.File
+	onThread  chan func()
+	hasChild  chan struct{}
+	locks     unix.Rlimit
+	processes unix.Rlimit
+
+	mu       sync.Mutex // held from a fork until its child is in waiting
+	waiting  map[int]chan<- unix.WaitStatus
+	lastMark uint64
+	paused   map[int]bool // nil unless paused; holds the processes that were stopped already
+	resumed  sync.Cond
+}
+
+func newSpawner(cfg Config) (*spawner, error) {
+	s := &spawner{cfg: cfg, onThread: make(chan func()), hasChild: make(chan struct{}, 1), waiting: map[int]chan<- unix.WaitStatus{}}
+	s.resumed.L = &s.mu
+	var err error
+	s.null, err = os.Open(os.DevNull)
+	if err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_LOCKS, &s.locks), unix.Getrlimit(unix.RLIMIT_NPROC, &s.processes)); err != nil {
+		return nil, err
+	}
+	s.lastMark = min(s.locks.Max, highestMark)
+
+	confined := make(chan error)
+	go func() {
+		runtime.LockOSThread()
+		confined <- errors.Join(unix.PthreadSigmask(unix.SIG_SETMASK, &unix.Sigset_t{}, nil), cfg.Confine())
+		for task := range s.onThread {
+			task()
+		}
+	}()
+	go s.reap()
+	return s, <-confined
+}
+
+// spawn starts a program in a session of its own. Its status arrives on exited, which needs room for it.
+func (s *spawner) spawn(p program, stdio [3]uintptr, exited chan<- unix.WaitStatus) (tree, error) {
+	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}}
+	if s.cfg.Cgroup != nil {
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(s.cfg.Cgroup.Fd())
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for s.paused != nil {
+		s.resumed.Wait()
+	}
+
+	// Limits belong to the whole process, so the guest wears the child's for the moment of the fork. If it needs a thread
+	// just then and the box is full, the runtime waits and tries again.
+	s.lastMark--
+	err := unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: s.lastMark, Max: s.locks.Max})
+	if s.cfg.ProcessLimit != 0 && err == nil {
+		err = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(s.cfg.ProcessLimit, s.processes.Cur), Max: s.processes.Max})
+		defer unix.Setrlimit(unix.RLIMIT_NPROC, &s.processes) //nolint:errcheck // it was this before
+	}
+	if err != nil {
+		return tree{}, err
+	}
+	var pid int
+	forked := make(chan struct{})
+	s.onThread <- func() {
+		pid, err = syscall.ForkExec(p.path, p.args, attr)
+		close(forked)
+	}
+	<-forked
+	if err != nil {
+		return tree{}, err
+	}
+	s.waiting[pid] = exited
+	select {
+	case s.hasChild <- struct{}{}:
+	default:
+	}
+	if s.cfg.MemoryEvents != nil {
+		// Older kernels count the guest among a version 1 cgroup's victims because of its one thread there.
+		_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("1000"), 0)
+	}
+	return tree{mark: s.lastMark}, nil
+}
+
+// reap collects commands and orphans alike. With no child there is no other process in the box.
+func (s *spawner) reap() {
+	for range s.hasChild {
+		for {
+			var status unix.WaitStatus
+			pid, err := unix.Wait4(-1, &status, unix.WALL, nil)
+			if errors.Is(err, unix.EINTR) {
+				continue
+			}
+			if err != nil {
+				break
+			}
+			if status.Stopped() {
+				// A child that asked to be traced by its parent would wait for ever.
+				s.onThread <- func() { _ = unix.PtraceDetach(pid) }
+				continue
+			}
+			s.mu.Lock()
+			if exited, ok := s.waiting[pid]; ok {
+				delete(s.waiting, pid)
+				exited <- status
+			}
+			s.mu.Unlock()
+		}
+	}
+}
+
+// outOfMemoryKills counts the processes that the box's memory limit has ended so far.
+func (s *spawner) outOfMemoryKills() int {
+	if s.cfg.MemoryEvents == nil {
+		return 0
+	}
+	text := make([]byte, 512)
+	n, _ := s.cfg.MemoryEvents.ReadAt(text, 0)
+	for line := range bytes.Lines(text[:n]) {
+		if count, ok := bytes.CutPrefix(line, []byte("oom_kill ")); ok {
+			kills, _ := strconv.Atoi(string(bytes.TrimSpace(count)))
+			return kills
+		}
+	}
+	return 0
+}

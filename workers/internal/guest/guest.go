@@ -1,0 +1,18 @@
+// Package guest turns this program into PID 1 of a box, when it was started as one.
+//
+//	func main() {
+//		guest.MainIfAsked()
+//		// …
+//	}
+//
+// Package confine builds the box around the process, package agent then serves it, package wire is the protocol, and
+// package client is the host's end.
+//
+// The guest starts from this package's init, which spares each box the time and memory of the initialisers that would
+// come later. Go runs a package's init as soon as its imports are done, so keep them few and light.
+package guest
+
+func init() { MainIfAsked() }
+
+// MainIfAsked returns at once, unless this process was started as a guest. Then it never returns.
+func MainIfAsked() { mainIfAsked() }

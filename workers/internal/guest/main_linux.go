@@ -1,0 +1,53 @@
+//go:build amd64 || arm64
+
+package guest
+
+import (
+	"errors"
+	"fmt"
+	"os"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/berthworks/berth/internal/hostfs"
+	"github.com/berthworks/berth/workers/internal/guest/agent"
+	"github.com/berthworks/berth/workers/internal/guest/confine"
+)
+
+func mainIfAsked() {
+	if len(os.Args) == 0 || os.Args[0] != confine.GuestName || os.Getpid() != 1 {
+		return
+	}
+	if err := run(); err != nil {
+		fmt.Fprintln(os.Stderr, confine.GuestName+":", err)
+		unix.Exit(1)
+	}
+	unix.Exit(0)
+}
+
+func run() error {
+	// A server that dies before it has recorded this process sends no plan, and so ends it here.
+	plan, err := confine.ReceivePlan()
+	if err != nil {
+		return err
+	}
+	if plan.Sweep != nil {
+		err := hostfs.RemoveAll(string(plan.Sweep.Root), string(plan.Sweep.Target))
+		return errors.Join(err, confine.SendReport(nil, err))
+	}
+
+	var a *agent.Agent
+	box, err := confine.Build(plan)
+	if err == nil {
+		a, err = agent.New(agent.Config{
+			Boot: plan.Boot, Confine: box.ConfineCommands,
+			Cgroup: box.Cgroup, MemoryEvents: box.MemoryEvents, ProcessLimit: plan.ProcessLimit,
+		})
+	}
+	// The server may have died by now. The next one adopts the box.
+	_ = confine.SendReport(box.Notes, err)
+	if err != nil {
+		return err
+	}
+	return a.Serve(box.Listener)
+}

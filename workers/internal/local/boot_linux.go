@@ -1,0 +1,257 @@
+//go:build amd64 || arm64
+
+package local
+
+import (
+	"context"
+	"crypto/rand"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path/filepath"
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/crashpoint"
+	"github.com/berthworks/berth/internal/unixsock"
+	"github.com/berthworks/berth/workers/internal/guest/confine"
+	"github.com/berthworks/berth/workers/internal/local/cgroup"
+	"github.com/berthworks/berth/workers/provider"
+)
+
+const (
+	maxHostname    = 64
+	minMemoryBytes = 4 << 20
+	minCPUs        = 0.01
+	maxCPUs        = 1 << 16
+	// maxSharedMemory is the size of /dev/shm, unless half the box's memory is less.
+	maxSharedMemory = 1 << 30
+	// dyingLimit is how long a guest that has hung up may take to end.
+	dyingLimit = 2 * time.Second
+
+	signalPauseNote = "this box is paused by signals, because there is no cgroup to freeze it with"
+)
+
+func (p *local) Boot(ctx context.Context, spec provider.Spec) (provider.Instance, error) {
+	b, ok := p.box(spec.Ref)
+	if !ok {
+		return provider.Instance{}, protocol.Errorf(protocol.CodeInvalidRequest,
+			fmt.Sprintf("use up to %d letters and digits", maxRefPart), "the box's id, installation or incarnation is malformed")
+	}
+	unlock, err := p.locks.lock(ctx, b)
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	defer unlock()
+
+	r, err := b.adopt(ctx)
+	isNew := errors.Is(err, provider.ErrNoBox)
+	if isNew || errors.Is(err, provider.ErrAsleep) {
+		if r, err = p.start(ctx, b, spec); err != nil {
+			p.log.Warn("a box did not boot", "box", spec.Box, "error", err)
+			p.cleanUp(b, isNew)
+			err = explain(err)
+		}
+	}
+	if err != nil {
+		return provider.Instance{}, err
+	}
+	return provider.Instance{Boot: r.Boot, Notes: r.Notes}, nil
+}
+
+// adopt resumes a box that has a guest, and returns once that answers.
+func (b box) adopt(ctx context.Context) (run, error) {
+	r, err := b.lastRun()
+	if err != nil {
+		return r, err
+	}
+	guest, err := r.Process.open()
+	if err != nil {
+		return r, err
+	}
+	defer guest.Close()
+	if err = b.setPaused(ctx, r, false); err == nil {
+		_, err = b.guest().Hello(ctx)
+	}
+	if err == nil {
+		return r, nil
+	}
+	// A guest whose server died before sending its plan is on its way out. One that is only slow keeps its processes.
+	dying, cancel := context.WithTimeout(ctx, dyingLimit)
+	defer cancel()
+	if guest.wait(dying) == nil {
+		return r, provider.ErrAsleep
+	}
+	return r, err
+}
+
+// cleanUp undoes a failed start, even though its context may have ended. A box that had files before keeps them.
+func (p *local) cleanUp(b box, isNew bool) {
+	ctx, cancel := context.WithTimeout(context.Background(), abortLimit)
+	defer cancel()
+	undo := b.stop
+	if isNew {
+		undo = func(ctx context.Context) error { return p.remove(ctx, b) }
+	}
+	if err := undo(ctx); err != nil {
+		p.log.Warn("a failed boot could not be undone, and is left for the box's removal", "error", err)
+	}
+}
+
+// start gives a box that has no processes a new run.
+func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, error) {
+	if spec.Hostname == "" {
+		spec.Hostname = spec.Box
+	}
+	if err := errors.Join(checkKernel(), p.checkSpec(spec)); err != nil {
+		return run{}, err
+	}
+	ids, err := p.ids()
+	if err != nil {
+		return run{}, err
+	}
+	r := run{Boot: strings.ToLower(rand.Text()[:16])}
+	if r.Guest, r.Base, err = p.sharedFiles(ids); err != nil {
+		return run{}, err
+	}
+	if err := b.stop(ctx); err != nil {
+		return run{}, err
+	}
+	if err := b.makeFolders(ids); err != nil {
+		return run{}, err
+	}
+	crashpoint.Reach("local.boot.folder")
+
+	limits := cgroup.Limits{MemoryBytes: spec.MemoryBytes, CPUs: spec.CPUs, Processes: p.maxProcesses}
+	r.Cgroups = p.cgroups().Group("berth-"+spec.Box+"-"+r.Boot, limits)
+	if !r.Cgroups.CanFreeze() {
+		r.Notes = []string{signalPauseNote}
+	}
+	if err := b.record(r); err != nil {
+		return run{}, err
+	}
+	crashpoint.Reach("local.boot.recorded")
+	if err := r.Cgroups.Create(limits, ids.rootUID(), ids.rootGID()); err != nil {
+		return run{}, confine.Fail(confine.StepCgroups, "create the box's cgroup", err)
+	}
+	crashpoint.Reach("local.boot.cgroups")
+
+	guest, err := b.launchGuest(spec.Box, r)
+	if err != nil {
+		return run{}, err
+	}
+	defer guest.release()
+	crashpoint.Reach("local.boot.launched")
+	if r, err = p.build(ctx, b, spec, r, guest, ids); err != nil {
+		guest.abort()
+		return run{}, err
+	}
+	crashpoint.Reach("local.boot.built")
+	return r, nil
+}
+
+func (p *local) checkSpec(spec provider.Spec) error {
+	can := p.Abilities()
+	switch {
+	case len(spec.Hostname) > maxHostname || !isPlain(spec.Hostname, "-_."):
+		return protocol.Errorf(protocol.CodeInvalidRequest,
+			fmt.Sprintf("use up to %d letters, digits, dots and hyphens", maxHostname), "the box's host name is malformed")
+	case spec.MemoryBytes != 0 && !can.MemoryLimit:
+		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or "+cgroupRemedy, "there is no cgroup to limit memory with")
+	case spec.CPUs != 0 && !can.CPULimit:
+		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or "+cgroupRemedy, "there is no cgroup to limit processors with")
+	case spec.MemoryBytes != 0 && spec.MemoryBytes < minMemoryBytes:
+		return protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %d MiB or more", minMemoryBytes>>20), "the memory limit is too small")
+	case spec.CPUs != 0 && !(spec.CPUs >= minCPUs && spec.CPUs <= maxCPUs):
+		return protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %v to %v", minCPUs, maxCPUs), "the number of processors is out of range")
+	}
+	return nil
+}
+
+func (b box) makeFolders(ids idMap) error {
+	for _, folder := range []string{string(b), b.path(filesFolder)} {
+		if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+			return err
+		}
+	}
+	// The guest starts here before its ids are mapped. It is the folder above that keeps other users out.
+	return errors.Join(os.Chmod(b.path(filesFolder), 0o711), os.Chown(b.path(filesFolder), ids.rootUID(), ids.rootGID()))
+}
+
+// launchGuest makes the socket first, so that a call can never come too early: it waits in the queue.
+func (b box) launchGuest(id string, r run) (*child, error) {
+	listener, err := unixsock.Listen(b.path(socketFile))
+	if err != nil {
+		return nil, err
+	}
+	defer listener.Close()
+	l := launch{box: b, id: id, program: r.Guest, namespaces: boxNamespaces}
+	if l.listener, err = listener.File(); err != nil {
+		return nil, err
+	}
+	defer l.listener.Close()
+	if l.cgroup, err = r.Cgroups.OpenForGuest(); err != nil {
+		return nil, confine.Fail(confine.StepCgroups, "open the box's cgroup", err)
+	}
+	defer l.cgroup.Close()
+	return l.start()
+}
+
+// build records the guest, and only then sends the plan that lets it outlive the server.
+func (p *local) build(ctx context.Context, b box, spec provider.Spec, r run, guest *child, ids idMap) (_ run, err error) {
+	if r.Process, err = identify(guest.pid); err != nil {
+		return r, err
+	}
+	idNotes, err := ids.apply(ctx, guest.pid)
+	if err != nil {
+		return r, err
+	}
+	plan := &confine.Plan{
+		Boot: r.Boot, Hostname: spec.Hostname, Base: filepath.Join(toProviderDir, basesFolder, r.Base),
+		Layers: hostLayers(), SharedMemoryBytes: maxSharedMemory, MustDropGroups: ids.asRoot,
+	}
+	defer plan.Close()
+	plan.Hide = p.hiddenWithin(plan.Layers)
+	if spec.MemoryBytes != 0 {
+		plan.SharedMemoryBytes = min(maxSharedMemory, spec.MemoryBytes/2)
+	}
+	r.Notes = append(r.Notes, idNotes...)
+	if ids.asRoot {
+		r.Notes = append(r.Notes, mapOwners(plan.Layers, guest.pid)...)
+	}
+	if err := p.planCgroups(plan, r.Cgroups, guest.pid); err != nil {
+		return r, confine.Fail(confine.StepCgroups, "use the box's cgroup", err)
+	}
+	if err := b.record(r); err != nil {
+		return r, err
+	}
+	crashpoint.Reach("local.boot.identified")
+
+	notes, err := guest.carryOut(ctx, plan)
+	if err != nil || len(notes) == 0 {
+		return r, err
+	}
+	r.Notes = slices.Concat(r.Notes, notes)
+	return r, b.record(r)
+}
+
+func (p *local) planCgroups(plan *confine.Plan, group cgroup.Group, guestPID int) error {
+	plan.Cgroup = group.Commands()
+	if !group.Has(cgroup.Processes) {
+		plan.ProcessLimit = uint64(p.maxProcesses)
+	}
+	tasks, err := group.OpenTasks()
+	for _, fd := range tasks {
+		plan.Tasks = append(plan.Tasks, confine.Descriptor(fd))
+	}
+	if err == nil && group.Has(cgroup.Memory) {
+		var fd int
+		if fd, err = group.OpenMemoryEvents(); err == nil {
+			plan.MemoryEvents = confine.Descriptor(fd)
+		}
+	}
+	return errors.Join(err, group.AddGuest(guestPID))
+}

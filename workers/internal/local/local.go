@@ -1,0 +1,27 @@
+// Package local hosts boxes on this machine, in Linux namespaces, as root or as an ordinary user.
+//
+//	p, err := local.New(local.Config{Dir: filepath.Join(home, "local"), Hide: []string{home}, Log: log})
+//
+// The provider keeps no box in memory. A box is a folder named by its Ref, which is made first and deleted last, and
+// whatever else it comes to own is written there before it can outlive the server. So any provider on the same Dir can
+// find, complete or remove what another left at any instant. One provider at a time may change a Dir.
+package local
+
+import (
+	"log/slog"
+
+	// The running program is the guest of its boxes.
+	_ "github.com/berthworks/berth/workers/internal/guest"
+)
+
+// ID is the name that users choose this provider by.
+const ID = "local"
+
+// Config says where the provider keeps its files.
+type Config struct {
+	// Dir is a private folder for boxes and guest programs. It is created if need be.
+	Dir string
+	// Hide lists host paths that no box may see, even if they lie in a system folder.
+	Hide []string
+	Log  *slog.Logger
+}

@@ -1,0 +1,46 @@
+//go:build !linux || !(amd64 || arm64)
+
+package local
+
+import (
+	"context"
+	"runtime"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/workers/provider"
+)
+
+const (
+	unsupportedDetail = "local boxes need Linux on amd64 or arm64, and this is " + runtime.GOOS + " on " + runtime.GOARCH
+	unsupportedRemedy = "run the berth server on a Linux machine, in a Linux virtual machine or in WSL 2"
+)
+
+// New returns a provider that refuses to boot, and says why.
+func New(Config) (provider.Provider, error) { return unsupported{}, nil }
+
+type unsupported struct{}
+
+func (unsupported) ID() string                    { return ID }
+func (unsupported) Abilities() provider.Abilities { return provider.Abilities{} }
+
+func (unsupported) Check(context.Context) []protocol.Check {
+	return []protocol.Check{{Name: "kernel", Status: protocol.CheckFailed, Detail: unsupportedDetail, Remedy: unsupportedRemedy}}
+}
+
+func (unsupported) Boot(context.Context, provider.Spec) (provider.Instance, error) {
+	return provider.Instance{}, protocol.Errorf(protocol.CodeIsolationUnavailable, unsupportedRemedy, unsupportedDetail)
+}
+
+func (unsupported) Connect(context.Context, provider.Ref) (provider.Box, error) {
+	return nil, provider.ErrNoBox
+}
+
+func (unsupported) Probe(context.Context, provider.Ref) (provider.Status, error) {
+	return provider.Status{}, provider.ErrNoBox
+}
+
+func (unsupported) Pause(context.Context, provider.Ref) error    { return provider.ErrNoBox }
+func (unsupported) Resume(context.Context, provider.Ref) error   { return provider.ErrNoBox }
+func (unsupported) Remove(context.Context, provider.Ref) error   { return nil }
+func (unsupported) List(context.Context) ([]provider.Ref, error) { return nil, nil }
+func (unsupported) Close() error                                 { return nil }
