@@ -194,12 +194,19 @@ type Status struct {
 // Status returns where the log stands.
 func (e *Engine) Status(ctx context.Context) (status Status, err error) {
 	err = e.Read(ctx, func(v *state.View) error {
-		at, _ := cursors.Get(v, "")
-		status = Status{
-			Position: at.Head.Position, Commit: at.Head.Number, Epoch: at.Head.Epoch,
-			Incarnation: at.Head.Incarnation, Installation: rules.Installation(v),
-		}
+		status = statusOf(v)
 		return nil
 	})
 	return status, err
+}
+
+// StatusIn returns where the log stood by the rows of a store that no engine is using. It is zero if they cannot be read.
+func StatusIn(store state.Store) Status { return statusOf(state.NewView(store)) }
+
+func statusOf(v *state.View) Status {
+	at, _ := cursors.Get(v, "")
+	return Status{
+		Position: at.Head.Position, Commit: at.Head.Number, Epoch: at.Head.Epoch,
+		Incarnation: at.Head.Incarnation, Installation: rules.Installation(v),
+	}
 }

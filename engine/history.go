@@ -38,8 +38,8 @@ func (f Filter) matches(event *events.Event) bool {
 		(f.Actor == "" || event.Actor == f.Actor)
 }
 
-// Scope returns the narrowest scope that holds all the filter's events.
-func (f Filter) Scope() string {
+// scope returns the narrowest scope that holds all the filter's events.
+func (f Filter) scope() string {
 	if f.Subject == "" && f.Box != "" {
 		return BoxScope(f.Box)
 	}
@@ -143,7 +143,7 @@ func findCommits(v *state.View, filter Filter) (wanted []wantedCommit, end uint6
 		wanted = append(wanted, wantedCommit{number, row})
 		return len(wanted) < pageCommits
 	}
-	if scope := filter.Scope(); scope != "" {
+	if scope := filter.scope(); scope != "" {
 		for key := range mentions.Scan(v, mentionPrefix(scope), state.NumberKey(first)) {
 			if number := state.KeyNumber(key); !want(number, row(number)) {
 				break

@@ -5,10 +5,11 @@ import (
 	"errors"
 	"fmt"
 	"strconv"
-	"strings"
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/berthworks/berth/internal/reserve"
 )
 
 const (
@@ -26,14 +27,14 @@ type JetStream struct {
 	js   jetstream.JetStream
 }
 
-// OpenJetStream opens the log's stream, and creates it with that many replicas if there is none.
+// OpenJetStream opens the log's stream. If there is none and replicas is above 0, it creates one with that many.
 func OpenJetStream(ctx context.Context, conn *nats.Conn, replicas int) (*JetStream, error) {
 	js, err := jetstream.New(conn)
 	if err != nil {
 		return nil, err
 	}
 	_, err = js.Stream(ctx, StreamName)
-	if errors.Is(err, jetstream.ErrStreamNotFound) {
+	if errors.Is(err, jetstream.ErrStreamNotFound) && replicas > 0 {
 		_, err = js.CreateStream(ctx, jetstream.StreamConfig{
 			Name: StreamName, Subjects: []string{logSubject}, Storage: jetstream.FileStorage, Replicas: replicas,
 			DenyDelete: true, DenyPurge: true, Discard: jetstream.DiscardNew, AllowDirect: true,
@@ -49,7 +50,7 @@ func OpenJetStream(ctx context.Context, conn *nats.Conn, replicas int) (*JetStre
 func (l *JetStream) Append(ctx context.Context, number uint64, commit []byte) error {
 	ack, err := l.js.Publish(ctx, logSubject, commit, jetstream.WithExpectLastSequence(number-1), jetstream.WithRetryAttempts(0))
 	switch {
-	case err != nil && isNoSpace(err):
+	case reserve.IsNoSpace(err):
 		return fmt.Errorf("%w: %w", ErrNoSpace, err)
 	case err != nil:
 		return err
@@ -57,12 +58,6 @@ func (l *JetStream) Append(ctx context.Context, number uint64, commit []byte) er
 		return fmt.Errorf("commit %d was acknowledged as message %d", number, ack.Sequence)
 	}
 	return nil
-}
-
-// isNoSpace reads the error's text, which is all that JetStream passes on from its file system.
-func isNoSpace(err error) bool {
-	text := err.Error()
-	return strings.Contains(text, "no space left") || strings.Contains(text, "quota exceeded") || strings.Contains(text, "not enough space")
 }
 
 // Last implements Log.

@@ -8,11 +8,11 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
-// EveryEvent is the scope that all events are in.
-const EveryEvent = ""
+// everyEvent is the scope that all events are in.
+const everyEvent = ""
 
 // Await calls check now and after each commit with an event in scope, until it returns true or an error. The scope is a
-// subject, a BoxScope or EveryEvent. Await does not wait for commits of other engines that this one has not seen, so it
+// subject or a BoxScope. Await does not wait for commits of other engines that this one has not seen, so it
 // follows a Do or a Read.
 func (e *Engine) Await(ctx context.Context, scope string, check func(*state.View) (bool, error)) error {
 	changed := e.watchers.add(scope)
@@ -34,6 +34,14 @@ func (e *Engine) Await(ctx context.Context, scope string, check func(*state.View
 			return errStopped()
 		}
 	}
+}
+
+// AwaitPosition waits until the log has reached a position.
+func (e *Engine) AwaitPosition(ctx context.Context, position uint64) error {
+	return e.Await(ctx, everyEvent, func(v *state.View) (bool, error) {
+		at, _ := cursors.Get(v, "")
+		return at.Head.Position >= position, nil
+	})
 }
 
 // watchers wakes those who wait for a scope. It never waits for them.
@@ -71,7 +79,7 @@ func (w *watchers) wakeFor(facts []rules.Fact) {
 	if len(w.byScope) == 0 {
 		return
 	}
-	w.wake(EveryEvent)
+	w.wake(everyEvent)
 	for _, fact := range facts {
 		forEachScope(fact.Event, w.wake)
 	}

@@ -5,7 +5,7 @@ import "time"
 // ExecRequested asks for a command to be run in a box, as soon as the box runs.
 type ExecRequested struct {
 	Node      string  `json:"node"`
-	Command   Sealed  `json:"command"`         // a JSON object with args and cwd
+	Command   Sealed  `json:"command"`         // a CommandLine as JSON
 	Env       *Sealed `json:"env,omitempty"`   // a JSON array of NAME=value
 	Input     *Sealed `json:"input,omitempty"` // standard input, when it was given with the request
 	TimeoutMs int64   `json:"timeoutMs,omitzero"`
@@ -13,6 +13,12 @@ type ExecRequested struct {
 	LeaseMs       int64  `json:"leaseMs,omitzero"`
 	StreamedInput bool   `json:"streamedInput,omitzero"`
 	Holder        string `json:"holder,omitempty"` // the command is ended if this holder's lease expires
+}
+
+// CommandLine is the content of ExecRequested.Command.
+type CommandLine struct {
+	Args []string `json:"args"`
+	Cwd  string   `json:"cwd,omitempty"`
 }
 
 // ExecDeferred says that a command did not start because its box had no processes, and waits for the box to wake.
@@ -60,7 +66,7 @@ const (
 // TransferStarted says that a file or folder is about to be copied into or out of a box.
 type TransferStarted struct {
 	Direction Direction `json:"direction"`
-	Path      Sealed    `json:"path"`
+	Path      Sealed    `json:"path"` // a JSON string
 	Tree      bool      `json:"tree,omitzero"`
 	LeaseMs   int64     `json:"leaseMs"`
 }

@@ -14,6 +14,7 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"os"
 	"path/filepath"
 	"sync"
 
@@ -57,6 +58,9 @@ func Open(dir string, logger *slog.Logger, onDiskFull func()) (*Store, error) {
 }
 
 func (s *Store) open() (err error) {
+	if err := os.MkdirAll(s.dir, 0o700); err != nil {
+		return err
+	}
 	cache := pebble.NewCache(blockCacheSize)
 	defer cache.Unref()
 	s.faults = &faults{logger: s.logger, failed: make(chan struct{}, 1)}

@@ -109,15 +109,16 @@ func (m *Mender) bridge(last uint64, standsFor string, throughPosition uint64) e
 	return nil
 }
 
-// Finish closes the chain, which is known to have reached at least commit last, and returns its head and its losses.
-func (m *Mender) Finish(last uint64, now time.Time) (Head, []events.LostRange, error) {
+// Finish closes the chain, which is known to have reached at least commit last and that position, and returns its head
+// and its losses.
+func (m *Mender) Finish(last, position uint64, now time.Time) (Head, []events.LostRange, error) {
 	for len(m.waiting) > 0 {
 		if err := m.judgeOldest(); err != nil {
 			return m.head, nil, err
 		}
 	}
 	if last = max(last, m.Anchor.Number); last > m.head.Number {
-		if err := m.bridge(last, "", m.Anchor.Position); err != nil {
+		if err := m.bridge(last, "", max(position, m.Anchor.Position)); err != nil {
 			return m.head, nil, err
 		}
 	}
