@@ -1,0 +1,206 @@
+// Package logstore runs the embedded NATS server that holds the log, and looks after its files.
+//
+// JetStream cuts a block file off at the first record that fails its checksum, and with it all the intact ones behind.
+// So the files are checked before it may touch them, and a damaged store is only ever read.
+package logstore
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"log/slog"
+	"math"
+	"os"
+	"path/filepath"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+
+	"github.com/berthworks/berth/engine"
+)
+
+const (
+	// account holds the log. No client ever enters it, and its name is part of the store's paths.
+	account = "BERTH"
+	// cleanMark exists while the store is closed in good order, when JetStream trusts its index and scans nothing.
+	cleanMark = "closed"
+	// cleanCheckBlocks is how many of the newest block files are checked after such a close.
+	cleanCheckBlocks = 16
+	startTimeout     = time.Minute
+)
+
+// Config says where a Store is and whom it tells of trouble.
+type Config struct {
+	Dir string
+	// Anchored is the latest commit known to have been acknowledged. Damage after it may be a write that was cut off.
+	Anchored   uint64
+	OnDiskFull func()
+	Logger     *slog.Logger
+}
+
+// Store is an engine.Log on an embedded server that syncs every write.
+type Store struct {
+	config Config
+
+	// mu lets a restart wait for the calls that are under way.
+	mu     sync.RWMutex
+	server *server.Server
+	conn   *nats.Conn
+	log    *engine.JetStream // nil while the server is down
+}
+
+// Open checks the store's files and starts the server. It creates the store if there is none.
+func Open(ctx context.Context, config Config) (*Store, error) {
+	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
+		return nil, err
+	}
+	newest := math.MaxInt
+	if os.Remove(filepath.Join(config.Dir, cleanMark)) == nil {
+		newest = cleanCheckBlocks
+	}
+	if err := check(config.Dir, newest, config.Anchored); err != nil {
+		return nil, err
+	}
+	s := &Store{config: config}
+	if err := s.start(ctx); err != nil {
+		return nil, err
+	}
+	return s, nil
+}
+
+// Check reads all the store's files, and names the first damage at or before commit through.
+func (s *Store) Check(through uint64) error { return check(s.config.Dir, math.MaxInt, through) }
+
+func (s *Store) start(ctx context.Context) (err error) {
+	defer func() {
+		if err != nil {
+			s.stop()
+		}
+	}()
+	if s.server, s.conn, err = StartServer(s.config.Dir, s.config.Logger); err != nil {
+		return err
+	}
+	// A new stream must never take the place of one that JetStream failed to load.
+	replicas := 1
+	if holdsRecords(s.config.Dir) {
+		replicas = 0
+	}
+	s.log, err = engine.OpenJetStream(ctx, s.conn, replicas)
+	if errors.Is(err, jetstream.ErrStreamNotFound) {
+		return engine.Damaged(1, "JetStream cannot load the stream from "+streamDir(s.config.Dir))
+	}
+	return err
+}
+
+// StartServer starts a server with no listener, and connects to it in process.
+func StartServer(dir string, logger *slog.Logger) (*server.Server, *nats.Conn, error) {
+	const user = "engine"
+	logAccount := server.NewAccount(account)
+	ns, err := server.NewServer(&server.Options{
+		ServerName: "berth", DontListen: true, NoSigs: true,
+		JetStream: true, StoreDir: dir, SyncAlways: true, DisableJetStreamBanner: true,
+		// The default is a share of the space that is free at the start. The disk reserve deals with a full disk instead.
+		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 1 << 20,
+		Accounts: []*server.Account{logAccount},
+		Users:    []*server.User{{Username: user, Account: logAccount}},
+	})
+	if err != nil {
+		return nil, nil, err
+	}
+	log := &natsLogger{logger: logger}
+	ns.SetLogger(log, false, false)
+	ns.Start()
+	conn, err := connect(ns, user, log)
+	if err != nil {
+		ns.Shutdown()
+		ns.WaitForShutdown()
+		return nil, nil, err
+	}
+	return ns, conn, nil
+}
+
+func connect(ns *server.Server, user string, log *natsLogger) (*nats.Conn, error) {
+	if fatal := log.fatal.Load(); fatal != nil {
+		return nil, fmt.Errorf("NATS did not start: %s", *fatal)
+	}
+	if !ns.ReadyForConnections(startTimeout) {
+		return nil, fmt.Errorf("NATS did not start within %v", startTimeout)
+	}
+	logAccount, err := ns.LookupAccount(account)
+	if err != nil {
+		return nil, err
+	}
+	if err := logAccount.EnableJetStream(nil, nil); err != nil {
+		return nil, err
+	}
+	return nats.Connect("", nats.InProcessServer(ns), nats.UserInfo(user, ""), nats.Name("berth engine"))
+}
+
+func (s *Store) stop() {
+	if s.conn != nil {
+		s.conn.Close()
+	}
+	if s.server != nil {
+		s.server.Shutdown()
+		s.server.WaitForShutdown()
+	}
+	s.server, s.conn, s.log = nil, nil, nil
+}
+
+// Close stops the server.
+func (s *Store) Close() error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.stop()
+	// Without the mark the next start checks more, and that is all.
+	_ = os.WriteFile(filepath.Join(s.config.Dir, cleanMark), nil, 0o600)
+	return nil
+}
+
+// Append implements engine.Log. A stream whose write has failed refuses all later ones, so after a full disk the server
+// is started again.
+func (s *Store) Append(ctx context.Context, number uint64, commit []byte) error {
+	write := func(log *engine.JetStream) (struct{}, error) { return struct{}{}, log.Append(ctx, number, commit) }
+	if _, err := use(ctx, s, write); !errors.Is(err, engine.ErrNoSpace) {
+		return err
+	}
+	s.config.OnDiskFull()
+	s.mu.Lock()
+	s.stop()
+	s.mu.Unlock()
+	_, err := use(ctx, s, write)
+	return err
+}
+
+// Last implements engine.Log.
+func (s *Store) Last(ctx context.Context) (uint64, error) {
+	return use(ctx, s, func(log *engine.JetStream) (uint64, error) { return log.Last(ctx) })
+}
+
+// Read implements engine.Log.
+func (s *Store) Read(ctx context.Context, from uint64, limit int) ([]engine.Record, error) {
+	return use(ctx, s, func(log *engine.JetStream) ([]engine.Record, error) { return log.Read(ctx, from, limit) })
+}
+
+// use calls the log, and first starts the server if it is down.
+func use[T any](ctx context.Context, s *Store, call func(*engine.JetStream) (T, error)) (result T, err error) {
+	for {
+		s.mu.RLock()
+		if s.log != nil {
+			defer s.mu.RUnlock()
+			return call(s.log)
+		}
+		s.mu.RUnlock()
+		s.mu.Lock()
+		if s.log == nil {
+			err = s.start(ctx)
+		}
+		s.mu.Unlock()
+		if err != nil {
+			return result, err
+		}
+	}
+}

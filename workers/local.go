@@ -1,0 +1,17 @@
+package workers
+
+import (
+	"log/slog"
+
+	"github.com/berthworks/berth/workers/internal/guest"
+	"github.com/berthworks/berth/workers/internal/local"
+	"github.com/berthworks/berth/workers/provider"
+)
+
+// Local returns the provider that builds boxes on this machine. It keeps them in dir, and never shows them home.
+func Local(dir, home string, logger *slog.Logger) (provider.Provider, error) {
+	return local.New(local.Config{Dir: dir, Hide: []string{home}, Log: logger})
+}
+
+// BecomeGuestIfAsked never returns in a process that was started as the first of a box.
+func BecomeGuestIfAsked() { guest.MainIfAsked() }
