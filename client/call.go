@@ -1,0 +1,173 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"crypto/rand"
+	"errors"
+	"io"
+	"io/fs"
+	"net"
+	"net/http"
+	"strings"
+	"time"
+
+	"github.com/cenkalti/backoff/v4"
+	"github.com/go-json-experiment/json"
+
+	"github.com/berthworks/berth/events/protocol"
+)
+
+const maxErrorBody = 64 << 10
+
+func query[Answer any](ctx context.Context, c *Client, op string, request any) (Answer, error) {
+	return call[Answer](ctx, c, op, "", request)
+}
+
+func command[Answer any](ctx context.Context, c *Client, op string, request any) (answer Answer, err error) {
+	key, _ := ctx.Value(requestKey{}).(string)
+	if key == "" {
+		key = rand.Text()
+	} else if !printableASCII(key) {
+		return answer, protocol.Errorf(protocol.CodeInvalidRequest, "use a UUID, or another short plain text", "a request key may have only printable ASCII characters")
+	}
+	return call[Answer](ctx, c, op, key, request)
+}
+
+func call[Answer any](ctx context.Context, c *Client, op, key string, request any) (answer Answer, err error) {
+	body, err := json.Marshal(request)
+	if err != nil {
+		// Replacing the bytes that are not UTF-8, as JSON encoders like to, would run another command than was asked for.
+		return answer, protocol.Errorf(protocol.CodeInvalidRequest, "give text in UTF-8, and pass other bytes in a file or on standard input",
+			"the request cannot be put in JSON: %v", err)
+	}
+	if len(body) > protocol.MaxRequestSize {
+		return answer, protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or on standard input",
+			"the request has %d bytes, and may have %d", len(body), protocol.MaxRequestSize)
+	}
+	err = c.persist(ctx, func() error {
+		response, err := c.send(ctx, http.MethodPost, "/v1/"+op, key, bytes.NewReader(body))
+		if err != nil {
+			return err
+		}
+		return c.readAnswer(response, &answer)
+	})
+	return answer, err
+}
+
+func (c *Client) readAnswer(response *http.Response, answer any) error {
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	if err != nil {
+		return err
+	}
+	if err := json.Unmarshal(body, answer); err != nil {
+		return c.notBerth(response)
+	}
+	return nil
+}
+
+// send makes one request, and returns the response if it is a success.
+func (c *Client) send(ctx context.Context, method, path, key string, body io.Reader) (*http.Response, error) {
+	request, err := http.NewRequestWithContext(ctx, method, c.base+path, body)
+	if err != nil {
+		return nil, err
+	}
+	request.Header = c.header()
+	if method == http.MethodPost {
+		request.Header.Set("Content-Type", "application/json")
+	}
+	if key != "" {
+		request.Header.Set(protocol.HeaderRequestKey, key)
+	}
+	response, err := c.http.Do(request)
+	if err != nil {
+		return nil, err
+	}
+	if response.StatusCode != http.StatusOK {
+		return nil, c.failureIn(response)
+	}
+	return response, nil
+}
+
+func (c *Client) failureIn(response *http.Response) error {
+	defer response.Body.Close()
+	var failure protocol.ErrorBody
+	if json.UnmarshalRead(io.LimitReader(response.Body, maxErrorBody), &failure) != nil || failure.Error == nil || failure.Error.Code == "" {
+		return c.notBerth(response)
+	}
+	return failure.Error
+}
+
+func (c *Client) notBerth(response *http.Response) error {
+	return protocol.Errorf(protocol.CodeServerUnreachable, "check BERTH_URL against `berth server status` on the server's machine",
+		"the answer from %s (HTTP status %d) is not one of berth's", c.base, response.StatusCode)
+}
+
+// healthyAfter is how long a try must have lasted for its failure to count as a new outage.
+const healthyAfter = 15 * time.Second
+
+// persist calls try again after a broken connection or a passing refusal, until the client's patience runs out.
+func (c *Client) persist(ctx context.Context, try func() error) error {
+	policy := backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond),
+		backoff.WithMaxInterval(time.Second), backoff.WithMaxElapsedTime(c.options.Patience))
+	for failures := 0; ; failures++ {
+		began := time.Now()
+		err := try()
+		if err == nil {
+			return nil
+		} else if ctx.Err() != nil {
+			return ctx.Err()
+		}
+		if failures == 0 || time.Since(began) > healthyAfter {
+			policy.Reset()
+		}
+		wait := policy.NextBackOff()
+		coded, refused := errors.AsType[*protocol.Error](err)
+		_, down := errors.AsType[dialError](err)
+		switch {
+		case refused && coded.RetryAfterMs == 0, wait == backoff.Stop:
+			return c.explain(err)
+		case refused:
+			wait = max(wait, time.Duration(coded.RetryAfterMs)*time.Millisecond)
+		case down && c.options.OnDown != nil:
+			if err := c.options.OnDown(ctx, c.wasUp.Load()); err != nil {
+				return err
+			}
+			if failures == 0 {
+				continue
+			}
+		case down && !c.wasUp.Load(), !down && !isBrokenConnection(err):
+			return c.explain(err)
+		}
+		select {
+		case <-time.After(wait):
+		case <-ctx.Done():
+			return ctx.Err()
+		}
+	}
+}
+
+// explain gives a code to a failure of the connection.
+func (c *Client) explain(err error) error {
+	down, neverLeft := errors.AsType[dialError](err)
+	switch {
+	case protocol.CodeOf(err) != "":
+		return err
+	case c.home == "":
+		return protocol.Errorf(protocol.CodeServerUnreachable, "check BERTH_URL, and that the server is running", "cannot reach %s: %v", c.base, err)
+	case neverLeft && errors.Is(down.error, fs.ErrPermission):
+		return c.home.Unusable(down.error)
+	case neverLeft:
+		return protocol.Errorf(protocol.CodeServerNotRunning, "start one with `berth serve`; most commands start one by themselves", "no server is running in %s", c.home)
+	}
+	return protocol.Errorf(protocol.CodeServerUnreachable, "see server.log in that folder", "lost the server of %s: %v", c.home, err)
+}
+
+// isBrokenConnection tells a server that went away, and may come back, from one that speaks another protocol.
+func isBrokenConnection(err error) bool {
+	_, network := errors.AsType[*net.OpError](err)
+	_, stream := errors.AsType[streamError](err)
+	return network || stream || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+		strings.Contains(err.Error(), "server closed idle connection") // net/http does not export this one
+}

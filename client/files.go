@@ -1,0 +1,85 @@
+package client
+
+import (
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"net/http"
+	"net/url"
+	"strconv"
+
+	"github.com/berthworks/berth/events/protocol"
+)
+
+// Stat describes a path in a box.
+func (c *Client) Stat(ctx context.Context, at protocol.PathRequest) (protocol.FileInfo, error) {
+	return query[protocol.FileInfo](ctx, c, protocol.OpFileStat, at)
+}
+
+// ReadFile opens a file in a box. The reader returns io.EOF only after the whole of it.
+func (c *Client) ReadFile(ctx context.Context, at protocol.PathRequest) (io.ReadCloser, error) {
+	return c.download(ctx, protocol.RouteFile, at)
+}
+
+// ReadTree opens a folder in a box as a tar archive. What comes out of a box is not to be trusted: unpack it with care.
+func (c *Client) ReadTree(ctx context.Context, at protocol.PathRequest) (io.ReadCloser, error) {
+	return c.download(ctx, protocol.RouteTree, at)
+}
+
+// WriteFile creates or replaces a file in a box in one step, and creates its parents.
+func (c *Client) WriteFile(ctx context.Context, at protocol.PathRequest, mode fs.FileMode, content io.Reader) (protocol.Written, error) {
+	return c.upload(ctx, protocol.RouteFile+queryOf(at)+"&mode="+strconv.FormatUint(uint64(mode.Perm()), 8), content)
+}
+
+// WriteTree unpacks a tar archive into a folder in a box, and creates that if need be.
+func (c *Client) WriteTree(ctx context.Context, at protocol.PathRequest, archive io.Reader) (protocol.Written, error) {
+	return c.upload(ctx, protocol.RouteTree+queryOf(at), archive)
+}
+
+func queryOf(at protocol.PathRequest) string {
+	return "?" + url.Values{"box": {at.Box}, "path": {at.Path}}.Encode()
+}
+
+func cutOff(err error) error {
+	return protocol.Errorf(protocol.CodeTransferFailed, "see with `berth show` that the box is still there, and copy the files again", "the transfer was cut off: %v", err)
+}
+
+func (c *Client) download(ctx context.Context, route string, at protocol.PathRequest) (content io.ReadCloser, err error) {
+	err = c.persist(ctx, func() error {
+		response, err := c.send(ctx, http.MethodGet, route+queryOf(at), "", nil) //nolint:bodyclose // the caller does
+		if err == nil {
+			content = download{response.Body}
+		}
+		return err
+	})
+	return content, err
+}
+
+type download struct{ io.ReadCloser }
+
+func (d download) Read(p []byte) (int, error) {
+	n, err := d.ReadCloser.Read(p)
+	if err != nil && !errors.Is(err, io.EOF) {
+		err = cutOff(err)
+	}
+	return n, err
+}
+
+// upload is tried again only if it never left, since its content cannot be read twice.
+func (c *Client) upload(ctx context.Context, path string, content io.Reader) (written protocol.Written, err error) {
+	var final error
+	err = c.persist(ctx, func() error {
+		response, err := c.send(ctx, http.MethodPut, path, "", io.NopCloser(content))
+		if _, neverLeft := errors.AsType[dialError](err); neverLeft {
+			return err
+		} else if err == nil {
+			err = c.readAnswer(response, &written)
+		}
+		if final = err; err != nil && protocol.CodeOf(err) == "" {
+			final = cutOff(err)
+		}
+		return nil
+	})
+	return written, errors.Join(err, final)
+}

@@ -1,0 +1,154 @@
+package client
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net/url"
+	"sync"
+
+	"github.com/coder/websocket"
+	"github.com/go-json-experiment/json"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/spool"
+	"github.com/berthworks/berth/internal/wsframes"
+)
+
+const (
+	inputChunk = 64 << 10
+	sigpipe    = 13
+	sigterm    = 15
+)
+
+// Stdio is where a command's bytes come from and go. A nil writer discards.
+type Stdio struct {
+	// Stdin is for a command that was started with StreamedInput. A Read that is under way may outlast Stream.
+	Stdin          io.Reader
+	Stdout, Stderr io.Writer
+}
+
+// Stream passes on the input and output of a command from Start, and returns its result. No byte is lost or doubled, even
+// if the connection drops or the server restarts meanwhile.
+//
+// If a writer or the reader fails, the command is ended, and Stream returns its result together with that error.
+// If ctx ends, the server ends the command when no client has come back for it within 15 seconds.
+func (c *Client) Stream(ctx context.Context, exec string, stdio Stdio) (protocol.Exec, error) {
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	s := &session{client: c, exec: exec, stdio: stdio}
+	if stdio.Stdin != nil {
+		go s.readInput(ctx)
+	}
+	if err := c.persist(ctx, func() error { return s.connect(ctx) }); err != nil {
+		return protocol.Exec{}, err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	return s.result, s.failure
+}
+
+// session is one command's stream, across however many connections it takes.
+type session struct {
+	client   *Client
+	exec     string
+	stdio    Stdio
+	input    spool.Spool
+	consumed uint64 // the number of the last frame of output that was written
+	result   protocol.Exec
+
+	mu      sync.Mutex
+	failure error // of the caller's reader or writers
+}
+
+// streamError marks a stream that broke off.
+type streamError struct{ error }
+
+// giveUp ends the command because its bytes cannot be passed on.
+func (s *session) giveUp(ctx context.Context, signal int, failure error) {
+	s.mu.Lock()
+	first := s.failure == nil
+	if first {
+		s.failure = failure
+	}
+	s.mu.Unlock()
+	if first {
+		// Should this fail too, so will the stream, and the command's lease ends it.
+		_, _ = s.client.Cancel(WithRequestKey(ctx, ""), protocol.CancelRequest{Exec: s.exec, Signal: signal})
+	}
+}
+
+func (s *session) readInput(ctx context.Context) {
+	chunk := make([]byte, inputChunk)
+	for {
+		n, err := s.stdio.Stdin.Read(chunk)
+		if n > 0 && s.input.Add(ctx, protocol.FrameStdin, bytes.Clone(chunk[:n])) != nil {
+			return
+		}
+		if errors.Is(err, io.EOF) {
+			_ = s.input.Add(ctx, protocol.FrameStdinEnd, nil) // it fails only once the stream is over
+			return
+		} else if err != nil {
+			// An end of input here would let the command take a part for the whole.
+			s.giveUp(ctx, sigterm, fmt.Errorf("reading the command's input: %w", err))
+			return
+		}
+	}
+}
+
+func (s *session) connect(ctx context.Context) error {
+	address := s.client.base + protocol.RouteExecStream + "?exec=" + url.QueryEscape(s.exec)
+	socket, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: s.client.http, HTTPHeader: s.client.header()})
+	if err != nil && response != nil && response.Body != nil {
+		return s.client.failureIn(response)
+	} else if err != nil {
+		return err
+	}
+	conn := wsframes.New(socket)
+	var sender sync.WaitGroup
+	defer sender.Wait()
+	defer conn.Close()
+	ctx, cancel := context.WithCancel(ctx)
+	defer cancel()
+	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
+	// A failure to send also shows in receiving, where a result may still be waiting.
+	sender.Go(func() { _ = s.input.SendTo(ctx, conn.Send) })
+	return s.receive(ctx, conn)
+}
+
+func (s *session) receive(ctx context.Context, conn *wsframes.Conn) error {
+	for {
+		frame, err := conn.Receive()
+		if err != nil {
+			return streamError{err}
+		}
+		switch frame.Kind {
+		case protocol.FrameAck:
+			s.input.Ack(frame.Seq)
+		case protocol.FrameStdout, protocol.FrameStderr:
+			if frame.Seq > s.consumed {
+				s.write(ctx, frame)
+				s.consumed = frame.Seq
+			}
+			_ = conn.Send(protocol.Frame{Kind: protocol.FrameAck, Seq: frame.Seq})
+		case protocol.FrameResult:
+			return json.Unmarshal(frame.Data, &s.result)
+		}
+	}
+}
+
+func (s *session) write(ctx context.Context, frame protocol.Frame) {
+	to := &s.stdio.Stdout
+	if frame.Kind == protocol.FrameStderr {
+		to = &s.stdio.Stderr
+	}
+	if *to == nil {
+		return
+	}
+	if _, err := (*to).Write(frame.Data); err != nil {
+		*to = nil
+		s.giveUp(ctx, sigpipe, fmt.Errorf("writing the command's output: %w", err))
+	}
+}

@@ -1,0 +1,167 @@
+// Package httpapi offers the table of commands and queries over HTTP, with the byte streams beside it.
+// It translates, and holds no rules.
+package httpapi
+
+import (
+	"errors"
+	"io"
+	"log/slog"
+	"net/http"
+	"strconv"
+	"sync"
+	"time"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
+)
+
+const (
+	opPrefix     = "/v1/"
+	openAPIRoute = "/openapi.json"
+	// bodyTimeout bounds the reading of a command or query, whose answer may then take as long as it needs.
+	bodyTimeout = time.Minute
+)
+
+// Authenticate returns the actor behind a request, or a coded error.
+type Authenticate func(r *http.Request) (actor string, err error)
+
+type handlerFunc func(w http.ResponseWriter, r *http.Request, caller service.Caller) error
+
+type handler struct {
+	service      *service.Service
+	authenticate Authenticate
+	logger       *slog.Logger
+	routes       map[string]handlerFunc // by method, space and path
+	openAPI      func() ([]byte, error)
+}
+
+// New returns the handler of one listener.
+func New(s *service.Service, authenticate Authenticate, logger *slog.Logger) http.Handler {
+	h := &handler{service: s, authenticate: authenticate, logger: logger, routes: map[string]handlerFunc{}}
+	h.openAPI = sync.OnceValues(func() ([]byte, error) { return describeAPI(s.Server.Describe().Version) })
+	for _, op := range service.Table() {
+		h.routes[http.MethodPost+" "+opPrefix+op.Name] = h.operation(op)
+	}
+	for _, stream := range streamRoutes() {
+		h.routes[stream.method+" "+stream.path] = func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+			return stream.serve(h, w, r, caller)
+		}
+	}
+	return h
+}
+
+func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
+	w.Header().Set("X-Content-Type-Options", "nosniff")
+	if err := h.serve(w, r); err != nil {
+		h.fail(w, r, service.Coded(err))
+	}
+}
+
+func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
+	if r.Method == http.MethodGet && r.URL.Path == openAPIRoute {
+		document, err := h.openAPI()
+		if err == nil {
+			writeBody(w, http.StatusOK, document)
+		}
+		return err
+	}
+	actor, err := h.authenticate(r)
+	if err != nil {
+		w.Header().Set("WWW-Authenticate", "Bearer")
+		return err
+	}
+	route, known := h.routes[r.Method+" "+r.URL.Path]
+	if !known {
+		return protocol.Errorf(protocol.CodeUnknownRoute, "commands and queries are POSTs; "+openAPIRoute+" lists them. If this one is new, upgrade the server",
+			"there is no %.20s %.100q", r.Method, r.URL.Path)
+	}
+	return route(w, r, service.Caller{Actor: actor, RequestKey: r.Header.Get(protocol.HeaderRequestKey)})
+}
+
+func (h *handler) operation(op service.Op) handlerFunc {
+	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+		request, err := readRequest(w, r)
+		if err != nil {
+			return err
+		}
+		answer, err := op.Invoke(r.Context(), h.service, caller, request)
+		if err != nil {
+			return err
+		}
+		return writeJSON(w, http.StatusOK, answer)
+	}
+}
+
+func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+	tooLarge := func() error {
+		return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or on an exec's stream",
+			"a request may have at most %d MiB", protocol.MaxRequestSize>>20)
+	}
+	if r.ContentLength > protocol.MaxRequestSize {
+		return nil, tooLarge()
+	}
+	control := http.NewResponseController(w)
+	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // every listener here supports it
+	request, err := io.ReadAll(http.MaxBytesReader(w, r.Body, protocol.MaxRequestSize))
+	_ = control.SetReadDeadline(time.Time{})
+	if _, exceeded := errors.AsType[*http.MaxBytesError](err); exceeded {
+		return nil, tooLarge()
+	} else if err != nil {
+		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "send it again", "the request was cut off: %v", err)
+	}
+	return request, nil
+}
+
+func writeJSON(w http.ResponseWriter, status int, value any) error {
+	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	if err == nil {
+		writeBody(w, status, append(body, '\n'))
+	}
+	return err
+}
+
+func writeBody(w http.ResponseWriter, status int, body []byte) {
+	w.Header().Set("Content-Type", "application/json")
+	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
+	w.WriteHeader(status)
+	_, _ = w.Write(body) // a caller that has left needs no answer
+}
+
+func (h *handler) fail(w http.ResponseWriter, r *http.Request, failure *protocol.Error) {
+	if failure.Code == protocol.CodeInternal {
+		h.logger.Error("a request failed", "path", r.URL.Path, "error", failure.Message)
+	}
+	if failure.RetryAfterMs > 0 {
+		w.Header().Set("Retry-After", strconv.FormatInt((failure.RetryAfterMs+999)/1000, 10))
+	}
+	_ = writeJSON(w, statusOf(failure.Code), protocol.ErrorBody{Error: failure}) // three strings always encode
+}
+
+func statusOf(code protocol.Code) int {
+	switch code {
+	case protocol.CodeInvalidRequest, protocol.CodeBoxAmbiguous, protocol.CodeProviderUnknown:
+		return http.StatusBadRequest
+	case protocol.CodeUnauthenticated:
+		return http.StatusUnauthorized
+	case protocol.CodeUnknownRoute, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound:
+		return http.StatusNotFound
+	case protocol.CodeBoxRemoved, protocol.CodeBoxExpired, protocol.CodeBoxGone, protocol.CodeBoxFailed, protocol.CodeContentErased:
+		return http.StatusGone
+	case protocol.CodeRequestTooLarge:
+		return http.StatusRequestEntityTooLarge
+	case protocol.CodeOverloaded:
+		return http.StatusTooManyRequests
+	case protocol.CodeInternal, protocol.CodeLogDamaged, protocol.CodeFormatTooNew:
+		return http.StatusInternalServerError
+	case protocol.CodeProviderFailed, protocol.CodeTransferFailed:
+		return http.StatusBadGateway
+	case protocol.CodeUnavailable:
+		return http.StatusServiceUnavailable
+	case protocol.CodeDiskFull:
+		return http.StatusInsufficientStorage
+	}
+	return http.StatusConflict // the request is sound, and the state of things refuses it
+}

@@ -1,0 +1,79 @@
+package httpapi
+
+import (
+	"encoding/json"
+	"net/http"
+	"reflect"
+
+	"github.com/danielgtaylor/huma/v2"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
+)
+
+// describeAPI derives the OpenAPI document from the same tables that the handler routes by.
+func describeAPI(version string) ([]byte, error) {
+	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
+	document := &huma.OpenAPI{
+		OpenAPI: "3.1.0",
+		Info:    &huma.Info{Title: "berth", Version: version, Description: "Commands and queries take and return JSON. Answers may gain fields."},
+		Components: &huma.Components{
+			Schemas:         schemas,
+			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
+		},
+		Security: []map[string][]string{{"token": {}}},
+	}
+	content := func(t reflect.Type) map[string]*huma.MediaType {
+		return map[string]*huma.MediaType{"application/json": {Schema: schemas.Schema(t, true, t.Name())}}
+	}
+	failure := &huma.Response{Description: "A refusal or a failure.", Content: content(reflect.TypeFor[protocol.ErrorBody]())}
+
+	requests := map[reflect.Type]bool{}
+	for _, op := range service.Table() {
+		requests[op.Request] = true
+		operation := &huma.Operation{
+			Method: http.MethodPost, Path: opPrefix + op.Name, OperationID: op.Name, Summary: op.Summary, Tags: []string{string(op.Kind)},
+			RequestBody: &huma.RequestBody{Content: content(op.Request)},
+			Responses:   map[string]*huma.Response{"200": {Description: "The answer.", Content: content(op.Answer)}, "default": failure},
+		}
+		if op.Kind == service.Command {
+			operation.Parameters = []*huma.Param{{
+				Name: protocol.HeaderRequestKey, In: "header", Schema: &huma.Schema{Type: huma.TypeString},
+				Description: "For 24 hours, a repeat with this key gets the first answer and changes nothing.",
+			}}
+		}
+		document.AddOperation(operation)
+	}
+	for _, route := range streamRoutes() {
+		operation := describeStream(route, content(reflect.TypeFor[protocol.Written]()))
+		operation.Responses["default"] = failure
+		document.AddOperation(operation)
+	}
+	// Requests refuse unknown fields, but a client must not refuse an answer that has gained one.
+	for name, schema := range schemas.Map() {
+		if !requests[schemas.TypeFromRef("#/components/schemas/"+name)] {
+			schema.AdditionalProperties = nil
+		}
+	}
+	return json.MarshalIndent(document, "", "  ")
+}
+
+func describeStream(route streamRoute, written map[string]*huma.MediaType) *huma.Operation {
+	operation := &huma.Operation{Method: route.method, Path: route.path, OperationID: route.name, Summary: route.summary, Tags: []string{"stream"}}
+	for _, name := range route.query {
+		operation.Parameters = append(operation.Parameters, &huma.Param{
+			Name: name, In: "query", Required: name != "mode", Schema: &huma.Schema{Type: huma.TypeString},
+		})
+	}
+	raw := map[string]*huma.MediaType{route.media: {}}
+	switch {
+	case route.media == "":
+		operation.Responses = map[string]*huma.Response{"101": {Description: "Each binary message is one frame."}}
+	case route.method == http.MethodGet:
+		operation.Responses = map[string]*huma.Response{"200": {Description: "The content.", Content: raw}}
+	default:
+		operation.RequestBody = &huma.RequestBody{Required: true, Content: raw}
+		operation.Responses = map[string]*huma.Response{"200": {Description: "What was taken in.", Content: written}}
+	}
+	return operation
+}

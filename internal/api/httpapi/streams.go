@@ -1,0 +1,121 @@
+package httpapi
+
+import (
+	"context"
+	"net/http"
+	"strconv"
+	"strings"
+	"unicode/utf8"
+
+	"github.com/coder/websocket"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/wsframes"
+)
+
+const (
+	octetStream     = "application/octet-stream"
+	tarArchive      = "application/x-tar"
+	defaultFileMode = 0o644
+)
+
+// streamRoute is a route whose bytes are not JSON.
+type streamRoute struct {
+	method, path  string
+	name, summary string
+	query         []string // all but "mode" are required
+	media         string
+	serve         func(h *handler, w http.ResponseWriter, r *http.Request, caller service.Caller) error
+}
+
+func streamRoutes() []streamRoute {
+	boxPath := []string{"box", "path"}
+	return []streamRoute{
+		{http.MethodGet, protocol.RouteExecStream, "exec.stream", "Open a WebSocket to a command's input and output", []string{"exec"}, "", (*handler).execStream},
+		{http.MethodGet, protocol.RouteFile, "file.read", "Read a file", boxPath, octetStream, (*handler).download},
+		{http.MethodPut, protocol.RouteFile, "file.write", "Write a file in one step, creating its parents", []string{"box", "path", "mode"}, octetStream, (*handler).upload},
+		{http.MethodGet, protocol.RouteTree, "tree.read", "Read a folder as a tar archive", boxPath, tarArchive, (*handler).download},
+		{http.MethodPut, protocol.RouteTree, "tree.write", "Unpack a tar archive into a folder", boxPath, tarArchive, (*handler).upload},
+	}
+}
+
+func (h *handler) execStream(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+	id := r.URL.Query().Get("exec")
+	if err := h.service.CheckStream(r.Context(), id); err != nil {
+		return err
+	}
+	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		return protocol.Errorf(protocol.CodeInvalidRequest, "connect with a WebSocket client", "%s is a WebSocket", protocol.RouteExecStream)
+	}
+	socket, err := websocket.Accept(w, r, nil)
+	if err != nil {
+		return nil // Accept has answered
+	}
+	client := wsframes.New(socket)
+	defer context.AfterFunc(r.Context(), func() { _ = client.Close() })()
+	if err := h.service.Stream(r.Context(), caller, id, client); err != nil {
+		h.logger.Debug("a stream ended early", "exec", id, "error", err)
+	}
+	return nil
+}
+
+func transferOf(r *http.Request) (service.Transfer, error) {
+	query := r.URL.Query()
+	transfer := service.Transfer{
+		PathRequest: protocol.PathRequest{Box: query.Get("box"), Path: query.Get("path")},
+		Tree:        r.URL.Path == protocol.RouteTree, Mode: defaultFileMode,
+	}
+	if !utf8.ValidString(transfer.Path) {
+		return transfer, protocol.Errorf(protocol.CodeInvalidRequest, "copy the folder that holds it", "the path is not UTF-8")
+	}
+	if query.Has("mode") {
+		mode, err := strconv.ParseUint(query.Get("mode"), 8, 9)
+		if err != nil {
+			return transfer, protocol.Errorf(protocol.CodeInvalidRequest, "give permissions in octal, such as 644", "the mode must be from 0 to 777")
+		}
+		transfer.Mode = uint32(mode)
+	}
+	return transfer, nil
+}
+
+// lateHeader holds the status back until the first byte, so that a failure before it can still be told properly.
+type lateHeader struct {
+	http.ResponseWriter
+	sent bool
+}
+
+func (l *lateHeader) Write(p []byte) (int, error) {
+	l.sent = true
+	return l.ResponseWriter.Write(p)
+}
+
+func (h *handler) download(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+	transfer, err := transferOf(r)
+	if err != nil {
+		return err
+	}
+	w.Header().Set("Content-Type", octetStream)
+	if transfer.Tree {
+		w.Header().Set("Content-Type", tarArchive)
+	}
+	body := &lateHeader{ResponseWriter: w}
+	if err = h.service.Download(r.Context(), caller, transfer, body); err != nil && body.sent {
+		// Only a broken connection can tell the client that what it has is not the whole.
+		_ = http.NewResponseController(w).Flush()
+		panic(http.ErrAbortHandler)
+	}
+	return err
+}
+
+func (h *handler) upload(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+	transfer, err := transferOf(r)
+	if err != nil {
+		return err
+	}
+	written, err := h.service.Upload(r.Context(), caller, transfer, r.Body)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, written)
+}

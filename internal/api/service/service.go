@@ -1,0 +1,128 @@
+// Package service defines each command and query once, for every door to offer.
+//
+// It holds no rules. It seals what is private, hands commands to the engine, waits for what they set in motion, and reads
+// the projections.
+package service
+
+import (
+	"context"
+	"crypto/sha256"
+	"encoding/hex"
+	"errors"
+	"strings"
+	"time"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/reserve"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/vault"
+	"github.com/berthworks/berth/workers"
+)
+
+const maxRequestKey = 200
+
+// Service carries out commands and queries.
+type Service struct {
+	Engine *engine.Engine
+	Vault  *vault.Vault
+	Boxes  *workers.Boxes
+	Node   string
+	Server Server
+}
+
+// Server is what the service needs of the process around it.
+type Server interface {
+	// Describe fills in all of the status but what the engine knows.
+	Describe() protocol.ServerStatus
+	Check(ctx context.Context) []protocol.Check
+	Replay(ctx context.Context) (engine.Replayed, error)
+	// Stop asks for a shutdown, and does not wait for it.
+	Stop()
+}
+
+// Caller is who makes a request, as a door has established it.
+type Caller struct {
+	Actor      string
+	RequestKey string
+}
+
+// change is a command with the request that it came from, which a repeat under the same key must match.
+type change struct {
+	op      string
+	request any
+	// private says that the request holds content which a plain digest would give away.
+	private bool
+	command rules.Command
+}
+
+func submit[Answer any](ctx context.Context, s *Service, caller Caller, c change) (answer Answer, err error) {
+	request := engine.Request{Actor: caller.Actor, Command: c.command, Key: caller.RequestKey}
+	if request.Key != "" {
+		if request.Digests, err = s.digests(caller, c); err != nil {
+			return answer, err
+		}
+	}
+	return engine.Do[Answer](ctx, s.Engine, request)
+}
+
+func (s *Service) digests(caller Caller, c change) ([]string, error) {
+	unprintable := func(c rune) bool { return c < ' ' || c > '~' }
+	if len(caller.RequestKey) > maxRequestKey || strings.ContainsFunc(caller.RequestKey, unprintable) {
+		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "use a UUID, or another short plain text",
+			"a request key may have at most %d printable ASCII characters", maxRequestKey)
+	}
+	content, err := json.Marshal(c.request, json.Deterministic(true))
+	if err != nil {
+		return nil, err
+	}
+	content = append(content, c.op...)
+	if c.private {
+		return s.Vault.Digests(caller.Actor, vault.Commands, content)
+	}
+	sum := sha256.Sum256(content)
+	return []string{hex.EncodeToString(sum[:16])}, nil
+}
+
+// keepAlive submits a heartbeat now and then, until the function that it returns is called.
+func (s *Service) keepAlive(ctx context.Context, caller Caller, heartbeat rules.Command) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	stopped := make(chan struct{})
+	go func() {
+		defer close(stopped)
+		ticker := time.NewTicker(box.StreamLease / 5)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ctx.Done():
+				return
+			case <-ticker.C:
+				// One that fails is made up for by the next.
+				_, _ = engine.Do[any](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: heartbeat})
+			}
+		}
+	}()
+	return func() {
+		cancel()
+		<-stopped
+	}
+}
+
+// Coded gives any error the form in which doors report it.
+func Coded(err error) *protocol.Error {
+	if coded, ok := errors.AsType[*protocol.Error](err); ok {
+		return coded
+	}
+	switch {
+	case errors.Is(err, context.Canceled):
+		stopping := protocol.Errorf(protocol.CodeUnavailable, "try again shortly, with the same request key if it was a change", "the server is stopping")
+		stopping.RetryAfterMs = time.Second.Milliseconds()
+		return stopping
+	case reserve.IsNoSpace(err):
+		return protocol.Errorf(protocol.CodeDiskFull, "remove boxes with `berth rm`, or free other space on the disk that holds berth's home", "the disk is full: %v", err)
+	}
+	return protocol.Errorf(protocol.CodeInternal, "see server.log in berth's home, and report this if it happens again", "%v", err)
+}

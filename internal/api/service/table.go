@@ -1,0 +1,114 @@
+package service
+
+import (
+	"bytes"
+	"context"
+	"errors"
+	"reflect"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/berthworks/berth/events/protocol"
+)
+
+// Kind says whether an operation changes anything.
+type Kind string
+
+// The kinds of operation.
+const (
+	Command Kind = "command" // stores events, and takes a request key
+	Query   Kind = "query"
+	Control Kind = "control" // acts on the running server and stores nothing
+)
+
+// Op is one row of the table.
+type Op struct {
+	Name, Summary   string
+	Kind            Kind
+	Request, Answer reflect.Type
+	// Invoke carries out a request that is given as JSON.
+	Invoke func(ctx context.Context, s *Service, caller Caller, request []byte) (answer any, err error)
+}
+
+// Table returns every command and query.
+func Table() []Op {
+	return []Op{
+		define(protocol.OpBoxBoot, Command, (*Service).Boot, "Boot a box, and answer once it takes commands"),
+		define(protocol.OpBoxGet, Query, (*Service).Box, "Describe a box, live or ended"),
+		define(protocol.OpBoxList, Query, (*Service).ListBoxes, "List boxes"),
+		define(protocol.OpBoxAttach, Command, (*Service).Attach, "Hold a box or renew the hold, and wake the box"),
+		define(protocol.OpBoxHeartbeat, Control, (*Service).Heartbeat, "Renew a hold without an event"),
+		define(protocol.OpBoxDetach, Command, (*Service).Detach, "End a hold; the end of the last closes the box"),
+		define(protocol.OpBoxRemove, Command, (*Service).Remove, "Destroy a box, and answer once it has gone or after 30 seconds"),
+		define(protocol.OpExecRun, Command, (*Service).RunExec, "Run a command, and answer with its result and captured output"),
+		define(protocol.OpExecStart, Command, (*Service).StartExec, "Start a command whose output is read from "+protocol.RouteExecStream),
+		define(protocol.OpExecGet, Query, (*Service).Exec, "Describe a command, with its captured output once it has finished"),
+		define(protocol.OpExecCancel, Command, (*Service).CancelExec, "End a command and all its descendants"),
+		define(protocol.OpFileStat, Query, (*Service).Stat, "Describe a path in a box, waking the box if need be"),
+		define(protocol.OpEventList, Query, (*Service).Events, "Read the log"),
+		define(protocol.OpLogReplay, Query, (*Service).Replay, "Check the log, rebuild the state aside, and compare it with the live one"),
+		define(protocol.OpServerStatus, Query, (*Service).Status, "Describe the server"),
+		define(protocol.OpServerCheck, Query, (*Service).Check, "Say what the server's machine can enforce"),
+		define(protocol.OpServerStop, Control, (*Service).Stop, "Stop the server; boxes keep running"),
+	}
+}
+
+func define[Request, Answer any](name string, kind Kind, handle func(*Service, context.Context, Caller, Request) (Answer, error), summary string) Op {
+	return Op{
+		Name: name, Summary: summary, Kind: kind, Request: reflect.TypeFor[Request](), Answer: reflect.TypeFor[Answer](),
+		Invoke: func(ctx context.Context, s *Service, caller Caller, encoded []byte) (any, error) {
+			var request Request
+			if err := decode(name, encoded, &request); err != nil {
+				return nil, err
+			}
+			return handle(s, ctx, caller, request)
+		},
+	}
+}
+
+// decode refuses unknown fields, since a misspelt limit must not give a box without one.
+func decode(op string, encoded []byte, request any) error {
+	if encoded = bytes.TrimSpace(bytes.TrimPrefix(encoded, []byte("\ufeff"))); len(encoded) == 0 {
+		return nil
+	}
+	err := json.Unmarshal(encoded, request, json.RejectUnknownMembers(true))
+	if err == nil {
+		return nil
+	}
+	remedy := "send one JSON object in UTF-8, with the fields that /openapi.json lists for " + op
+	mismatch, ok := errors.AsType[*json.SemanticError](err)
+	if !ok {
+		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "the request is not JSON: %.200s", strings.TrimPrefix(err.Error(), "jsontext: "))
+	}
+	field := strings.ReplaceAll(strings.TrimPrefix(string(mismatch.JSONPointer), "/"), "/", ".")
+	switch {
+	case errors.Is(err, json.ErrUnknownName):
+		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "%s has no field %.100q", op, field)
+	case field == "":
+		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "the request is not a JSON object")
+	}
+	return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "the field %.100q must be %s", field, describeType(mismatch.GoType))
+}
+
+func describeType(t reflect.Type) string {
+	switch {
+	case t == nil:
+		return "of another type"
+	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
+		return "a string in base64"
+	case t.Kind() == reflect.Slice:
+		return "an array"
+	case t.Kind() == reflect.Map:
+		return "an object"
+	case t.Kind() == reflect.Struct:
+		return "a time in RFC 3339"
+	case t.Kind() == reflect.String:
+		return "a string"
+	case t.Kind() == reflect.Bool:
+		return "true or false"
+	case t.Kind() == reflect.Float64:
+		return "a number"
+	}
+	return "a whole number in its range"
+}

@@ -1,0 +1,39 @@
+package berth
+
+import (
+	"crypto/rand"
+	"errors"
+	"io/fs"
+	"strings"
+
+	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/hostfs"
+)
+
+// firstNode names the node that starts an installation. The name is fixed, and not the host's, because boxes belong to it
+// for as long as they live, whatever the machine comes to be called.
+const firstNode = "main"
+
+// nodeSettings is what a node keeps about itself outside the log.
+type nodeSettings struct {
+	Name string `json:"name"`
+	Port int    `json:"port,omitempty"` // the one picked for port 0
+}
+
+func loadNodeSettings(dir home.Dir) (nodeSettings, error) {
+	settings := nodeSettings{Name: firstNode}
+	if err := dir.ReadJSON(home.Node, &settings); !errors.Is(err, fs.ErrNotExist) {
+		return settings, err
+	}
+	return settings, nil
+}
+
+// adminToken returns the home's token, and makes one if there is none.
+func adminToken(dir home.Dir) (string, error) {
+	token, err := dir.Token()
+	if token != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
+		return token, err
+	}
+	token = "berth_" + strings.ToLower(rand.Text())
+	return token, hostfs.WriteFile(dir.Path(home.AdminToken), []byte(token+"\n"), 0o600)
+}

@@ -1,0 +1,224 @@
+package berth
+
+import (
+	"context"
+	"errors"
+	"log/slog"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/logstore"
+	"github.com/berthworks/berth/internal/reserve"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/vault"
+	"github.com/berthworks/berth/projections"
+	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/workers/provider"
+)
+
+const (
+	// probeInterval is how often the providers are asked whether the live boxes are as the ledger has them.
+	probeInterval = 30 * time.Second
+	// adoptionWait is how long the first probe may keep the doors shut.
+	adoptionWait = 2 * time.Second
+)
+
+// Config sets up a Server. The zero value is that of `berth serve`.
+type Config struct {
+	// Home is the folder for all data. The default is BERTH_HOME, or else "berth" in the user's data folder.
+	Home string
+	// Listen is the loopback address of the HTTP API. With port 0, the default, a free port is picked once and kept.
+	Listen string
+	// Providers are offered beside "local", or in its place if one has that id. The server closes them.
+	Providers []provider.Provider
+	// Logger hears of faults. The default discards.
+	Logger *slog.Logger
+	// Progress hears how many of the log's commits have been read, while the projections catch up or are rebuilt.
+	Progress func(done, total uint64)
+
+	now func() time.Time
+}
+
+// Server is a running node.
+type Server struct {
+	config  Config
+	home    home.Dir
+	node    nodeSettings
+	url     string
+	started time.Time
+
+	reserve *reserve.Reserve
+	log     *logstore.Store
+	service *service.Service
+	// replaying admits one replay at a time to the scratch folder.
+	replaying chan struct{}
+
+	// closers undo the start, last first.
+	closers   []func() error
+	close     func() error
+	stopAsked chan struct{}
+	askStop   func()
+}
+
+// Start takes the home, recovers from its log, adopts its boxes and opens the doors. The context bounds only the start.
+func Start(ctx context.Context, config Config) (*Server, error) {
+	if config.Logger == nil {
+		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	if config.now == nil {
+		config.now = time.Now
+	}
+	dir, err := home.Find(config.Home)
+	if err != nil {
+		return nil, err
+	}
+	s := &Server{config: config, home: dir, started: config.now().UTC().Truncate(time.Millisecond), replaying: make(chan struct{}, 1), stopAsked: make(chan struct{})}
+	s.askStop = sync.OnceFunc(func() { close(s.stopAsked) })
+	s.close = sync.OnceValue(func() (err error) {
+		for _, closer := range slices.Backward(s.closers) {
+			err = errors.Join(err, closer())
+		}
+		return err
+	})
+	if err := s.start(ctx); err != nil {
+		_ = s.Close() // the first error is the one to tell
+		return nil, s.explainStart(ctx, err)
+	}
+	return s, nil
+}
+
+func (s *Server) explainStart(ctx context.Context, err error) error {
+	switch {
+	case protocol.CodeOf(err) != "" || ctx.Err() != nil:
+		return err
+	case reserve.IsNoSpace(err):
+		return protocol.Errorf(protocol.CodeDiskFull, "free a few MiB on that disk, then start again", "the disk that holds %s is full: %v", s.home, err)
+	}
+	return s.home.Unusable(err)
+}
+
+func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
+
+func (s *Server) start(ctx context.Context) error {
+	address, err := parseListen(s.config.Listen)
+	if err != nil {
+		return err
+	}
+	unlock, err := s.home.Lock()
+	if err != nil {
+		return err
+	}
+	s.onClose(func() error {
+		unlock()
+		return nil
+	})
+	s.home.Retract() // what a crashed server left
+	s.reserve = reserve.Open(s.home.Path(home.Reserve), s.config.Logger)
+	if _, err := finishRepair(s.home); err != nil {
+		return err
+	}
+	if s.node, err = loadNodeSettings(s.home); err != nil {
+		return err
+	}
+	// Before anything is stored, so that a port which is taken costs no epoch.
+	listener, err := s.listen(address)
+	if err != nil {
+		return err
+	}
+	if err := s.startService(ctx); err != nil {
+		return err
+	}
+	s.startProbing(ctx)
+	return s.openDoors(listener)
+}
+
+func (s *Server) startService(ctx context.Context) (err error) {
+	logger := s.config.Logger
+	s.log, err = logstore.Open(ctx, logstore.Config{
+		Dir: s.home.Path(home.Log), Anchored: engine.LastAnchored(s.home.Path(home.Anchor)), OnDiskFull: s.reserve.Release, Logger: logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(s.log.Close)
+	store, err := s.openProjections(home.Projections)
+	if err != nil {
+		return err
+	}
+	s.onClose(store.Close)
+	sealer, err := vault.Open(s.home.Path(home.Keys), s.home.Path(home.Blobs), s.config.now)
+	if err != nil {
+		return err
+	}
+	local, err := workers.Local(s.home.Path(home.Local), string(s.home), logger)
+	if err != nil {
+		return err
+	}
+	boxes := workers.NewBoxes(append([]provider.Provider{local}, s.config.Providers...), sealer, logger)
+	s.onClose(boxes.Close)
+
+	pool := workers.NewPool(s.node.Name, boxes, logger)
+	e, err := engine.Open(ctx, engine.Config{
+		Log: s.log, Store: store, Rules: rules.Sets{{Name: box.Name, Set: box.Rules{}}}, Transport: pool, Node: s.node.Name,
+		AnchorPath: s.home.Path(home.Anchor), LowDisk: s.reserve.Check, Progress: s.config.Progress, Now: s.config.now, Logger: logger,
+	})
+	if err != nil {
+		return err
+	}
+	s.onClose(e.Close)
+	pool.Start(e)
+	s.onClose(pool.Close)
+	s.service = &service.Service{Engine: e, Vault: sealer, Boxes: boxes, Node: s.node.Name, Server: introspection{s}}
+	return e.Lead(ctx)
+}
+
+// startProbing waits a little for the first round, so that boxes which a reboot has put to sleep are not shown as running.
+func (s *Server) startProbing(startCtx context.Context) {
+	ctx, cancel := context.WithCancel(context.WithoutCancel(startCtx))
+	adopted, stopped := make(chan struct{}), make(chan struct{})
+	markAdopted := sync.OnceFunc(func() { close(adopted) })
+	go func() {
+		defer close(stopped)
+		for ctx.Err() == nil {
+			if err := s.service.ProbeAll(ctx); err != nil && ctx.Err() == nil {
+				s.config.Logger.Warn("the boxes could not be probed", "error", err)
+			}
+			markAdopted()
+			select {
+			case <-time.After(probeInterval):
+			case <-ctx.Done():
+			}
+		}
+	}()
+	s.onClose(func() error {
+		cancel()
+		<-stopped
+		return nil
+	})
+	select {
+	case <-adopted:
+	case <-time.After(adoptionWait):
+	}
+}
+
+// Home returns the absolute path of the server's data folder.
+func (s *Server) Home() string { return string(s.home) }
+
+// URL returns the address of the HTTP API. Its token is in the file admin.token of the home.
+func (s *Server) URL() string { return s.url }
+
+// StopRequested is closed once a client has asked the server to stop. Whoever started it should then call Close.
+func (s *Server) StopRequested() <-chan struct{} { return s.stopAsked }
+
+// Close stops the server and waits for all its goroutines. Boxes and their commands go on running.
+func (s *Server) Close() error { return s.close() }
+
+func (s *Server) openProjections(part string) (*projections.Store, error) {
+	return projections.Open(s.home.Path(part), s.config.Logger, s.reserve.Release)
+}
