@@ -1,0 +1,109 @@
+package main
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"os"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/home"
+)
+
+const (
+	backgroundFlag = "background"
+	// maxServerLog is the size past which a start sets server.log aside.
+	maxServerLog = 8 << 20
+)
+
+// startNews is one line from a server that is starting in the background.
+type startNews struct {
+	Done  uint64          `json:"done,omitzero"`
+	Total uint64          `json:"total,omitzero"`
+	Ready bool            `json:"ready,omitzero"`
+	Error *protocol.Error `json:"error,omitempty"`
+}
+
+// startServer is the client's OnDown. With a nil error the client tries again, whoever is starting the server.
+func (a *app) startServer(ctx context.Context, wasUp bool) error {
+	dir, err := home.Find("")
+	if err != nil {
+		return err
+	}
+	if wasUp && !dir.ServedInBackground() {
+		return nil // it was stopped on purpose, or is a service manager's to restart
+	}
+	unlock, err := dir.LockStart(ctx)
+	if err != nil {
+		return err
+	}
+	defer unlock()
+	if dir.InUse() {
+		return nil
+	}
+	if err := a.spawnServer(ctx, dir); protocol.CodeOf(err) != protocol.CodeHomeInUse {
+		return err
+	}
+	return nil
+}
+
+func (a *app) spawnServer(ctx context.Context, dir home.Dir) error {
+	self, err := os.Executable()
+	if err != nil {
+		return cannotStart(dir, err)
+	}
+	server := exec.Command(self, "serve", "--"+backgroundFlag)
+	server.Env = append(os.Environ(), "BERTH_HOME="+string(dir))
+	// It must not keep the caller's folder busy.
+	server.Dir = filepath.VolumeName(string(dir)) + string(filepath.Separator)
+	detach(server)
+	// On a full disk there may be no log, and the server must start all the same.
+	if log, err := openServerLog(dir); err == nil {
+		defer log.Close()
+		server.Stderr = log
+	}
+	news, err := server.StdoutPipe()
+	if err == nil {
+		err = server.Start()
+	}
+	if err != nil {
+		return cannotStart(dir, err)
+	}
+	defer context.AfterFunc(ctx, func() { _ = news.Close() })()
+	err = a.followStart(dir, news)
+	go server.Wait() //nolint:errcheck // only so that it leaves no zombie while this command runs
+	if ctx.Err() != nil {
+		return ctx.Err()
+	}
+	return err
+}
+
+func (a *app) followStart(dir home.Dir, from io.Reader) error {
+	for lines := json.NewDecoder(from); ; {
+		var news startNews
+		switch err := lines.Decode(&news); {
+		case err != nil:
+			return cannotStart(dir, "it ended before it was ready")
+		case news.Error != nil:
+			return news.Error
+		case news.Ready:
+			return nil
+		}
+		a.err.progress(readingLog, news.Done, news.Total)
+	}
+}
+
+func cannotStart(dir home.Dir, why any) error {
+	return protocol.Errorf(protocol.CodeServerNotRunning, "see "+dir.Path(home.ServerLog)+", or run `berth serve` to watch it start",
+		"a server could not be started: %v", why)
+}
+
+func openServerLog(dir home.Dir) (*os.File, error) {
+	path := dir.Path(home.ServerLog)
+	if info, err := os.Stat(path); err == nil && info.Size() > maxServerLog {
+		_ = os.Rename(path, path+".old") // or else it grows on
+	}
+	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)
+}

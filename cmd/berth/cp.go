@@ -1,0 +1,169 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"errors"
+	"io"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/reserve"
+	"github.com/berthworks/berth/internal/tartree"
+)
+
+const standardStream = "-"
+
+// copied is the answer of cp.
+type copied struct {
+	Box  string `json:"box"`
+	From string `json:"from"`
+	To   string `json:"to"`
+}
+
+func (a *app) cpCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "cp SRC DST",
+		Short: "Copy a file or folder into or out of a box",
+		Long: `Copy a file or folder into or out of a box. One side is BOX:PATH, where a relative path starts at /workspace.
+
+If DST is a folder, the copy goes inside it. End SRC with /. to copy only what a folder holds.
+A - stands for standard input or output. Parents are created, and each file is replaced in one step.`,
+		Example: "  berth cp ./src dev:/workspace\n  berth cp dev:report.html .",
+		Args:    takes(2, 2),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
+			from, fromBox := splitBoxPath(args[0])
+			to, toBox := splitBoxPath(args[1])
+			result := copied{Box: cmp.Or(from.Box, to.Box), From: from.Path}
+			switch {
+			case fromBox == toBox || from.Path == "" || to.Path == "":
+				return usagef("one side must be BOX:PATH and the other a path on this machine; write ./a:b for a file with a colon in its name")
+			case toBox:
+				result.To, err = copyIn(ctx, c, from.Path, to)
+			case to.Path == standardStream:
+				return hostFailure(printFile(ctx, c, from, a.out))
+			default:
+				result.To, err = copyOut(ctx, c, from, to.Path)
+			}
+			if err != nil {
+				return hostFailure(err)
+			}
+			return a.answer(result, func() error { return nil })
+		}),
+	}
+}
+
+func splitBoxPath(text string) (at protocol.PathRequest, inBox bool) {
+	box, rest, found := strings.Cut(text, ":")
+	if !found || box == "" || strings.ContainsAny(box, `/\`) || filepath.VolumeName(text) != "" {
+		return protocol.PathRequest{Path: text}, false
+	}
+	return protocol.PathRequest{Box: box, Path: cmp.Or(rest, ".")}, true
+}
+
+// nameInside returns the name that a copy of source gets inside a folder, which is none for "." and its like.
+func nameInside(source string) string {
+	name := path.Base(filepath.ToSlash(source))
+	if name == "." || !filepath.IsLocal(name) {
+		return ""
+	}
+	return name
+}
+
+func copyIn(ctx context.Context, c *client.Client, source string, to protocol.PathRequest) (destination string, err error) {
+	if source == standardStream {
+		_, err := c.WriteFile(ctx, to, 0o644, os.Stdin)
+		return to.Path, err
+	}
+	file, err := os.Open(source)
+	if err != nil {
+		return "", err
+	}
+	defer file.Close()
+	info, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	existing, err := c.Stat(ctx, to)
+	if err != nil && protocol.CodeOf(err) != protocol.CodeFileNotFound {
+		return "", err
+	}
+	if existing.Kind == protocol.FileFolder || !info.IsDir() && strings.HasSuffix(to.Path, "/") {
+		to.Path = path.Join(to.Path, nameInside(source))
+	}
+	if !info.IsDir() {
+		_, err = c.WriteFile(ctx, to, info.Mode(), file)
+		return to.Path, err
+	}
+	return to.Path, sendTree(ctx, c, source, to)
+}
+
+func sendTree(ctx context.Context, c *client.Client, dir string, to protocol.PathRequest) error {
+	archive, packing := io.Pipe()
+	packed := make(chan error, 1)
+	go func() {
+		err := tartree.Pack(packing, dir)
+		packing.CloseWithError(err)
+		packed <- err
+	}()
+	_, err := c.WriteTree(ctx, to, archive)
+	_ = archive.Close()
+	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
+		return packErr // which is why the transfer was cut off
+	}
+	return err
+}
+
+func copyOut(ctx context.Context, c *client.Client, from protocol.PathRequest, destination string) (string, error) {
+	info, err := c.Stat(ctx, from)
+	if err != nil {
+		return "", err
+	}
+	isFolder := info.Kind == protocol.FileFolder
+	if existing, err := os.Stat(destination); err == nil && existing.IsDir() || !isFolder && os.IsPathSeparator(destination[len(destination)-1]) {
+		destination = filepath.Join(destination, nameInside(from.Path))
+	}
+	read := c.ReadFile
+	if isFolder {
+		read = c.ReadTree
+	}
+	content, err := read(ctx, from)
+	if err != nil {
+		return "", err
+	}
+	defer content.Close()
+	if isFolder {
+		return destination, tartree.Unpack(content, destination)
+	}
+	return destination, tartree.WriteFile(destination, fs.FileMode(info.Mode), content)
+}
+
+func printFile(ctx context.Context, c *client.Client, from protocol.PathRequest, to io.Writer) error {
+	content, err := c.ReadFile(ctx, from)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	_, err = io.Copy(to, content)
+	return err
+}
+
+// hostFailure gives a code to what went wrong with this machine's files.
+func hostFailure(err error) error {
+	switch {
+	case err == nil || protocol.CodeOf(err) != "":
+		return err
+	case errors.Is(err, fs.ErrNotExist):
+		return protocol.Errorf(protocol.CodeFileNotFound, "check the path; one in a box is written BOX:PATH", "%v", err)
+	case reserve.IsNoSpace(err):
+		return protocol.Errorf(protocol.CodeDiskFull, "free some space there, or copy to another disk", "%v", err)
+	}
+	return protocol.Errorf(protocol.CodeFileRefused, "check the path on this machine, and its permissions", "%v", err)
+}

@@ -1,0 +1,132 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"io"
+	"os"
+	"syscall"
+	"time"
+
+	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+)
+
+const exitStatusHelp = `Standard output holds only the command's bytes. The exit status is the command's own, 124 after its time-out,
+128+N after signal N, 126 or 127 when it cannot be started, and 125 when berth itself failed.`
+
+// addExecFlags adds the flags that say how a command runs. Whatever follows the program's name is the program's.
+func addExecFlags(flags *pflag.FlagSet, r *protocol.ExecRequest) {
+	flags.SetInterspersed(false)
+	flags.BoolVarP(&r.StreamedInput, "interactive", "i", false, "pass standard input on to the command")
+	flags.Var(parsed[int64]{&r.TimeoutMs, parseMillis}, "timeout", "end the command and all that it started after `DURATION`")
+	flags.StringVar(&r.Cwd, "cwd", "", "the `DIR` in the box to run in (default /workspace)")
+}
+
+func (a *app) execCommand() *cobra.Command {
+	var r protocol.ExecRequest
+	command := &cobra.Command{
+		Use:     "exec BOX -- CMD [ARG...]",
+		Short:   "Run a command in a box",
+		Long:    "Run a command in a box, waking the box if need be.\n\n" + exitStatusHelp,
+		Example: "  berth exec dev -- uname -a\n  berth exec dev -i --timeout 1m -- sort < names.txt",
+		Args:    takes(1, -1), ValidArgsFunction: completeBox,
+	}
+	command.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		// Flags may also stand between the box and the program.
+		if err := command.Flags().Parse(args[1:]); err != nil {
+			return usageError{err}
+		}
+		if help, _ := command.Flags().GetBool("help"); help {
+			return command.Help()
+		}
+		if r.Box, r.Args = args[0], command.Flags().Args(); len(r.Args) == 0 {
+			return usagef("the command is missing from: berth %s", command.Use)
+		}
+		ctx, interrupt := watchInterrupts(ctx)
+		defer interrupt.stop()
+		return interrupt.exit(a.runInBox(ctx, c, r, interrupt))
+	})
+	addExecFlags(command.Flags(), &r)
+	command.Flags().VarP(envFlag(&r.Env), "env", "e", "set `NAME=value`, or pass NAME on from here")
+	return command
+}
+
+// runInBox runs a command with this process's input and output, and returns its exit.
+func (a *app) runInBox(ctx context.Context, c *client.Client, r protocol.ExecRequest, interrupt *interrupts) error {
+	started, err := c.Start(a.keyed(ctx, "/exec"), r)
+	if err != nil {
+		return err
+	}
+	defer interrupt.forward(func(signal int) {
+		// Should this fail, so will the stream, and then the command's lease ends it.
+		_, _ = c.Cancel(ctx, protocol.CancelRequest{Exec: started.ID, Signal: signal})
+	})()
+	stdout, stderr := &countingWriter{to: a.out}, &countingWriter{to: a.err}
+	stdio := client.Stdio{Stdout: stdout, Stderr: stderr}
+	if r.StreamedInput {
+		stdio.Stdin = os.Stdin
+	}
+	result, err := c.Stream(ctx, started.ID, stdio)
+	switch {
+	case errors.Is(err, syscall.EPIPE):
+		return &exit{status: statusSignalBase + int(syscall.SIGPIPE)}
+	case err != nil && protocol.CodeOf(err) == "":
+		return protocol.Errorf(protocol.CodeTransferFailed, "check what berth's input and output are connected to", "%v", err)
+	case err != nil:
+		return err
+	}
+	if a.requestID != "" && stdout.size+stderr.size == 0 && result.Stdout.Size+result.Stderr.Size > 0 {
+		if err := a.printCaptured(ctx, c, started.ID); err != nil {
+			return err
+		}
+	}
+	return exitOf(result, time.Duration(r.TimeoutMs)*time.Millisecond)
+}
+
+// printCaptured gives a repeated request the output that went to the first.
+func (a *app) printCaptured(ctx context.Context, c *client.Client, id string) error {
+	exec, err := c.Exec(ctx, protocol.ExecQuery{Exec: id})
+	if err != nil {
+		return err
+	}
+	_, outErr := a.out.Write(exec.Stdout.Data)
+	_, errErr := a.err.Write(exec.Stderr.Data)
+	if exec.Stdout.Truncated || exec.Stderr.Truncated {
+		_ = a.err.linef("berth: this request ran before, and the kept copy of its %d bytes of output is truncated", exec.Stdout.Size+exec.Stderr.Size)
+	}
+	return errors.Join(outErr, errErr)
+}
+
+func exitOf(result protocol.Exec, timeout time.Duration) *exit {
+	ended := &exit{status: statusSignalBase + result.Signal}
+	if result.ExitCode != nil {
+		ended.status = *result.ExitCode
+	}
+	switch {
+	case result.Error != nil && result.Error.Code == protocol.CodeCommandNotFound:
+		return &exit{statusNotFound, result.Error}
+	case result.Error != nil && result.Error.Code == protocol.CodeCommandNotRunnable:
+		return &exit{statusNotRunnable, result.Error}
+	case result.Error != nil:
+		return &exit{statusBerthFailed, result.Error}
+	case result.TimedOut:
+		return &exit{statusTimedOut, protocol.Errorf(protocol.CodeTimedOut, "give it longer, with --timeout", "the command timed out after %v", timeout)}
+	case result.OutOfMemory:
+		ended.err = protocol.Errorf(protocol.CodeOutOfMemory, "boot the box with a larger --memory", "the command ran out of memory")
+	}
+	return ended
+}
+
+type countingWriter struct {
+	to   io.Writer
+	size int
+}
+
+func (w *countingWriter) Write(p []byte) (int, error) {
+	w.size += len(p)
+	return w.to.Write(p)
+}

@@ -1,0 +1,107 @@
+package main
+
+import (
+	"context"
+	"strconv"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+)
+
+func addHolderFlag(command *cobra.Command, holder *string) {
+	command.Flags().StringVar(holder, "as", "", "the name of the `HOLDER`")
+	_ = command.MarkFlagRequired("as") // it fails only for an unknown flag
+}
+
+func (a *app) attachCommand() *cobra.Command {
+	var r protocol.AttachRequest
+	command := &cobra.Command{
+		Use:     "attach BOX --as HOLDER",
+		Short:   "Hold a box, or renew the hold",
+		Long:    "Hold a box for the length of a lease, and wake it. Attaching again renews the lease.",
+		Example: "  berth attach dev --as editor --lease 8h",
+		Args:    takes(1, 1), ValidArgsFunction: completeBox,
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			r.Box = args[0]
+			box, err := c.Attach(a.keyed(ctx, ""), r)
+			if err != nil {
+				return err
+			}
+			return a.answerState(box)
+		}),
+	}
+	addHolderFlag(command, &r.Holder)
+	command.Flags().Var(parsed[int64]{&r.LeaseMs, parseMillis}, "lease", "how long the attachment lasts unless renewed, as a `DURATION` (default 1h)")
+	return command
+}
+
+func (a *app) detachCommand() *cobra.Command {
+	var r protocol.DetachRequest
+	command := &cobra.Command{
+		Use:   "detach BOX --as HOLDER",
+		Short: "End a hold on a box",
+		Long: `End a hold on a box. The end of the last one closes the box, once its commands have ended:
+it is destroyed if that holder booted it, and paused if the holder joined it later.`,
+		Example: "  berth detach dev --as editor",
+		Args:    takes(1, 1), ValidArgsFunction: completeBox,
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			r.Box = args[0]
+			box, err := c.Detach(a.keyed(ctx, ""), r)
+			if err != nil {
+				return err
+			}
+			return a.answerState(box)
+		}),
+	}
+	addHolderFlag(command, &r.Holder)
+	command.Flags().BoolVar(&r.Remove, "rm", false, "destroy the box if this is its last holder")
+	return command
+}
+
+func (a *app) answerState(box protocol.Box) error {
+	return a.answer(box, func() error { return a.printState(box) })
+}
+
+func (a *app) printState(box protocol.Box) error {
+	if holders := holdersOf(box); holders != "" {
+		return a.out.linef("%s is %s, held by %s", labelOf(box), box.State, holders)
+	}
+	return a.out.linef("%s is %s", labelOf(box), box.State)
+}
+
+func (a *app) rmCommand() *cobra.Command {
+	var force bool
+	command := &cobra.Command{
+		Use:     "rm BOX...",
+		Short:   "Destroy boxes",
+		Long:    "Destroy boxes, in whatever state they are. A box that has already ended is a success.",
+		Example: "  berth rm dev\n  berth rm --force ci-1 ci-2",
+		Args:    takes(1, -1), ValidArgsFunction: completeBoxes,
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			removed := []protocol.Box{}
+			for i, name := range args {
+				box, err := c.Remove(a.keyed(ctx, "/"+strconv.Itoa(i)), protocol.RemoveRequest{Box: name, Force: force})
+				if err == nil && !box.State.Ended() {
+					err = protocol.Errorf(protocol.CodeProviderFailed, "berth goes on trying; `berth events --box "+box.ID+"` shows what is in the way",
+						"box %s could not be removed yet", labelOf(box))
+				}
+				if err != nil {
+					a.report(err)
+					continue
+				}
+				removed = append(removed, box)
+				if !a.json {
+					_ = a.printState(box) // the rest must go whether or not anyone reads
+				}
+			}
+			if err := a.answer(removed, func() error { return nil }); err != nil || len(removed) == len(args) {
+				return err
+			}
+			return &exit{status: statusFailure}
+		}),
+	}
+	command.Flags().BoolVarP(&force, "force", "f", false, "also remove boxes that are held")
+	return command
+}

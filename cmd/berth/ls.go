@@ -1,0 +1,117 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+)
+
+func (a *app) lsCommand() *cobra.Command {
+	var r protocol.ListRequest
+	command := &cobra.Command{
+		Use:     "ls",
+		Aliases: []string{"list"},
+		Short:   "List boxes",
+		Example: "  berth ls\n  berth ls --all --label team=search --json",
+		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+			boxes, err := c.Boxes(ctx, r)
+			if err != nil {
+				return err
+			}
+			return a.answer(boxes, func() error { return a.printBoxes(boxes) })
+		}),
+	}
+	command.Flags().BoolVarP(&r.All, "all", "a", false, "also list boxes that have ended")
+	command.Flags().Var(labelFlag(&r.Labels), "label", "only boxes marked with `KEY=value`")
+	return command
+}
+
+func (a *app) printBoxes(boxes []protocol.Box) error {
+	if len(boxes) == 0 && a.out.terminal {
+		return a.out.linef("No boxes. `berth up` boots one, and `berth ls --all` also lists those that have ended.")
+	}
+	rows := make([][]string, len(boxes))
+	for i, box := range boxes {
+		rows[i] = []string{
+			box.ID, cmp.Or(box.Name, "-"), string(box.State), box.Provider, cmp.Or(holdersOf(box), "-"),
+			a.out.time(box.CreatedAt), cmp.Or(a.expiry(box), "-"),
+		}
+	}
+	return a.out.table([]string{"ID", "NAME", "STATE", "PROVIDER", "HELD BY", "CREATED", "EXPIRES"}, rows)
+}
+
+func (a *app) showCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:     "show BOX",
+		Short:   "Describe a box, live or ended",
+		Long:    "Describe a box, live or ended. BOX is a name, an id, or the start of exactly one id.",
+		Example: "  berth show dev\n  berth show k3v9 --json",
+		Args:    takes(1, 1), ValidArgsFunction: completeBox,
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			box, err := c.Box(ctx, args[0])
+			if err != nil {
+				return err
+			}
+			return a.answer(box, func() error { return a.out.fields(a.boxFields(box)) })
+		}),
+	}
+}
+
+func (a *app) boxFields(box protocol.Box) [][2]string {
+	fields := [][2]string{
+		{"id", box.ID}, {"name", box.Name}, {"state", string(box.State)}, {"provider", box.Provider}, {"node", box.Node},
+		{"owner", box.Owner}, {"created", a.out.time(box.CreatedAt)}, {"expires", a.expiry(box)},
+		{"ended", a.out.time(box.EndedAt)}, {"end reason", box.EndReason}, {"commands", strings.Join(box.Execs, ", ")},
+	}
+	add := func(name, format string, args ...any) {
+		fields = append(fields, [2]string{name, fmt.Sprintf(format, args...)})
+	}
+	if box.CPUs != 0 {
+		add("cpus", "%v", box.CPUs)
+	}
+	if box.MemoryMB != 0 {
+		add("memory", "%d MiB", box.MemoryMB)
+	}
+	for _, attachment := range box.Attachments {
+		add("held by", "%s (lease ends %s)", attachment.Holder, a.out.time(attachment.ExpiresAt))
+	}
+	for _, key := range slices.Sorted(maps.Keys(box.Labels)) {
+		add("label", "%s=%s", key, box.Labels[key])
+	}
+	for _, note := range box.Notes {
+		add("note", "%s", note)
+	}
+	if box.Error != nil {
+		add("error", "%v", box.Error)
+	}
+	return fields
+}
+
+func (a *app) expiry(box protocol.Box) string {
+	switch {
+	case box.State.Ended():
+		return ""
+	case box.ExpiresAt == nil:
+		return "never"
+	}
+	return a.out.time(*box.ExpiresAt)
+}
+
+func labelOf(box protocol.Box) string { return cmp.Or(box.Name, box.ID) }
+
+func holdersOf(box protocol.Box) string {
+	holders := make([]string, len(box.Attachments))
+	for i, attachment := range box.Attachments {
+		holders[i] = attachment.Holder
+	}
+	return strings.Join(holders, ", ")
+}

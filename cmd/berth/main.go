@@ -1,0 +1,80 @@
+// Berth runs commands in isolated boxes, and keeps every step as a durable event.
+//
+//	berth run -- sh -c 'echo hello'
+//	berth events
+//
+// Commands reach their server only through package client. Run `berth --help` for the list.
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"slices"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth"
+)
+
+func main() {
+	berth.Init()
+	os.Exit(execute(context.Background(), os.Args[1:]))
+}
+
+func execute(ctx context.Context, args []string) int {
+	a := &app{out: newScreen(os.Stdout), err: newScreen(os.Stderr)}
+	root := a.rootCommand()
+	root.SetArgs(args)
+	command, err := root.ExecuteContextC(ctx)
+	if err == nil {
+		return 0
+	}
+	ended, ran := errors.AsType[*exit](err)
+	if !ran {
+		// Parsing may have stopped before it came to the flag.
+		a.json = a.json || asksForJSON(args)
+		ended = usageExit(command, err)
+	}
+	if ended.err != nil {
+		a.report(ended.err)
+	}
+	return ended.status
+}
+
+func asksForJSON(args []string) bool {
+	if dash := slices.Index(args, "--"); dash >= 0 {
+		args = args[:dash]
+	}
+	return slices.Contains(args, "--json")
+}
+
+func (a *app) rootCommand() *cobra.Command {
+	root := &cobra.Command{
+		Use:   "berth",
+		Short: "Run commands in isolated boxes, with every step kept as a durable event",
+		Long: `Run commands in isolated boxes, with every step kept as a durable event.
+
+Data lives in BERTH_HOME, and a server for it is started in the background when none runs.
+BERTH_URL and BERTH_TOKEN name another server.`,
+		Example:       "  berth run -- sh -c 'echo hello'\n  berth events",
+		Version:       berth.Version(),
+		SilenceErrors: true, SilenceUsage: true,
+	}
+	root.PersistentFlags().BoolVar(&a.json, "json", false, "print answers and errors as JSON")
+	root.PersistentFlags().StringVar(&a.requestID, "request-id", "", "make a change safe to repeat: for 24 hours the same `KEY` gets the first answer")
+
+	add := func(title string, commands ...*cobra.Command) {
+		root.AddGroup(&cobra.Group{ID: title, Title: title + ":"})
+		for _, command := range commands {
+			command.GroupID = title
+			root.AddCommand(command)
+		}
+	}
+	cobra.EnableCommandSorting = false
+	add("Boxes", a.runCommand(), a.upCommand(), a.execCommand(), a.cpCommand(), a.lsCommand(), a.showCommand(),
+		a.attachCommand(), a.detachCommand(), a.rmCommand())
+	add("The log", a.eventsCommand(), a.replayCommand(), a.repairCommand())
+	add("The server", a.serveCommand(), a.serverCommand(), a.doctorCommand(), a.versionCommand())
+	return root
+}

@@ -1,0 +1,84 @@
+package main
+
+import (
+	"context"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+)
+
+const (
+	runHolder = "run"
+	// runLease is how long a box outlives a client that was killed.
+	runLease = 15 * time.Second
+)
+
+func (a *app) runCommand() *cobra.Command {
+	boot := protocol.BootRequest{Holder: runHolder, LeaseMs: runLease.Milliseconds()}
+	exec := protocol.ExecRequest{Holder: runHolder}
+	command := &cobra.Command{
+		Use:     "run -- CMD [ARG...]",
+		Short:   "Run a command in a new box, and remove the box",
+		Long:    "Boot a box, run a command in it, and remove the box.\n\n" + exitStatusHelp,
+		Example: "  berth run -- sh -c 'echo hello'\n  berth run -i --memory 512m --timeout 10m -- python3 - < script.py",
+		Args:    takes(1, -1),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			ctx, interrupt := watchInterrupts(ctx)
+			defer interrupt.stop()
+			exec.Args = args
+			return interrupt.exit(a.runInNewBox(ctx, c, boot, exec, interrupt))
+		}),
+	}
+	addBoxFlags(command.Flags(), &boot)
+	addExecFlags(command.Flags(), &exec)
+	command.Flags().Var(parsed[int64]{&boot.LeaseMs, parseMillis}, "lease", "how long the box outlives this client if it is killed, as a `DURATION` (default 15s)")
+	return command
+}
+
+func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.BootRequest, exec protocol.ExecRequest, interrupt *interrupts) error {
+	box, err := c.Boot(a.keyed(ctx, "/boot"), boot)
+	if err != nil {
+		return err
+	}
+	stopRenewing := renewLease(ctx, c, box.ID, time.Duration(boot.LeaseMs)*time.Millisecond)
+	exec.Box = box.ID
+	if err = interrupt.pending(); err == nil {
+		err = a.runInBox(ctx, c, exec, interrupt)
+	}
+	stopRenewing()
+	if code := protocol.CodeOf(err); code == protocol.CodeServerNotRunning || code == protocol.CodeServerUnreachable {
+		return err // the lease removes the box once the server is back
+	}
+	_, detachErr := c.Detach(a.keyed(ctx, "/detach"), protocol.DetachRequest{Box: box.ID, Holder: runHolder})
+	if detachErr != nil && ctx.Err() == nil {
+		// The command's status is still the one that matters, and the lease removes the box.
+		a.report(detachErr)
+	}
+	return err
+}
+
+func renewLease(ctx context.Context, c *client.Client, box string, lease time.Duration) (stop func()) {
+	ctx, cancel := context.WithCancel(ctx)
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		ticker := time.NewTicker(lease / 4)
+		defer ticker.Stop()
+		for {
+			select {
+			case <-ticker.C:
+				// If the box has gone, the command's result says why.
+				_ = c.Heartbeat(ctx, protocol.HeartbeatRequest{Box: box, Holder: runHolder})
+			case <-ctx.Done():
+				return
+			}
+		}
+	})
+	return func() {
+		cancel()
+		renewing.Wait()
+	}
+}

@@ -1,0 +1,99 @@
+package main
+
+import (
+	"context"
+	"log/slog"
+	"os"
+	"os/signal"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth"
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/internal/home"
+)
+
+const readingLog = "reading the log"
+
+func (a *app) serveCommand() *cobra.Command {
+	var config berth.Config
+	var background bool
+	command := &cobra.Command{
+		Use:   "serve",
+		Short: "Run the server in the foreground",
+		Long: `Run the server of BERTH_HOME in the foreground, until it is interrupted or stopped. Boxes keep running after that.
+
+Other commands start a server in the background when there is none, so this is for service managers and for watching.`,
+		Example: "  berth serve\n  berth serve --listen 127.0.0.1:7420",
+		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: standalone(func(ctx context.Context, _ []string) error {
+			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			// Whoever reads the output may leave. Ignoring the signal instead would be inherited by boxes.
+			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			config.Logger = slog.New(slog.NewTextHandler(a.err, nil))
+			if background {
+				return a.serveInBackground(ctx, config)
+			}
+			return a.serveInForeground(ctx, config)
+		}),
+	}
+	command.Flags().StringVar(&config.Listen, "listen", "127.0.0.1:0", "the loopback `ADDR` of the HTTP API; port 0 picks a free one and keeps it")
+	command.Flags().BoolVar(&background, backgroundFlag, false, "report the start to the command that asked for it")
+	command.Flags().Lookup(backgroundFlag).Hidden = true
+	return command
+}
+
+func (a *app) serveInForeground(ctx context.Context, config berth.Config) error {
+	config.Progress = func(done, total uint64) { a.err.progress(readingLog, done, total) }
+	server, err := berth.Start(ctx, config)
+	if err != nil {
+		return err
+	}
+	home.Dir(server.Home()).MarkBackground(false)
+	if err := a.announce(ctx, server); err != nil {
+		config.Logger.Warn("the start could not be announced", "error", err)
+	}
+	return serveUntilStopped(ctx, server)
+}
+
+func (a *app) announce(ctx context.Context, server *berth.Server) error {
+	if !a.json {
+		return a.out.linef("berth is serving %s at %s", server.Home(), server.URL())
+	}
+	c, err := client.New(client.Options{Home: server.Home()})
+	if err != nil {
+		return err
+	}
+	defer c.Close()
+	status, err := c.Status(ctx)
+	if err != nil {
+		return err
+	}
+	return a.out.jsonLine(status)
+}
+
+// serveInBackground tells its starter how things go, which is all that it ever writes to standard output.
+func (a *app) serveInBackground(ctx context.Context, config berth.Config) error {
+	config.Progress = func(done, total uint64) { _ = a.out.jsonLine(startNews{Done: done, Total: total}) }
+	server, err := berth.Start(ctx, config)
+	if err != nil {
+		_ = a.out.jsonLine(startNews{Error: coded(err)})
+		return err
+	}
+	home.Dir(server.Home()).MarkBackground(true)
+	config.Logger.Info("serving", "url", server.URL(), "pid", os.Getpid(), "version", berth.Version())
+	_ = a.out.jsonLine(startNews{Ready: true})
+	return serveUntilStopped(ctx, server)
+}
+
+func serveUntilStopped(ctx context.Context, server *berth.Server) error {
+	select {
+	case <-ctx.Done():
+	case <-server.StopRequested():
+	}
+	// First, so that clients which lose their connection know that this is no crash.
+	home.Dir(server.Home()).MarkBackground(false)
+	return server.Close()
+}
