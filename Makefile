@@ -1,0 +1,31 @@
+# Berth has no C code, and the copy of it that runs inside a box must be a static program.
+export CGO_ENABLED := 0
+
+VERSION ?= $(shell git describe --tags --always --dirty 2>/dev/null)
+PREFIX ?= $(if $(filter 0,$(shell id -u)),/usr/local,$(HOME)/.local)
+GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golangci/golangci-lint/v2/cmd/golangci-lint@v2.12.2)
+
+# The crash tests need this tag, which compiles in the points at which they kill a server.
+TAGS := -tags crashpoints
+
+.PHONY: build test lint bench install
+
+build:
+	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
+
+# RACE=1 adds the race detector, which needs a C compiler.
+test:
+	$(if $(RACE),CGO_ENABLED=1) go test $(TAGS) -vet=off $(if $(RACE),-race) ./...
+
+lint:
+	$(GOLANGCI_LINT) run ./...
+	go vet $(TAGS) ./...
+	GOOS=windows go build ./...
+	GOOS=darwin go build ./...
+
+bench: build
+	go run ./fixtures/bench -berth bin/berth $(BENCH)
+
+install: build
+	install -d '$(DESTDIR)$(PREFIX)/bin'
+	install -m 755 bin/berth '$(DESTDIR)$(PREFIX)/bin/berth'
