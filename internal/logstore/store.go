@@ -18,6 +18,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
+	"github.com/nats-io/nkeys"
 
 	"github.com/berthworks/berth/engine"
 )
@@ -97,7 +98,15 @@ func (s *Store) start(ctx context.Context) (err error) {
 
 // StartServer starts a server with no listener, and connects to it in process.
 func StartServer(dir string, logger *slog.Logger) (*server.Server, *nats.Conn, error) {
-	const user = "engine"
+	// The only key to the log's account lives and dies with this process.
+	user, err := nkeys.CreateUser()
+	if err != nil {
+		return nil, nil, err
+	}
+	public, err := user.PublicKey()
+	if err != nil {
+		return nil, nil, err
+	}
 	logAccount := server.NewAccount(account)
 	ns, err := server.NewServer(&server.Options{
 		ServerName: "berth", DontListen: true, NoSigs: true,
@@ -105,7 +114,7 @@ func StartServer(dir string, logger *slog.Logger) (*server.Server, *nats.Conn, e
 		// The default is a share of the space that is free at the start. The disk reserve deals with a full disk instead.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 1 << 20,
 		Accounts: []*server.Account{logAccount},
-		Users:    []*server.User{{Username: user, Account: logAccount}},
+		Nkeys:    []*server.NkeyUser{{Nkey: public, Account: logAccount}},
 	})
 	if err != nil {
 		return nil, nil, err
@@ -113,7 +122,7 @@ func StartServer(dir string, logger *slog.Logger) (*server.Server, *nats.Conn, e
 	log := &natsLogger{logger: logger}
 	ns.SetLogger(log, false, false)
 	ns.Start()
-	conn, err := connect(ns, user, log)
+	conn, err := connect(ns, nats.Nkey(public, user.Sign), log)
 	if err != nil {
 		ns.Shutdown()
 		ns.WaitForShutdown()
@@ -122,7 +131,7 @@ func StartServer(dir string, logger *slog.Logger) (*server.Server, *nats.Conn, e
 	return ns, conn, nil
 }
 
-func connect(ns *server.Server, user string, log *natsLogger) (*nats.Conn, error) {
+func connect(ns *server.Server, credential nats.Option, log *natsLogger) (*nats.Conn, error) {
 	if fatal := log.fatal.Load(); fatal != nil {
 		return nil, fmt.Errorf("NATS did not start: %s", *fatal)
 	}
@@ -136,7 +145,7 @@ func connect(ns *server.Server, user string, log *natsLogger) (*nats.Conn, error
 	if err := logAccount.EnableJetStream(nil, nil); err != nil {
 		return nil, err
 	}
-	return nats.Connect("", nats.InProcessServer(ns), nats.UserInfo(user, ""), nats.Name("berth engine"))
+	return nats.Connect("", nats.InProcessServer(ns), credential, nats.Name("berth engine"))
 }
 
 func (s *Store) stop() {
