@@ -6,6 +6,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"errors"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -16,8 +17,10 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/workers/internal/guest/confine"
+	"github.com/berthworks/berth/workers/internal/local/cgroup"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -198,5 +201,28 @@ func wantNothingLeft(t testing.TB, dir string, ref provider.Ref) {
 	t.Helper()
 	if left := leftovers(t, dir, ref); len(left) > 0 {
 		t.Errorf("left behind: %q", left)
+	}
+}
+
+// publicFolder makes a folder that every user can reach, which those of t.TempDir are not.
+func publicFolder(t testing.TB) string {
+	t.Helper()
+	dir, err := os.MkdirTemp("/tmp", "berth-test-")
+	must(t, err)
+	t.Cleanup(func() { must(t, hostfs.RemoveAll("/tmp", dir)) })
+	must(t, os.Chmod(dir, 0o755))
+	return dir
+}
+
+// withoutCgroups makes p work as on a host that gives it none.
+func withoutCgroups(p *local) *local {
+	p.cgroups = func() cgroup.Host { return cgroup.Host{} }
+	return p
+}
+
+func wantRefusal(t testing.TB, err error, code protocol.Code, inRemedy string) {
+	t.Helper()
+	if refusal, ok := errors.AsType[*protocol.Error](err); !ok || refusal.Code != code || !strings.Contains(refusal.Remedy, inRemedy) {
+		t.Errorf("got %v, want %s with %q in its remedy", err, code, inRemedy)
 	}
 }

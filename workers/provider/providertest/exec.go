@@ -176,6 +176,10 @@ func cancellation(t *trial) {
 		t.Errorf("a command that ignores the signal gave %+v", r)
 	}
 
+	// The command's own process ends at once, and leaves one that ignores the signal for the end of the grace.
+	cancelled(family, provider.Cancellation{Signal: sigTerm, Grace: 20 * time.Millisecond})
+	b.sh(`while [ -n "$(` + survivors + `)" ]; do :; done`)
+
 	early := b.script("touch ran")
 	t.must(b.Cancel(t.ctx, early.ID, provider.Cancellation{Signal: sigInt}))
 	if r := b.run(early); r.Signal != sigInt {

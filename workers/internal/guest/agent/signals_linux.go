@@ -15,6 +15,7 @@ import (
 type sigaction struct{ handler, flags, restorer, mask uint64 }
 
 const (
+	sigDefault = 0
 	sigIgnore  = 1
 	sigsetSize = 8
 	// The C library keeps these for itself, so the runtime leaves them alone.
@@ -25,7 +26,7 @@ const (
 //
 // The kernel shields PID 1 only from signals that it has no handler for, and the runtime's handler takes a queued
 // SIGSEGV or SIGABRT for a crash. So those are ignored behind the runtime's back: believing that it handles them, it
-// resets them in each child. The rest get the runtime's handler, which does nothing for them and which exec resets.
+// resets them in each child. Those that it does not handle, and so would not reset, are left to the kernel's shield.
 func ignoreSignals() error {
 	for _, inherited := range []os.Signal{unix.SIGHUP, unix.SIGINT} {
 		if signal.Ignored(inherited) {
@@ -33,29 +34,24 @@ func ignoreSignals() error {
 			signal.Notify(make(chan os.Signal, 1), inherited)
 		}
 	}
-	var harmless sigaction
-	if err := setAction(unix.SIGURG, nil, &harmless); err != nil {
-		return err
-	}
 	for sig := unix.Signal(1); sig <= wire.MaxSignal; sig++ {
-		action := &sigaction{handler: sigIgnore}
+		action := sigaction{handler: sigIgnore}
 		switch {
 		case sig == unix.SIGKILL, sig == unix.SIGSTOP, sig == unix.SIGURG, sig == unix.SIGCHLD:
 			continue
 		case sig == unix.SIGCONT, sig == unix.SIGTSTP, sig == unix.SIGTTIN, sig == unix.SIGTTOU,
 			sig >= firstLibcSignal && sig <= lastLibcSignal:
-			action = &harmless
+			action.handler = sigDefault
 		}
-		if err := setAction(sig, action, nil); err != nil {
+		if err := setAction(sig, &action); err != nil {
 			return err
 		}
 	}
 	return nil
 }
 
-func setAction(sig unix.Signal, action, old *sigaction) error {
-	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig),
-		uintptr(unsafe.Pointer(action)), uintptr(unsafe.Pointer(old)), sigsetSize, 0, 0)
+func setAction(sig unix.Signal, action *sigaction) error {
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(sig), uintptr(unsafe.Pointer(action)), 0, sigsetSize, 0, 0)
 	if errno != 0 {
 		return fmt.Errorf("set the action of signal %d: %w", sig, errno)
 	}

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"syscall"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/workers/internal/guest/wire"
@@ -158,6 +159,9 @@ func (c *call) broken(err error) error {
 		return c.ctx.Err()
 	case c.box.open.Err() != nil:
 		return errClosed
+	}
+	if errno, ok := errors.AsType[syscall.Errno](err); ok {
+		err = errno // without the socket's path, since the error may be stored for ever
 	}
 	// Not wrapped: a decoder's error may quote the guest, and must not pass for the end of a body.
 	return fmt.Errorf("%s call to the box: %s", c.request.Call, wire.Printable(err.Error()))
