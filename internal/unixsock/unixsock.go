@@ -9,12 +9,13 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"strings"
 )
 
 // maxAddress is the shortest limit among the supported systems.
 const maxAddress = 103
 
-// ErrTooLong is returned, on systems other than Linux, for a path that no socket address can hold.
+// ErrTooLong is returned for a path that no socket address can hold. On Linux only its last element counts.
 var ErrTooLong = errors.New("the path is too long for a socket")
 
 // Fits reports whether this system can have a socket at path.
@@ -40,6 +41,10 @@ func Dial(ctx context.Context, path string) (net.Conn, error) {
 }
 
 func withAddress[T any](path string, use func(address string) (T, error)) (T, error) {
+	if strings.HasPrefix(path, "@") {
+		// It would name an abstract socket, which no file permission guards.
+		path = "./" + path
+	}
 	if len(path) <= maxAddress {
 		return use(path)
 	}
@@ -52,5 +57,13 @@ func withAddress[T any](path string, use func(address string) (T, error)) (T, er
 		return none, err
 	}
 	defer dir.Close()
-	return use(fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path)))
+	address := fmt.Sprintf("/proc/self/fd/%d/%s", dir.Fd(), filepath.Base(path))
+	if len(address) > maxAddress {
+		return none, ErrTooLong
+	}
+	socket, err := use(address)
+	if failure, ok := errors.AsType[*net.OpError](err); ok {
+		failure.Addr = &net.UnixAddr{Name: path, Net: "unix"}
+	}
+	return socket, err
 }
