@@ -114,6 +114,9 @@ type BoxRemoveRequested struct {
 // BoxCleanupRequested asks for one more removal, because a boot ended after the box was given up.
 type BoxCleanupRequested struct{}
 
+// BoxCleanedUp says that such a removal is done, in a box that had already ended.
+type BoxCleanedUp struct{}
+
 // BoxRemoved says that nothing of a box is left.
 type BoxRemoved struct{}
 
@@ -167,6 +170,9 @@ func (*BoxRemoveRequested) EventType() string { return "box.remove_requested" }
 
 // EventType returns "box.cleanup_requested".
 func (*BoxCleanupRequested) EventType() string { return "box.cleanup_requested" }
+
+// EventType returns "box.cleaned_up".
+func (*BoxCleanedUp) EventType() string { return "box.cleaned_up" }
 
 // EventType returns "box.removed".
 func (*BoxRemoved) EventType() string { return "box.removed" }

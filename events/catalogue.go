@@ -27,7 +27,7 @@ var catalogue = byType(
 	of[BoxPauseRequested], of[BoxPaused], of[BoxPauseFailed],
 	of[BoxWanted], of[BoxResumeRequested], of[BoxResumed], of[BoxResumeFailed],
 	of[BoxObserved], of[BoxGone],
-	of[BoxRemoveRequested], of[BoxCleanupRequested], of[BoxRemoved],
+	of[BoxRemoveRequested], of[BoxCleanupRequested], of[BoxCleanedUp], of[BoxRemoved],
 	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecFinished],
 	of[TransferStarted], of[TransferFinished],
 )

@@ -137,6 +137,8 @@ func (e *evolution) lifecycle() {
 		e.begin(ActionRemove, 0)
 	case *events.BoxCleanupRequested:
 		e.begin(ActionRemove, 0)
+	case *events.BoxCleanedUp:
+		e.endStep()
 	case *events.BoxRemoved:
 		if e.box.EndReason == events.ReasonBootFailed {
 			e.end(protocol.BoxFailed)

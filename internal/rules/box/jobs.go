@@ -54,8 +54,8 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 		return nil
 	case action.Kind == ActionExec:
 		return settleExec(box, execOf(v, action), outcome)
-	case action.Kind == ActionRemove && box.State != protocol.BoxRemoving:
-		return nil // a clean-up after the box had ended
+	case outcome.Err == nil && box.State.Ended():
+		return about(box.ID, &events.BoxCleanedUp{})
 	case outcome.Err == nil:
 		return about(box.ID, outcome.Result)
 	}
