@@ -5,6 +5,7 @@ package local
 import (
 	"fmt"
 	"os"
+	"os/exec"
 	"strconv"
 	"strings"
 	"testing"
@@ -78,4 +79,13 @@ func proportionalBytes(b *testing.B, pid int) float64 {
 	_, err = fmt.Sscan(after, &kibibytes)
 	must(b, err)
 	return kibibytes * 1024
+}
+
+// BenchmarkExecWithoutABox is the floor for BenchmarkWarmExec.
+func BenchmarkExecWithoutABox(b *testing.B) {
+	program, err := exec.LookPath("true")
+	must(b, err)
+	for b.Loop() {
+		must(b, exec.Command(program).Run())
+	}
 }
