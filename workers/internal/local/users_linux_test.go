@@ -150,6 +150,13 @@ func TestUsersInABox(t *testing.T) {
 	}
 	must(t, p.Remove(patient(t), b.ref))
 	wantNothingLeft(t, p.dir, b.ref)
+
+	t.Run("su", func(t *testing.T) {
+		if !exists("/bin/su") {
+			testenv.Missing(t, "su", "install the package util-linux")
+		}
+		boot(t, p, provider.Spec{}).wantOutput(`su -s /bin/sh nobody -c 'id -un; su root -c "id -un" || echo refused'`, "nobody\nrefused\n")
+	})
 }
 
 func TestAFailingIDToolLeavesOneUserAndSaysSo(t *testing.T) {
