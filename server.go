@@ -141,7 +141,7 @@ func (s *Server) start(ctx context.Context) error {
 func (s *Server) startService(ctx context.Context) (err error) {
 	logger := s.config.Logger
 	s.log, err = logstore.Open(ctx, logstore.Config{
-		Dir: s.home.Path(home.Log), Anchored: engine.LastAnchored(s.home.Path(home.Anchor)), OnDiskFull: s.reserve.Release, Logger: logger,
+		Dir: s.home.Path(home.Log), Anchored: engine.LastAnchored(s.home.Path(home.Anchor)), OnDiskFull: s.reserve.ReleaseForLog, Logger: logger,
 	})
 	if err != nil {
 		return err

@@ -1,8 +1,11 @@
 package logstore
 
 import (
+	"context"
+	"errors"
 	"fmt"
 	"log/slog"
+	"strings"
 	"sync/atomic"
 )
 
@@ -10,6 +13,16 @@ import (
 type natsLogger struct {
 	logger *slog.Logger
 	fatal  atomic.Pointer[string]
+	// broken ends, with the server's words as its cause, once a write to the stream has failed. The server tells that to
+	// its log alone: the writer gets no answer, and neither does any later one.
+	broken     context.Context
+	markBroken context.CancelCauseFunc
+}
+
+func newNATSLogger(logger *slog.Logger) *natsLogger {
+	l := &natsLogger{logger: logger}
+	l.broken, l.markBroken = context.WithCancelCause(context.Background())
+	return l
 }
 
 func (l *natsLogger) Warnf(format string, args ...any) {
@@ -17,7 +30,11 @@ func (l *natsLogger) Warnf(format string, args ...any) {
 }
 
 func (l *natsLogger) Errorf(format string, args ...any) {
-	l.logger.Error(fmt.Sprintf(format, args...), "from", "nats")
+	message := fmt.Sprintf(format, args...)
+	if strings.Contains(message, "critical write error") {
+		l.markBroken(errors.New(message))
+	}
+	l.logger.Error(message, "from", "nats")
 }
 
 // Fatalf is how the server says that it will not start. It must not end a program that embeds berth.

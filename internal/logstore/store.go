@@ -21,6 +21,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/reserve"
 )
 
 const (
@@ -50,6 +51,7 @@ type Store struct {
 	mu     sync.RWMutex
 	server *server.Server
 	conn   *nats.Conn
+	heard  *natsLogger
 	log    *engine.JetStream // nil while the server is down
 }
 
@@ -81,7 +83,8 @@ func (s *Store) start(ctx context.Context) (err error) {
 			s.stop()
 		}
 	}()
-	if s.server, s.conn, err = StartServer(s.config.Dir, s.config.Logger); err != nil {
+	s.heard = newNATSLogger(s.config.Logger)
+	if s.server, s.conn, err = startServer(s.config.Dir, s.heard); err != nil {
 		return err
 	}
 	// A new stream must never take the place of one that JetStream failed to load.
@@ -96,8 +99,8 @@ func (s *Store) start(ctx context.Context) (err error) {
 	return err
 }
 
-// StartServer starts a server with no listener, and connects to it in process.
-func StartServer(dir string, logger *slog.Logger) (*server.Server, *nats.Conn, error) {
+// startServer starts a server with no listener, and connects to it in process.
+func startServer(dir string, log *natsLogger) (*server.Server, *nats.Conn, error) {
 	// The only key to the log's account lives and dies with this process.
 	user, err := nkeys.CreateUser()
 	if err != nil {
@@ -119,7 +122,6 @@ func StartServer(dir string, logger *slog.Logger) (*server.Server, *nats.Conn, e
 	if err != nil {
 		return nil, nil, err
 	}
-	log := &natsLogger{logger: logger}
 	ns.SetLogger(log, false, false)
 	ns.Start()
 	conn, err := connect(ns, nats.Nkey(public, user.Sign), log)
@@ -169,18 +171,36 @@ func (s *Store) Close() error {
 	return nil
 }
 
-// Append implements engine.Log. A stream whose write has failed refuses all later ones, so after a full disk the server
-// is started again.
+// Append implements engine.Log. If the disk is full it calls OnDiskFull and tries once more.
 func (s *Store) Append(ctx context.Context, number uint64, commit []byte) error {
-	write := func(log *engine.JetStream) (struct{}, error) { return struct{}{}, log.Append(ctx, number, commit) }
-	if _, err := use(ctx, s, write); !errors.Is(err, engine.ErrNoSpace) {
-		return err
+	err := s.append(ctx, number, commit)
+	if reserve.IsNoSpace(err) {
+		s.config.OnDiskFull()
+		err = s.append(ctx, number, commit)
 	}
-	s.config.OnDiskFull()
-	s.mu.Lock()
-	s.stop()
-	s.mu.Unlock()
-	_, err := use(ctx, s, write)
+	if reserve.IsNoSpace(err) {
+		return fmt.Errorf("%w: %w", engine.ErrNoSpace, err)
+	}
+	return err
+}
+
+// append stops a server whose write has failed, so that the next call starts a new one.
+func (s *Store) append(ctx context.Context, number uint64, commit []byte) error {
+	broken, err := use(ctx, s, func(log *engine.JetStream) (bool, error) {
+		ctx, cancel := context.WithCancel(ctx)
+		defer cancel()
+		defer context.AfterFunc(s.heard.broken, cancel)()
+		err := log.Append(ctx, number, commit)
+		if cause := context.Cause(s.heard.broken); cause != nil {
+			return true, cause
+		}
+		return false, err
+	})
+	if broken {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		s.stop()
+	}
 	return err
 }
 

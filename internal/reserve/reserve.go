@@ -16,6 +16,10 @@ import (
 const (
 	// Size is the space that is held back.
 	Size = 32 << 20
+	// lastResort is the part that is given up only slice by slice, when the log has found the disk full. Whatever filled
+	// the disk may take all that is released, and the request to remove it must still be stored.
+	lastResort = 8 << 20
+	slice      = 1 << 20
 	// The reserve is released when less than lowWater is free, and taken again once highWater is.
 	lowWater  = 16 << 20
 	highWater = Size + 2*lowWater
@@ -28,14 +32,19 @@ type Reserve struct {
 	free   func(dir string) (uint64, error)
 
 	mu   sync.Mutex
-	held bool
+	held int64
 }
 
-// Open looks after the reserve file at path.
+// Open looks after the reserve file at path. On a full disk it makes room for a server to start.
 func Open(path string, logger *slog.Logger) *Reserve {
-	info, err := os.Stat(path)
-	r := &Reserve{path: path, logger: logger, free: freeBytes, held: err == nil && info.Size() == Size}
-	_ = r.Check() // on a full disk this makes room for the server to start
+	r := &Reserve{path: path, logger: logger, free: freeBytes}
+	if info, err := os.Stat(path); err == nil {
+		r.held = info.Size()
+	}
+	_ = r.Check()
+	if free, err := r.Free(); err == nil && free < slice/2 {
+		r.ReleaseForLog()
+	}
 	return r
 }
 
@@ -51,46 +60,54 @@ func (r *Reserve) Check() error {
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	switch {
-	case r.held && free < lowWater:
-		r.release()
-	case !r.held && free >= highWater:
+	case free < lowWater:
+		r.shrink(lastResort)
+	case r.held < Size && free >= highWater:
 		if err := r.take(); err != nil {
 			r.logger.Warn("the disk reserve could not be made", "error", err)
 		}
 	}
-	if r.held || free >= highWater {
+	if r.held >= Size || free >= highWater {
 		return nil
 	}
 	return protocol.Errorf(protocol.CodeDiskFull, "remove boxes with `berth rm`, or free other space on that disk; berth goes on by itself",
 		"the disk that holds %s is nearly full, so only commands that end something are accepted until %d MiB are free", filepath.Dir(r.path), highWater>>20)
 }
 
-// Release gives the space up at once, for a write that has found the disk full.
+// Release gives up all but the last resort, for a write that has found the disk full.
 func (r *Reserve) Release() {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if r.held {
-		r.release()
-	}
+	r.shrink(lastResort)
 }
 
-func (r *Reserve) release() {
-	r.logger.Warn("the disk is nearly full; the reserve is released")
-	if err := os.Remove(r.path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+// ReleaseForLog is Release, and after that gives up one more slice with each call.
+func (r *Reserve) ReleaseForLog() {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.shrink(min(lastResort, max(r.held-slice, 0)))
+}
+
+func (r *Reserve) shrink(size int64) {
+	if r.held <= size {
+		return
+	}
+	r.logger.Warn("the disk is nearly full; the reserve is released", "keptMiB", size>>20)
+	if err := os.Truncate(r.path, size); err != nil && !errors.Is(err, fs.ErrNotExist) {
 		r.logger.Error("the disk reserve could not be released", "error", err)
 	}
-	r.held = false
+	r.held = size
 }
 
 func (r *Reserve) take() error {
-	file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
+	file, err := os.OpenFile(r.path, os.O_WRONLY|os.O_CREATE, 0o600)
 	if err != nil {
 		return err
 	}
 	if err = errors.Join(allocate(file, Size), file.Close()); err != nil {
-		return errors.Join(err, os.Remove(r.path))
+		return errors.Join(err, os.Truncate(r.path, r.held))
 	}
-	r.held = true
+	r.held = Size
 	return nil
 }
 
