@@ -51,7 +51,7 @@ func init() { roles["make calls"] = makeCalls }
 func makeCalls([]string) (failures error) {
 	for _, c := range filteredCalls {
 		if _, _, got := unix.Syscall6(c.call[0], c.call[1], c.call[2], c.call[3], 0, 0, 0); got != c.want {
-			failures = errors.Join(failures, fmt.Errorf("%s: got %q, want %q", c.name, got, c.want))
+			failures = errors.Join(failures, fmt.Errorf("%s: got %q, want %q", c.name, unix.ErrnoName(got), unix.ErrnoName(c.want)))
 		}
 		fmt.Println(c.name)
 	}
@@ -86,10 +86,12 @@ func TestCommandsCannotDisturbTheGuest(t *testing.T) {
 	b.sh(`sleep 1000 & kill -KILL -1; :`)
 	b.wantOutput(`for entry in environ mem fd/2 root/etc/passwd exe; do if true < /proc/1/$entry; then echo $entry; fi; done`, "")
 
-	// Descriptor 2 is the guest's log, which lies on the host.
-	b.sh("ln -s /proc/self/fd/2 log")
-	_, err := b.ReadFile(patient(t), "log")
-	wantRefusal(t, err, protocol.CodeFileRefused, "")
+	// The guest's log and its program lie on the host.
+	b.sh("ln -s /proc/self/fd/2 log; ln -s /proc/self/exe program")
+	for _, link := range []string{"log", "program"} {
+		_, err := b.ReadFile(patient(t), link)
+		wantRefusal(t, err, protocol.CodeFileRefused, "")
+	}
 	_ = b.WriteFile(patient(t), "log", 0o644, strings.NewReader("planted"))
 	if log, err := os.ReadFile(b.folder.path(logFile)); err != nil || len(log) > 0 {
 		t.Errorf("the guest's log holds %q, %v", log, err)
