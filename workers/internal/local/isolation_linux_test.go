@@ -16,6 +16,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -118,6 +119,21 @@ func TestNoWriteReachesTheHost(t *testing.T) {
 	}
 	b.wantOutput(`for path; do if [ -w $path ]; then echo $path; fi; done`, "",
 		"/proc/sys/kernel/core_pattern", "/proc/sys/kernel/hostname", "/proc/sys/user/max_user_namespaces", "/sys/kernel")
+}
+
+func TestWhatIsInstalledInUsrLocalStaysInTheBox(t *testing.T) {
+	if !exists("/usr/local/bin") {
+		testenv.Missing(t, "the folder /usr/local/bin", "create it")
+	}
+	p, name := open(t), "berth-test-"+rand.Text()
+	b := boot(t, p, provider.Spec{})
+	b.sh(`cd /usr/local/bin; printf '#!/bin/sh\necho installed' > $1; chmod +x $1`, name)
+	halt(t, b.folder)
+	want := len(namesIn(t, "/usr/local/bin")) + 1
+	boot(t, p, provider.Spec{Ref: b.ref}).wantOutput(`$1; ls -A /usr/local/bin | wc -l`, fmt.Sprintf("installed\n%d\n", want), name)
+	if os.Remove("/usr/local/bin/"+name) == nil {
+		t.Error("the program appeared on the host")
+	}
 }
 
 func TestLinksPlantedBeforeSleepLeadNowhereOnWaking(t *testing.T) {

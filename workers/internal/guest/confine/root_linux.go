@@ -105,20 +105,33 @@ func mountLayer(layer Layer) (note string, err error) {
 		note = UnmappedNote(layer.Path)
 	}
 
-	// A merged folder takes its owner from the upper layer. One that exists may hold the box's links, so it is left alone.
-	if unix.Mkdir(name+".upper", 0o755) == nil {
-		for _, folder := range layer.Writable {
-			if err := unix.Mkdir(path.Join(name+".upper", folder), 0o755); err != nil {
-				return "", err
-			}
+	lower := layer.Path
+	if len(layer.Writable) > 0 {
+		if err := mountEmptyFolders(target, layer.Writable); err != nil {
+			return "", err
 		}
+		lower = target + ":" + lower
 	}
-	if err := mountOverlay(name, layer.Path, target); !errors.Is(err, unix.EINVAL) {
+	if err := mountOverlay(name, lower, target); !errors.Is(err, unix.EINVAL) {
 		return note, err
 	}
 	// A user namespace may not look beneath the host's mounts, and so cannot overlay a folder that has any.
 	return layer.Path + " is read-only in this box, because the host has other file systems mounted below it",
 		bind(layer.Path, target, unix.MOUNT_ATTR_RDONLY|unix.MOUNT_ATTR_NOSUID|unix.MOUNT_ATTR_NODEV)
+}
+
+// mountEmptyFolders makes a layer that gives the box's root those folders, as a merged folder takes its owner from the
+// highest layer. It is in memory because making and deleting folders on disk is much of a short-lived box's cost.
+func mountEmptyFolders(target string, folders []string) error {
+	if err := unix.Mount("tmpfs", target, "tmpfs", inert, "mode=755,size=4k"); err != nil {
+		return err
+	}
+	for _, folder := range folders {
+		if err := unix.Mkdir(path.Join(target, folder), 0o755); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // UnmappedNote tells the user of a box that the host could not map a layer's owners.
