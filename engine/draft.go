@@ -82,11 +82,14 @@ func (d *draft) add(actor string, decided rules.Draft) error {
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", decided.Payload.EventType(), err)
 	}
-	revision, _ := revisions.Get(&d.fold.tx.View, decided.Subject)
+	subject, known := subjects.Get(&d.fold.tx.View, decided.Subject)
+	if known && subject.Box != decided.Box {
+		return fmt.Errorf("%s concerns box %q, and cannot concern %q too", decided.Subject, subject.Box, decided.Box)
+	}
 	event := &events.Event{
 		ID: ulid.MustNewDefault(d.next.Time).String(), Position: d.next.Position + 1,
 		Type: decided.Payload.EventType(), Version: events.VersionOf(decided.Payload),
-		Subject: decided.Subject, Revision: revision + 1, Box: decided.Box,
+		Subject: decided.Subject, Revision: subject.Revision + 1, Box: decided.Box,
 		Time: d.next.Time, Actor: actor, Cause: decided.Cause, Data: data,
 	}
 	stored, err := json.Marshal(event)

@@ -26,12 +26,21 @@ type commitRow struct {
 	Time     time.Time `json:"time"`
 }
 
+// subjectRow bounds the search for a subject's events.
+type subjectRow struct {
+	Revision    uint64 `json:"revision"`
+	Box         string `json:"box,omitempty"` // the one that all its events concern
+	FirstCommit uint64 `json:"first"`
+	LastCommit  uint64 `json:"last"`
+}
+
 var (
-	cursors   = state.NewTable[cursor]("cursor")
-	commits   = state.NewIndex[commitRow]("commit")
-	losses    = state.NewIndex[events.LostRange]("loss")
-	revisions = state.NewTable[uint64]("revision")
-	// mentions has a row for each scope and each commit with an event in that scope.
+	cursors  = state.NewTable[cursor]("cursor")
+	commits  = state.NewIndex[commitRow]("commit")
+	losses   = state.NewIndex[events.LostRange]("loss")
+	subjects = state.NewTable[subjectRow]("subject")
+	// mentions has a row for each box and each commit with an event that concerns it, and likewise for each subject
+	// that is no box's.
 	mentions = state.NewIndex[bool]("mention")
 )
 
@@ -47,7 +56,12 @@ func forEachScope(event *events.Event, visit func(scope string)) {
 	}
 }
 
-func mentionPrefix(scope string) string { return scope + "\x00" }
+func mentionPrefix(subject, box string) string {
+	if box != "" {
+		subject = BoxScope(box)
+	}
+	return subject + "\x00"
+}
 
 // fold turns commits into rows. The sequencer, a restart and a rebuild all go through the same one.
 type fold struct {
@@ -57,10 +71,14 @@ type fold struct {
 }
 
 func (f *fold) event(commit uint64, fact rules.Fact) {
-	revisions.Put(f.tx, fact.Subject, fact.Revision)
-	forEachScope(fact.Event, func(scope string) {
-		mentions.Put(f.tx, mentionPrefix(scope)+state.NumberKey(commit), true)
-	})
+	subject := subjectRow{Revision: fact.Revision, Box: fact.Box, FirstCommit: commit, LastCommit: commit}
+	if fact.Revision > 1 {
+		if earlier, ok := subjects.Get(&f.tx.View, fact.Subject); ok {
+			subject.FirstCommit = earlier.FirstCommit
+		}
+	}
+	subjects.Put(f.tx, fact.Subject, subject)
+	mentions.Put(f.tx, mentionPrefix(fact.Subject, fact.Box)+state.NumberKey(commit), true)
 	rules.EvolveInstallation(f.tx, fact)
 	action.Evolve(f.tx, fact)
 	for _, set := range f.sets {

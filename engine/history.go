@@ -38,14 +38,6 @@ func (f Filter) matches(event *events.Event) bool {
 		(f.Actor == "" || event.Actor == f.Actor)
 }
 
-// scope returns the narrowest scope that holds all the filter's events.
-func (f Filter) scope() string {
-	if f.Subject == "" && f.Box != "" {
-		return BoxScope(f.Box)
-	}
-	return f.Subject
-}
-
 // Page is a stretch of history.
 type Page struct {
 	Events []events.Event
@@ -143,9 +135,13 @@ func findCommits(v *state.View, filter Filter) (wanted []wantedCommit, end uint6
 		wanted = append(wanted, wantedCommit{number, row})
 		return len(wanted) < pageCommits
 	}
-	if scope := filter.scope(); scope != "" {
-		for key := range mentions.Scan(v, mentionPrefix(scope), state.NumberKey(first)) {
-			if number := state.KeyNumber(key); !want(number, row(number)) {
+	if filter.Subject != "" || filter.Box != "" {
+		within := subjectRow{Box: filter.Box, LastCommit: at.Head.Number}
+		if filter.Subject != "" {
+			within, _ = subjects.Get(v, filter.Subject)
+		}
+		for key := range mentions.Scan(v, mentionPrefix(filter.Subject, within.Box), state.NumberKey(max(first, within.FirstCommit))) {
+			if number := state.KeyNumber(key); number > within.LastCommit || !want(number, row(number)) {
 				break
 			}
 		}

@@ -34,6 +34,8 @@ func TestHistoryThroughTheIndexIsTheFilteredLog(t *testing.T) {
 	}{
 		{engine.Filter{Box: "a"}, func(e events.Event) bool { return e.Box == "a" }},
 		{engine.Filter{Subject: "box/a", After: 4}, func(e events.Event) bool { return e.Subject == "box/a" && e.Position > 4 }},
+		{engine.Filter{Subject: "action/2"}, func(e events.Event) bool { return e.Subject == "action/2" }},
+		{engine.Filter{Subject: "log/0"}, func(e events.Event) bool { return e.Subject == "log/0" }},
 		{engine.Filter{Type: "box.booted"}, func(e events.Event) bool { return e.Type == "box.booted" }},
 		{engine.Filter{Type: "action.*"}, func(e events.Event) bool { return strings.HasPrefix(e.Type, "action.") }},
 		{engine.Filter{Actor: testrig.Actor, Box: "b"}, func(e events.Event) bool { return e.Actor == testrig.Actor && e.Box == "b" }},

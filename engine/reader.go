@@ -62,8 +62,8 @@ type checkedCommit struct {
 	head     chain.Head
 }
 
-// chunkEvents is how many events are handed from the decoder to the fold, and stored, at a time.
-const chunkEvents = 4096
+// chunkBytes is how much of the log is handed from the decoder to the fold, and stored, at a time.
+const chunkBytes = 4 << 20
 
 // readChain checks and decodes the commits after head through last, and sends them in chunks. It runs beside the fold.
 func readChain(ctx context.Context, log Log, head chain.Head, last uint64, chunks chan<- []checkedCommit) error {
@@ -79,7 +79,7 @@ func readChain(ctx context.Context, log Log, head chain.Head, last uint64, chunk
 			return err
 		}
 		head, chunk = next, append(chunk, checkedCommit{commit, payloads, next})
-		if size += 1 + len(payloads); size < chunkEvents && head.Number < last {
+		if size += len(record.Stored); size < chunkBytes && head.Number < last {
 			return nil
 		}
 		select {

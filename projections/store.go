@@ -27,7 +27,8 @@ import (
 )
 
 const (
-	blockCacheSize = 32 << 20
+	// Pebble counts its memory tables against the cache, of which there are often three.
+	blockCacheSize = 3*memTableSize + 32<<20
 	// memTableSize also bounds what a crash makes the next start fold again.
 	memTableSize = 16 << 20
 )
@@ -66,6 +67,8 @@ func (s *Store) open() (err error) {
 	s.faults = &faults{logger: s.logger, failed: make(chan struct{}, 1)}
 	s.db, err = pebble.Open(s.dir, &pebble.Options{
 		Cache: cache, MemTableSize: memTableSize, MemTableStopWritesThreshold: 4,
+		// Most keys are random, so each compaction rewrites much. Filters keep reads cheap with more levels waiting.
+		L0CompactionThreshold: 12, L0StopWritesThreshold: 48,
 		// The log is the write-ahead log. A batch is never split between memory tables, so what was flushed is whole.
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatNewest,

@@ -34,7 +34,7 @@ type Action struct {
 }
 
 // Actions holds the pending actions by ActionKey.
-var Actions = state.NewTable[Action]("action")
+var Actions = state.NewWorkingSet[Action]("action")
 
 // ActionKey is an action's key in Actions, the target of its lease, and the end of its events' subject.
 func ActionKey(id uint64) string { return strconv.FormatUint(id, 10) }

@@ -7,6 +7,7 @@ const cacheGeneration = 1 << 14
 // keeping an order of use. A nil cache keeps nothing.
 type cache struct {
 	young, old map[rowKey]any
+	whole      map[*table]map[string]any // the working sets that have been read
 }
 
 type rowKey struct {
@@ -15,7 +16,7 @@ type rowKey struct {
 }
 
 func (c *cache) get(t *table, key string) (any, bool) {
-	if c == nil || !t.cached {
+	if c == nil || t.keep != keepRecent {
 		return nil, false
 	}
 	if row, ok := c.young[rowKey{t, key}]; ok {
@@ -29,7 +30,14 @@ func (c *cache) get(t *table, key string) (any, bool) {
 }
 
 func (c *cache) put(t *table, key string, row any) {
-	if c == nil || !t.cached {
+	if c != nil && c.whole[t] != nil {
+		if row == nil {
+			delete(c.whole[t], key)
+		} else {
+			c.whole[t][key] = row
+		}
+	}
+	if c == nil || t.keep != keepRecent {
 		return
 	}
 	if row == nil {

@@ -41,12 +41,17 @@ func wantRows(t *testing.T, table state.Table[int], v *state.View, model map[str
 }
 
 func TestATxBehavesLikeAMapWithTwoLevelsOfUndo(t *testing.T) {
-	store, random := newStore(t), rand.New(rand.NewPCG(1, 2))
-	table, neighbour := state.NewTable[int]("t"), state.NewIndex[int]("t-next")
+	for _, table := range []state.Table[int]{state.NewTable[int]("t"), state.NewIndex[int]("t"), state.NewWorkingSet[int]("t")} {
+		compareWithMap(t, table)
+	}
+}
+
+func compareWithMap(t *testing.T, table state.Table[int]) {
+	store, random, neighbour := newStore(t), rand.New(rand.NewPCG(1, 2)), state.NewIndex[int]("t-next")
 	part := func() string { return []string{"", "a", "b", "\xff"}[random.IntN(4)] }
 	tx := state.NewTx(store)
 	current, kept, flushed := map[string]int{}, map[string]int{}, map[string]int{}
-	for step := range 5000 {
+	for step := range 3000 {
 		switch key := part() + part(); random.IntN(10) {
 		case 0, 1:
 			table.Delete(tx, key)
@@ -58,7 +63,9 @@ func TestATxBehavesLikeAMapWithTwoLevelsOfUndo(t *testing.T) {
 			tx.Undo()
 			current = maps.Clone(kept)
 		case 4:
-			tx.Discard()
+			if tx.Discard(); step%2 == 0 {
+				tx = state.NewTx(store)
+			}
 			current, kept = maps.Clone(flushed), maps.Clone(flushed)
 		case 5:
 			want.NoError(t, tx.Flush())

@@ -13,24 +13,35 @@ type Table[T any] struct{ *table }
 
 type table struct {
 	prefix string
-	cached bool
+	keep   keeping
 	decode func(data []byte) (any, error)
 }
 
+// keeping says which of a table's rows a Tx has in memory between flushes.
+type keeping int
+
+const (
+	keepNone keeping = iota
+	keepRecent
+	keepAll
+)
+
 // NewTable declares a table. Its name is part of every stored key.
-func NewTable[T any](name string) Table[T] {
-	return Table[T]{&table{prefix: name + "/", cached: true, decode: func(data []byte) (any, error) {
-		var row T
-		err := json.Unmarshal(data, &row)
-		return row, err
-	}}}
-}
+func NewTable[T any](name string) Table[T] { return newTable[T](name, keepRecent) }
 
 // NewIndex declares a table whose rows the sequencer seldom reads back, and so does not keep in memory.
-func NewIndex[T any](name string) Table[T] {
-	t := NewTable[T](name)
-	t.cached = false
-	return t
+func NewIndex[T any](name string) Table[T] { return newTable[T](name, keepNone) }
+
+// NewWorkingSet declares a table whose rows last only while something is under way. The sequencer keeps all of them in
+// memory, so a row that comes and goes between two flushes never reaches the store.
+func NewWorkingSet[T any](name string) Table[T] { return newTable[T](name, keepAll) }
+
+func newTable[T any](name string, keep keeping) Table[T] {
+	return Table[T]{&table{prefix: name + "/", keep: keep, decode: func(data []byte) (any, error) {
+		var row T
+		err := json.Unmarshal(data, &row, rowEncoding)
+		return row, err
+	}}}
 }
 
 // Get returns the row with that key.

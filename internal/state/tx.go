@@ -3,9 +3,11 @@ package state
 import (
 	"bytes"
 	"fmt"
+	"maps"
 	"slices"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 )
 
 // Tx holds the rows written since the last flush. It must be the store's only writer.
@@ -14,7 +16,10 @@ type Tx struct {
 	store Store
 	undo  []change
 	drops [][2]string
+	keys  []string
 	buf   bytes.Buffer
+	// largest is the most rows that the maps in pending have held.
+	largest int
 }
 
 type change struct {
@@ -24,11 +29,12 @@ type change struct {
 }
 
 // Equal rows must be stored as equal bytes, for a replay is compared with the live store byte by byte.
-var deterministic = json.Deterministic(true)
+// Looking for duplicate names takes time, and no row has any.
+var rowEncoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicateNames(true))
 
 // NewTx starts writing to store.
 func NewTx(store Store) *Tx {
-	return &Tx{store: store, View: View{base: store, pending: map[*table]map[string]any{}, cache: &cache{}}}
+	return &Tx{store: store, View: View{base: store, pending: map[*table]map[string]any{}, cache: &cache{whole: map[*table]map[string]any{}}}}
 }
 
 func (tx *Tx) set(t *table, key string, row any) {
@@ -62,8 +68,15 @@ func (tx *Tx) Undo() {
 
 // Discard takes back all that has not been flushed, and forgets a failed read.
 func (tx *Tx) Discard() {
+	size := 0
 	for _, rows := range tx.pending {
+		size += len(rows)
 		clear(rows)
+	}
+	// Maps never shrink, and those that a burst has grown would slow every small flush after it.
+	if tx.largest = max(tx.largest, size); tx.largest > 256+8*size {
+		clear(tx.pending)
+		tx.largest = 0
 	}
 	tx.Keep()
 	tx.drops, tx.err = nil, nil
@@ -79,7 +92,7 @@ func (tx *Tx) Flush() error {
 		return err
 	}
 	for t, rows := range tx.pending {
-		if t.cached {
+		if t.keep != keepNone {
 			for key, row := range rows {
 				tx.cache.put(t, key, row)
 			}
@@ -90,14 +103,21 @@ func (tx *Tx) Flush() error {
 
 func (tx *Tx) writePending(w Writer) error {
 	for t, rows := range tx.pending {
-		for key, row := range rows {
+		stored := tx.workingSet(t)
+		// A store takes keys faster in order.
+		tx.keys = slices.AppendSeq(tx.keys[:0], maps.Keys(rows))
+		slices.Sort(tx.keys)
+		for _, key := range tx.keys {
+			row := rows[key]
 			tx.key = append(append(tx.key[:0], t.prefix...), key...)
 			if row == nil {
-				w.Delete(tx.key)
+				if stored == nil || stored[key] != nil {
+					w.Delete(tx.key)
+				}
 				continue
 			}
 			tx.buf.Reset()
-			if err := json.MarshalWrite(&tx.buf, row, deterministic); err != nil {
+			if err := json.MarshalWrite(&tx.buf, row, rowEncoding); err != nil {
 				return fmt.Errorf("encoding row %q: %w", tx.key, err)
 			}
 			w.Set(tx.key, tx.buf.Bytes())
@@ -107,5 +127,5 @@ func (tx *Tx) writePending(w Writer) error {
 	for _, drop := range tx.drops {
 		w.DeleteRange([]byte(drop[0]), []byte(drop[1]))
 	}
-	return nil
+	return tx.err
 }

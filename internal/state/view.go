@@ -42,6 +42,9 @@ func (v *View) get(t *table, key string) any {
 	if row, written := v.pending[t][key]; written {
 		return row
 	}
+	if rows := v.workingSet(t); rows != nil {
+		return rows[key]
+	}
 	if row, known := v.cache.get(t, key); known {
 		return row
 	}
@@ -59,6 +62,26 @@ func (v *View) get(t *table, key string) any {
 		v.cache.put(t, key, row)
 	}
 	return row
+}
+
+// workingSet returns all of a table's stored rows if this view keeps them, and otherwise nil.
+func (v *View) workingSet(t *table) map[string]any {
+	if v.cache == nil || t.keep != keepAll {
+		return nil
+	}
+	if v.cache.whole[t] == nil {
+		rows, stored := map[string]any{}, NewView(v.base)
+		stored.scan(t, "", "", func(key string, row any) bool {
+			rows[key] = row
+			return true
+		})
+		if stored.err != nil {
+			v.fail(stored.err)
+			return nil
+		}
+		v.cache.whole[t] = rows
+	}
+	return v.cache.whole[t]
 }
 
 func (v *View) scan(t *table, prefix, from string, visit func(key string, row any) bool) {

@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -53,7 +54,7 @@ func TooNew(format string, args ...any) *protocol.Error {
 // Decode parses the commit that was stored under that number.
 func Decode(number uint64, stored []byte) (*events.Commit, error) {
 	commit := new(events.Commit)
-	err := json.Unmarshal(stored, commit)
+	err := json.Unmarshal(stored, commit, jsontext.AllowDuplicateNames(true)) // which saves time, and the hash vouches for it
 	// The format comes first in every version, so it is known even when the rest does not fit.
 	if commit.Format > events.Format {
 		return nil, TooNew("commit %d has format %d, and this berth reads up to format %d", number, commit.Format, events.Format)

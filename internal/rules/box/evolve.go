@@ -24,9 +24,12 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	if kind != "box" && kind != "exec" && kind != "transfer" {
 		return
 	}
-	box, exists := Boxes.Get(&tx.View, fact.Box)
-	e := evolution{tx, fact, box}
-	switch requested, creates := fact.Payload.(*events.BoxBootRequested); {
+	requested, creates := fact.Payload.(*events.BoxBootRequested)
+	e, exists := evolution{tx: tx, fact: fact}, false
+	if !creates {
+		e.box, exists = Boxes.Get(&tx.View, fact.Box)
+	}
+	switch {
 	case creates:
 		e.create(requested)
 	case !exists:

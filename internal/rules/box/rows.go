@@ -82,10 +82,10 @@ var (
 	Execs = state.NewTable[Exec]("exec")
 	// All has the id of every box, and Live of those that have not ended, by the position of their first event.
 	All  = state.NewIndex[string]("box-all")
-	Live = state.NewIndex[string]("box-live")
+	Live = state.NewWorkingSet[string]("box-live")
 
-	names     = state.NewTable[string]("box-name") // the latest box to bear each
-	transfers = state.NewTable[string]("transfer") // the box of each that is under way
+	names     = state.NewTable[string]("box-name")      // the latest box to bear each
+	transfers = state.NewWorkingSet[string]("transfer") // the box of each that is under way
 )
 
 // Subject returns the subject of a box's own events.
