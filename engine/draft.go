@@ -6,6 +6,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
 	"github.com/oklog/ulid/v2"
 
 	"github.com/berthworks/berth/engine/internal/chain"
@@ -20,6 +21,9 @@ const (
 	// commitOverhead is room for all of a commit but its events and answers.
 	commitOverhead = 512
 )
+
+// Looking for duplicate names takes time, and Go's own values have none.
+var encoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicateNames(true))
 
 // errCommitFull means that a unit must wait for the next commit.
 var errCommitFull = errors.New("the commit is full")
@@ -78,7 +82,7 @@ func (d *draft) addAll(actor string, cause uint64, drafts []rules.Draft) error {
 }
 
 func (d *draft) add(actor string, decided rules.Draft) error {
-	data, err := json.Marshal(decided.Payload, json.Deterministic(true))
+	data, err := json.Marshal(decided.Payload, encoding)
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", decided.Payload.EventType(), err)
 	}
@@ -92,7 +96,7 @@ func (d *draft) add(actor string, decided rules.Draft) error {
 		Subject: decided.Subject, Revision: subject.Revision + 1, Box: decided.Box,
 		Time: d.next.Time, Actor: actor, Cause: decided.Cause, Data: data,
 	}
-	stored, err := json.Marshal(event)
+	stored, err := json.Marshal(event, encoding)
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", event.Type, err)
 	}
@@ -113,12 +117,12 @@ func tooLarge(format string, args ...any) error {
 
 // remember stores the answer to a keyed request.
 func (d *draft) remember(request Request, value any) error {
-	encoded, err := json.Marshal(value, json.Deterministic(true))
+	encoded, err := json.Marshal(value, encoding)
 	if err != nil {
 		return fmt.Errorf("encoding an answer: %w", err)
 	}
 	answer := events.Answer{Actor: request.Actor, Key: request.Key, Digest: request.Digests[0], Value: encoded}
-	stored, err := json.Marshal(&answer)
+	stored, err := json.Marshal(&answer, encoding)
 	if err != nil {
 		return fmt.Errorf("encoding an answer: %w", err)
 	}

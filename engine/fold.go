@@ -93,14 +93,6 @@ func (f *fold) closeCommit(before, head chain.Head) {
 	cursors.Put(f.tx, "", cursor{Version: rules.Version, Head: head})
 }
 
-func (f *fold) flush(head chain.Head) error {
-	if err := f.tx.Flush(); err != nil {
-		return err
-	}
-	f.head = head
-	return nil
-}
-
 func (f *fold) chunk(chunk []checkedCommit) error {
 	head := f.head
 	for _, commit := range chunk {
@@ -119,7 +111,11 @@ func (f *fold) chunk(chunk []checkedCommit) error {
 		f.closeCommit(head, commit.head)
 		head = commit.head
 	}
-	return f.flush(head)
+	if err := f.tx.Flush(); err != nil {
+		return err
+	}
+	f.head = head
+	return nil
 }
 
 // catchUp folds the log's commits through last.

@@ -293,15 +293,23 @@ func (s *sequencer) commit(ctx context.Context, d *draft) error {
 	if err != nil {
 		return err
 	}
-	crashpoint.Reach("engine.decided")
-	if err := s.append(ctx, d.next.Number, stored); err != nil {
-		return err
-	}
-	crashpoint.Reach("engine.appended")
-	s.setAnchor(d.next)
 	s.fold.closeCommit(s.fold.head, d.next)
-	// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
-	if err := s.fold.flush(d.next); err != nil {
+	appendErr, err := s.fold.tx.FlushAfter(func() error {
+		crashpoint.Reach("engine.decided")
+		if err := s.append(ctx, d.next.Number, stored); err != nil {
+			return err
+		}
+		crashpoint.Reach("engine.appended")
+		s.setAnchor(d.next)
+		return nil
+	})
+	switch {
+	case appendErr != nil:
+		return appendErr
+	case err == nil:
+		s.fold.head = d.next
+	default:
+		// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
 		if err := s.rebuild(ctx, err.Error()); err != nil {
 			s.Logger.Error("the projections are behind the log", "error", err)
 		}

@@ -30,7 +30,7 @@ const (
 	// Pebble counts its memory tables against the cache, of which there are often three.
 	blockCacheSize = 3*memTableSize + 32<<20
 	// memTableSize also bounds what a crash makes the next start fold again.
-	memTableSize = 16 << 20
+	memTableSize = 8 << 20
 )
 
 var errClosed = errors.New("the projections are closed")

@@ -51,7 +51,7 @@ type Attachment struct {
 	ExpiresAt time.Time `json:"expiresAt" doc:"The stored deadline. Heartbeats and outages of the server put it off without changing it."`
 }
 
-// NoTTL, as BootRequest.TTLMs, gives a box no end of life.
+// NoTTL is the BootRequest.TTLMs that gives a box no end of life.
 const NoTTL = -1
 
 // BootRequest asks for a new box.

@@ -28,8 +28,9 @@ var (
 // protectedWithin returns a folder that must never be deleted and that one of the paths is, or lies above.
 func protectedWithin(paths ...string) (string, bool) {
 	for _, path := range paths {
+		within := asPrefix(path)
 		for _, folder := range protectedNear(path) {
-			if same(path, folder) || below(foldCase(path), foldCase(folder)) {
+			if strings.HasPrefix(asPrefix(folder), within) {
 				return folder, true
 			}
 		}
@@ -73,7 +74,11 @@ func protectedNear(path string) []string {
 	return folders
 }
 
-func same(a, b string) bool { return foldCase(filepath.Clean(a)) == foldCase(filepath.Clean(b)) }
+// asPrefix ends a path with a separator, so that it is a prefix only of itself and of what lies below it.
+func asPrefix(path string) string {
+	const separator = string(filepath.Separator)
+	return foldCase(strings.TrimSuffix(filepath.Clean(path), separator)) + separator
+}
 
 func foldCase(path string) string {
 	if runtime.GOOS == "windows" || runtime.GOOS == "darwin" {

@@ -1,14 +1,6 @@
 package state
 
-import (
-	"bytes"
-	"fmt"
-	"maps"
-	"slices"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
-)
+import "slices"
 
 // Tx holds the rows written since the last flush. It must be the store's only writer.
 type Tx struct {
@@ -16,8 +8,6 @@ type Tx struct {
 	store Store
 	undo  []change
 	drops [][2]string
-	keys  []string
-	buf   bytes.Buffer
 	// largest is the most rows that the maps in pending have held.
 	largest int
 }
@@ -27,10 +17,6 @@ type change struct {
 	before     any
 	wasWritten bool
 }
-
-// Equal rows must be stored as equal bytes, for a replay is compared with the live store byte by byte.
-// Looking for duplicate names takes time, and no row has any.
-var rowEncoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicateNames(true))
 
 // NewTx starts writing to store.
 func NewTx(store Store) *Tx {
@@ -80,52 +66,4 @@ func (tx *Tx) Discard() {
 	}
 	tx.Keep()
 	tx.drops, tx.err = nil, nil
-}
-
-// Flush stores the pending rows in one step, unless a read has failed since the last one.
-func (tx *Tx) Flush() error {
-	defer tx.Discard()
-	if tx.err != nil {
-		return tx.err
-	}
-	if err := tx.store.Write(tx.writePending); err != nil {
-		return err
-	}
-	for t, rows := range tx.pending {
-		if t.keep != keepNone {
-			for key, row := range rows {
-				tx.cache.put(t, key, row)
-			}
-		}
-	}
-	return nil
-}
-
-func (tx *Tx) writePending(w Writer) error {
-	for t, rows := range tx.pending {
-		stored := tx.workingSet(t)
-		// A store takes keys faster in order.
-		tx.keys = slices.AppendSeq(tx.keys[:0], maps.Keys(rows))
-		slices.Sort(tx.keys)
-		for _, key := range tx.keys {
-			row := rows[key]
-			tx.key = append(append(tx.key[:0], t.prefix...), key...)
-			if row == nil {
-				if stored == nil || stored[key] != nil {
-					w.Delete(tx.key)
-				}
-				continue
-			}
-			tx.buf.Reset()
-			if err := json.MarshalWrite(&tx.buf, row, rowEncoding); err != nil {
-				return fmt.Errorf("encoding row %q: %w", tx.key, err)
-			}
-			w.Set(tx.key, tx.buf.Bytes())
-		}
-	}
-	// Last, so that a drop also covers what was written earlier in a flush of many commits.
-	for _, drop := range tx.drops {
-		w.DeleteRange([]byte(drop[0]), []byte(drop[1]))
-	}
-	return tx.err
 }
