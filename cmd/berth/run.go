@@ -40,6 +40,8 @@ func (a *app) runCommand() *cobra.Command {
 }
 
 func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.BootRequest, exec protocol.ExecRequest, interrupt *interrupts) error {
+	// The command is stored, and its stream connected, while the box boots.
+	boot.NoWait = true
 	box, err := c.Boot(a.keyed(ctx, "/boot"), boot)
 	if err != nil {
 		return err
@@ -53,10 +55,13 @@ func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.B
 	if code := protocol.CodeOf(err); code == protocol.CodeServerNotRunning || code == protocol.CodeServerUnreachable {
 		return err // the lease removes the box once the server is back
 	}
-	_, detachErr := c.Detach(a.keyed(ctx, "/detach"), protocol.DetachRequest{Box: box.ID, Holder: runHolder})
+	box, detachErr := c.Detach(a.keyed(ctx, "/detach"), protocol.DetachRequest{Box: box.ID, Holder: runHolder})
 	if detachErr != nil && ctx.Err() == nil {
 		// The command's status is still the one that matters, and the lease removes the box.
 		a.report(detachErr)
+	}
+	if box.State == protocol.BoxFailed && box.Error != nil {
+		return box.Error
 	}
 	return err
 }

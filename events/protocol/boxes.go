@@ -66,6 +66,7 @@ type BootRequest struct {
 	Holder   string            `json:"holder,omitempty" doc:"Attach to the box under this name."`
 	LeaseMs  int64             `json:"leaseMs,omitzero" doc:"The holder's lease: 1 hour by default."`
 	Reuse    bool              `json:"reuse,omitzero" doc:"Join the live box with this name, if there is one."`
+	NoWait   bool              `json:"noWait,omitzero" doc:"Answer once the request is stored. Commands that are sent meanwhile wait for the boot."`
 }
 
 // BoxRequest names a box.

@@ -3,12 +3,12 @@
 package httpapi
 
 import (
+	_ "embed"
 	"errors"
 	"io"
 	"log/slog"
 	"net/http"
 	"strconv"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -25,6 +25,12 @@ const (
 	bodyTimeout = time.Minute
 )
 
+// openAPI is derived from the tables by a test, so that no start of the program pays for the library that does it.
+//
+//go:generate go test -run TestTheOpenAPIDocumentIsCurrent -update
+//go:embed openapi.json
+var openAPI []byte
+
 // Authenticate returns the actor behind a request, or a coded error.
 type Authenticate func(r *http.Request) (actor string, err error)
 
@@ -35,13 +41,11 @@ type handler struct {
 	authenticate Authenticate
 	logger       *slog.Logger
 	routes       map[string]handlerFunc // by method, space and path
-	openAPI      func() ([]byte, error)
 }
 
 // New returns the handler of one listener.
 func New(s *service.Service, authenticate Authenticate, logger *slog.Logger) http.Handler {
 	h := &handler{service: s, authenticate: authenticate, logger: logger, routes: map[string]handlerFunc{}}
-	h.openAPI = sync.OnceValues(func() ([]byte, error) { return describeAPI(s.Server.Describe().Version) })
 	for _, op := range service.Table() {
 		h.routes[http.MethodPost+" "+opPrefix+op.Name] = h.operation(op)
 	}
@@ -62,11 +66,8 @@ func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 	if r.Method == http.MethodGet && r.URL.Path == openAPIRoute {
-		document, err := h.openAPI()
-		if err == nil {
-			writeBody(w, http.StatusOK, document)
-		}
-		return err
+		writeBody(w, http.StatusOK, openAPI)
+		return nil
 	}
 	actor, err := h.authenticate(r)
 	if err != nil {

@@ -36,6 +36,9 @@ func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootReques
 		return protocol.Box{}, err
 	}
 	answer, err := submit[protocol.Box](ctx, s, caller, change{protocol.OpBoxBoot, r, len(r.Env) > 0, command})
+	if r.NoWait {
+		return answer, err
+	}
 	if err != nil || answer.State != protocol.BoxBooting {
 		return s.onceAwake(ctx, answer, err)
 	}

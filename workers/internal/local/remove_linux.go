@@ -6,7 +6,9 @@ import (
 	"context"
 	"errors"
 	"io/fs"
+	"os"
 	"path/filepath"
+	"sync"
 
 	"golang.org/x/sys/unix"
 
@@ -34,10 +36,17 @@ func (p *local) Remove(ctx context.Context, ref provider.Ref) error {
 }
 
 func (p *local) remove(ctx context.Context, b box) error {
-	if err := b.stop(ctx); err != nil {
+	// The overlays' folders are most of a short-lived box's, and can go while its processes do.
+	var early sync.WaitGroup
+	folders, _ := fs.Glob(os.DirFS(b.path(filesFolder)), confine.OverlayFolders)
+	for _, name := range folders {
+		early.Go(func() { _ = hostfs.RemoveAll(p.dir, filepath.Join(b.path(filesFolder), name)) })
+	}
+	err := b.stop(ctx)
+	if early.Wait(); err != nil {
 		return err
 	}
-	err := hostfs.RemoveAll(p.dir, string(b))
+	err = hostfs.RemoveAll(p.dir, string(b))
 	if errors.Is(err, fs.ErrPermission) {
 		if err = p.sweep(ctx, b); err == nil {
 			crashpoint.Reach("local.remove.swept")

@@ -28,6 +28,7 @@ type exec struct {
 	killing   sync.Mutex
 	timedOut  bool
 	cancelled bool
+	graceEnds time.Time
 
 	mu       sync.Mutex
 	stream   *os.File
@@ -98,6 +99,7 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 	go func() {
 		status := e.awaitExit(exited, timeout)
 		_ = stdin.ours.Close()
+		e.awaitCancelledTree()
 		e.killing.Lock()
 		e.result = wire.Result{TimedOut: e.timedOut, Started: started.UnixNano(), Ended: started.Add(time.Since(started)).UnixNano()}
 		e.result.OutOfMemory = status != 0 && !e.timedOut && !e.cancelled && s.outOfMemoryKills() > killsBefore
@@ -129,6 +131,20 @@ func (e *exec) awaitExit(exited <-chan unix.WaitStatus, timeout time.Duration) u
 	e.tree.kill()
 	e.killing.Unlock()
 	return <-exited
+}
+
+// awaitCancelledTree keeps a cancelled command's result back until its descendants have ended or their grace has.
+func (e *exec) awaitCancelledTree() {
+	e.killing.Lock()
+	deadline := e.graceEnds
+	e.killing.Unlock()
+	if deadline.IsZero() {
+		return
+	}
+	for pids, _ := e.tree.members(); len(pids) > 0 && time.Now().Before(deadline); pids, _ = e.tree.members() {
+		time.Sleep(5 * settlePoll)
+	}
+	e.tree.kill()
 }
 
 func (e *exec) endUnstarted(result wire.Result) {
@@ -171,6 +187,7 @@ func (a *Agent) cancel(id string, how *wire.Cancel) *wire.Fault {
 	if sig == unix.SIGKILL || how.Grace <= 0 {
 		e.tree.kill()
 	} else {
+		e.graceEnds = time.Now().Add(how.Grace)
 		time.AfterFunc(how.Grace, e.tree.kill)
 	}
 	return nil

@@ -24,6 +24,9 @@ const (
 	HomeFolder      = "home"
 )
 
+// OverlayFolders matches the upper and work folders there, and no other.
+const OverlayFolders = "*.*"
+
 // Plan says what box to build. Its Descriptors are the sender's own, and arrive renumbered.
 type Plan struct {
 	Boot     string

@@ -1,22 +1,39 @@
 package httpapi
 
 import (
+	"bytes"
 	"encoding/json"
+	"flag"
 	"net/http"
+	"os"
 	"reflect"
+	"testing"
 
 	"github.com/danielgtaylor/huma/v2"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/want"
 )
 
+var update = flag.Bool("update", false, "write openapi.json")
+
+func TestTheOpenAPIDocumentIsCurrent(t *testing.T) {
+	derived, err := describeAPI()
+	want.NoError(t, err)
+	if derived = append(derived, '\n'); *update {
+		want.NoError(t, os.WriteFile("openapi.json", derived, 0o644))
+	} else if !bytes.Equal(derived, openAPI) {
+		t.Fatal("openapi.json is out of date: run go generate ./...")
+	}
+}
+
 // describeAPI derives the OpenAPI document from the same tables that the handler routes by.
-func describeAPI(version string) ([]byte, error) {
+func describeAPI() ([]byte, error) {
 	schemas := huma.NewMapRegistry("#/components/schemas/", huma.DefaultSchemaNamer)
 	document := &huma.OpenAPI{
 		OpenAPI: "3.1.0",
-		Info:    &huma.Info{Title: "berth", Version: version, Description: "Commands and queries take and return JSON. Answers may gain fields."},
+		Info:    &huma.Info{Title: "berth", Version: "1", Description: "Commands and queries take and return JSON. Answers may gain fields."},
 		Components: &huma.Components{
 			Schemas:         schemas,
 			SecuritySchemes: map[string]*huma.SecurityScheme{"token": {Type: "http", Scheme: "bearer"}},
