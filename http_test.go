@@ -42,7 +42,7 @@ func (n *node) request(method, path, token string, body io.Reader, header ...str
 	return response.StatusCode, answer
 }
 
-func wantFailure(t *testing.T, answer []byte, code protocol.Code) *protocol.Error {
+func wantFailure(t *testing.T, answer []byte, code protocol.Code) protocol.Error {
 	t.Helper()
 	var body protocol.ErrorBody
 	if json.Unmarshal(answer, &body) != nil || body.Error == nil {

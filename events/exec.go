@@ -13,6 +13,7 @@ type ExecRequested struct {
 	LeaseMs       int64  `json:"leaseMs,omitzero"`
 	StreamedInput bool   `json:"streamedInput,omitzero"`
 	Holder        string `json:"holder,omitempty"` // the command is ended if this holder's lease expires
+	Detach        bool   `json:"detach,omitzero"`  // and that holder is detached when the command has ended
 }
 
 // CommandLine is the content of ExecRequested.Command.

@@ -85,7 +85,9 @@ func TestACrashThatNoClientFollowsUpLeaksNothing(t *testing.T) {
 		}
 		want.Equal(t, killed(), err != nil)
 
-		boxes := u.awaitLedger(func(box protocol.Box) bool { return ended(box) || box.State == protocol.BoxRunning && len(box.Execs) == 0 })
+		boxes := u.awaitLedger(func(box protocol.Box) bool {
+			return ended(box) || box.State == protocol.BoxRunning && len(box.Execs) == 0
+		})
 		u.wantOnlyWhatTheLedgerHolds(boxes)
 		i := slices.IndexFunc(boxes, func(box protocol.Box) bool { return box.Name == name })
 		if booted && i < 0 {

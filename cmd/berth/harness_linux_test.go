@@ -140,7 +140,7 @@ func (u *user) must(args ...string) string {
 	return got.stdout
 }
 
-func (u *user) refused(code protocol.Code, args ...string) *protocol.Error {
+func (u *user) refused(code protocol.Code, args ...string) protocol.Error {
 	u.t.Helper()
 	got := u.try(append([]string{"--json"}, args...)...)
 	var body protocol.ErrorBody

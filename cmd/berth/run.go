@@ -19,7 +19,7 @@ const (
 
 func (a *app) runCommand() *cobra.Command {
 	boot := protocol.BootRequest{Holder: runHolder, LeaseMs: runLease.Milliseconds()}
-	exec := protocol.ExecRequest{Holder: runHolder}
+	exec := protocol.ExecRequest{Holder: runHolder, Detach: true}
 	command := &cobra.Command{
 		Use:     "run -- CMD [ARG...]",
 		Short:   "Run a command in a new box, and remove the box",
@@ -55,6 +55,7 @@ func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.B
 	if code := protocol.CodeOf(err); code == protocol.CodeServerNotRunning || code == protocol.CodeServerUnreachable {
 		return err // the lease removes the box once the server is back
 	}
+	// As a rule the command's end has done this already, and it only waits for the box to go.
 	box, detachErr := c.Detach(a.keyed(ctx, "/detach"), protocol.DetachRequest{Box: box.ID, Holder: runHolder})
 	if detachErr != nil && ctx.Err() == nil {
 		// The command's status is still the one that matters, and the lease removes the box.

@@ -13,6 +13,7 @@ type ExecRequest struct {
 	// StreamedInput is set by the Go client when it is given a reader.
 	StreamedInput bool   `json:"streamedInput,omitzero" doc:"For exec.start: standard input comes through the stream."`
 	Holder        string `json:"holder,omitempty" doc:"End the command if this holder's lease on the box expires."`
+	Detach        bool   `json:"detach,omitzero" doc:"Detach that holder when the command has ended."`
 }
 
 // ExecState says how far a command has come.

@@ -1,7 +1,5 @@
 //go:build !crashpoints
 
-// Package crashpoint marks the steps at which the crash tests kill a server. Without the crashpoints build tag it
-// compiles to nothing.
 package crashpoint
 
 // Reach marks a step after which a crash leaves something different behind.

@@ -35,11 +35,11 @@ func Contains(t testing.TB, text, part string) {
 }
 
 // Code wants a failure with that code, a message and a remedy, and returns it.
-func Code(t testing.TB, err error, code protocol.Code) *protocol.Error {
+func Code(t testing.TB, err error, code protocol.Code) protocol.Error {
 	t.Helper()
 	failure, coded := errors.AsType[*protocol.Error](err)
 	if !coded || failure.Code != code || failure.Message == "" || failure.Remedy == "" {
 		t.Fatalf("got the error %v, and wanted %s with a message and a remedy", err, code)
 	}
-	return failure
+	return *failure
 }

@@ -48,7 +48,7 @@ func (s *Service) requestExec(ctx context.Context, caller Caller, op string, r p
 }
 
 func (s *Service) sealExec(caller Caller, r protocol.ExecRequest) (requested events.ExecRequested, err error) {
-	requested = events.ExecRequested{TimeoutMs: r.TimeoutMs, StreamedInput: r.StreamedInput, Holder: r.Holder}
+	requested = events.ExecRequested{TimeoutMs: r.TimeoutMs, StreamedInput: r.StreamedInput, Holder: r.Holder, Detach: r.Detach}
 	if requested.Command, err = s.Vault.SealJSON(caller.Actor, vault.Commands, events.CommandLine{Args: r.Args, Cwd: r.Cwd}); err != nil {
 		return requested, err
 	}

@@ -31,8 +31,8 @@ type Job struct {
 	Exec Exec // for ActionExec and ActionCancel
 }
 
-func execOf(v *state.View, action rules.Action) Exec {
-	id, ok := strings.CutPrefix(action.Subject, ExecSubject(""))
+func execNamed(v *state.View, subject string) Exec {
+	id, ok := strings.CutPrefix(subject, ExecSubject(""))
 	if !ok {
 		return Exec{}
 	}
@@ -43,7 +43,7 @@ func execOf(v *state.View, action rules.Action) Exec {
 // Brief implements rules.Set.
 func (Rules) Brief(v *state.View, action rules.Action) any {
 	box, _ := Boxes.Get(v, action.Box)
-	return Job{Box: box, Exec: execOf(v, action)}
+	return Job{Box: box, Exec: execNamed(v, action.Subject)}
 }
 
 // Settle implements rules.Set.
@@ -53,7 +53,7 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 	case action.Kind == ActionCancel:
 		return nil
 	case action.Kind == ActionExec:
-		return settleExec(box, execOf(v, action), outcome)
+		return settleExec(box, execNamed(v, action.Subject), outcome)
 	case outcome.Err == nil && box.State.Ended():
 		return about(box.ID, &events.BoxCleanedUp{})
 	case outcome.Err == nil:

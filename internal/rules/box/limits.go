@@ -90,6 +90,8 @@ func CheckExec(r protocol.ExecRequest) error {
 		return invalid("the command", "name a program to run", "is empty")
 	case len(r.Input) > maxInputBytes:
 		return tooLarge("the input", "stream it with exec.start, or copy it in as a file", "has %d bytes, and a request may carry %d", len(r.Input), maxInputBytes)
+	case r.Detach && r.Holder == "":
+		return invalid("detach", "name the holder", "needs a holder")
 	case len(r.Input) > 0 && r.StreamedInput:
 		return invalid("the input", "give it one way only", "is both in the request and streamed")
 	}

@@ -38,6 +38,12 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 		return about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonBootFailed})
 	case *events.BoxResumeFailed:
 		return endWork(v, box, &e.Error, false)
+	case *events.ExecFinished:
+		if request := execNamed(v, fact.Subject).Request; request.Detach && !box.Leaving() {
+			if leaving := detach(box, request.Holder, events.ReasonRequested, false); leaving != nil {
+				return about(box.ID, leaving...)
+			}
+		}
 	case *events.BoxDetached:
 		return nil // if it was the last, box.closed follows
 	}

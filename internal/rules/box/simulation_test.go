@@ -44,7 +44,7 @@ func (w *world) user() {
 		box.Detach{Box: name, Holder: holder, Remove: w.random.IntN(4) == 0},
 		box.Detach{Box: name, Holder: holder},
 		box.StartExec{ID: id, Box: name, Request: events.ExecRequested{Holder: pick(w, "", holder), LeaseMs: pick[int64](w, 0, 5000)}},
-		box.StartExec{ID: id, Box: name},
+		box.StartExec{ID: id, Box: name, Request: events.ExecRequested{Holder: pick(w, "", "", holder), Detach: true}},
 		box.CancelExec{Exec: pick(w, append(w.execs, id)...), Abandon: flag},
 		box.StartTransfer{ID: id, Box: name},
 		box.Wake{Box: name},
