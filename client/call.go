@@ -126,7 +126,7 @@ func (c *Client) persist(ctx context.Context, try func() error) error {
 		coded, refused := errors.AsType[*protocol.Error](err)
 		_, down := errors.AsType[dialError](err)
 		switch {
-		case refused && coded.RetryAfterMs == 0, wait == backoff.Stop:
+		case refused && coded.Code != protocol.CodeOverloaded && coded.Code != protocol.CodeUnavailable, wait == backoff.Stop:
 			return c.explain(err)
 		case refused:
 			wait = max(wait, time.Duration(coded.RetryAfterMs)*time.Millisecond)

@@ -19,22 +19,22 @@ func (c *Client) Stat(ctx context.Context, at protocol.PathRequest) (protocol.Fi
 
 // ReadFile opens a file in a box. The reader returns io.EOF only after the whole of it.
 func (c *Client) ReadFile(ctx context.Context, at protocol.PathRequest) (io.ReadCloser, error) {
-	return c.download(ctx, protocol.RouteFile, at)
+	return c.download(ctx, protocol.RouteFile+queryOf(at))
 }
 
 // ReadTree opens a folder in a box as a tar archive. What comes out of a box is not to be trusted: unpack it with care.
 func (c *Client) ReadTree(ctx context.Context, at protocol.PathRequest) (io.ReadCloser, error) {
-	return c.download(ctx, protocol.RouteTree, at)
+	return c.download(ctx, protocol.RouteTree+queryOf(at))
 }
 
 // WriteFile creates or replaces a file in a box in one step, and creates its parents.
 func (c *Client) WriteFile(ctx context.Context, at protocol.PathRequest, mode fs.FileMode, content io.Reader) (protocol.Written, error) {
-	return c.upload(ctx, protocol.RouteFile+queryOf(at)+"&mode="+strconv.FormatUint(uint64(mode.Perm()), 8), content)
+	return upload[protocol.Written](ctx, c, protocol.RouteFile+queryOf(at)+"&mode="+strconv.FormatUint(uint64(mode.Perm()), 8), content)
 }
 
 // WriteTree unpacks a tar archive into a folder in a box, and creates that if need be.
 func (c *Client) WriteTree(ctx context.Context, at protocol.PathRequest, archive io.Reader) (protocol.Written, error) {
-	return c.upload(ctx, protocol.RouteTree+queryOf(at), archive)
+	return upload[protocol.Written](ctx, c, protocol.RouteTree+queryOf(at), archive)
 }
 
 func queryOf(at protocol.PathRequest) string {
@@ -45,9 +45,9 @@ func cutOff(err error) error {
 	return protocol.Errorf(protocol.CodeTransferFailed, "see with `berth show` that the box is still there, and copy the files again", "the transfer was cut off: %v", err)
 }
 
-func (c *Client) download(ctx context.Context, route string, at protocol.PathRequest) (content io.ReadCloser, err error) {
+func (c *Client) download(ctx context.Context, path string) (content io.ReadCloser, err error) {
 	err = c.persist(ctx, func() error {
-		response, err := c.send(ctx, http.MethodGet, route+queryOf(at), "", nil) //nolint:bodyclose // the caller does
+		response, err := c.send(ctx, http.MethodGet, path, "", nil) //nolint:bodyclose // the caller does
 		if err == nil {
 			content = download{response.Body}
 		}
@@ -67,7 +67,7 @@ func (d download) Read(p []byte) (int, error) {
 }
 
 // upload is tried again only if it never left, since its content cannot be read twice.
-func (c *Client) upload(ctx context.Context, path string, content io.Reader) (written protocol.Written, err error) {
+func upload[Answer any](ctx context.Context, c *Client, path string, content io.Reader) (written Answer, err error) {
 	var final error
 	err = c.persist(ctx, func() error {
 		response, err := c.send(ctx, http.MethodPut, path, "", io.NopCloser(content))

@@ -40,6 +40,14 @@ type Failure struct {
 	Code    string `json:"code"`
 	Message string `json:"message"`
 	Remedy  string `json:"remedy"`
+	*Shortage
+}
+
+// Shortage says what a node has too little of.
+type Shortage struct {
+	Resource  string  `json:"resource,omitempty" doc:"With sandbox_capacity: boxes, memoryMb or cpus."`
+	Requested float64 `json:"requested" required:"false"`
+	Available float64 `json:"available" required:"false"`
 }
 
 // Sealed is private content, encrypted under a key that is kept outside the log so that it can be erased.

@@ -35,15 +35,16 @@ type ExecCancelRequested struct {
 // ExecFinished says how a command ended.
 type ExecFinished struct {
 	// ExitCode is absent when the command was ended by a signal, never ran, or has an unknown outcome.
-	ExitCode    *int          `json:"exitCode,omitempty"`
-	Signal      int           `json:"signal,omitzero"`
-	TimedOut    bool          `json:"timedOut,omitzero"`
-	OutOfMemory bool          `json:"outOfMemory,omitzero"`
-	Error       *Failure      `json:"error,omitempty"`
-	StartedAt   time.Time     `json:"startedAt,omitzero"`
-	EndedAt     time.Time     `json:"endedAt,omitzero"`
-	Stdout      StreamSummary `json:"stdout,omitzero"`
-	Stderr      StreamSummary `json:"stderr,omitzero"`
+	ExitCode     *int          `json:"exitCode,omitempty"`
+	Signal       int           `json:"signal,omitzero"`
+	TimedOut     bool          `json:"timedOut,omitzero"`
+	OutOfCPUTime bool          `json:"outOfCpuTime,omitzero"`
+	OutOfMemory  bool          `json:"outOfMemory,omitzero"`
+	Error        *Failure      `json:"error,omitempty"`
+	StartedAt    time.Time     `json:"startedAt,omitzero"`
+	EndedAt      time.Time     `json:"endedAt,omitzero"`
+	Stdout       StreamSummary `json:"stdout,omitzero"`
+	Stderr       StreamSummary `json:"stderr,omitzero"`
 }
 
 // StreamSummary stands in the log for bytes that flowed beside it. It is absent when there were none.

@@ -1,6 +1,11 @@
 package protocol
 
-import "time"
+import (
+	"encoding/json"
+	"time"
+
+	"github.com/berthworks/berth/events"
+)
 
 // BoxState is where a box stands in its life.
 type BoxState string
@@ -23,23 +28,31 @@ func (s BoxState) Ended() bool { return s == BoxRemoved || s == BoxFailed || s =
 
 // Box is a box as the ledger has it.
 type Box struct {
-	ID          string            `json:"id"`
-	Name        string            `json:"name" doc:"Empty when none was given."`
-	State       BoxState          `json:"state" enum:"booting,running,paused,asleep,removing,removed,failed,gone,unknown"`
-	Provider    string            `json:"provider"`
-	Node        string            `json:"node"`
-	Owner       string            `json:"owner"`
-	Attachments []Attachment      `json:"attachments"`
-	Execs       []string          `json:"execs" doc:"The ids of the commands that have not ended."`
-	Labels      map[string]string `json:"labels,omitempty"`
-	CPUs        float64           `json:"cpus,omitzero"`
-	MemoryMB    int64             `json:"memoryMb,omitzero"`
-	Notes       []string          `json:"notes,omitempty" doc:"How this box differs from the usual."`
-	CreatedAt   time.Time         `json:"createdAt"`
-	ExpiresAt   *time.Time        `json:"expiresAt" nullable:"true" doc:"When its lifetime ends, or null for never."`
-	EndedAt     time.Time         `json:"endedAt,omitzero"`
-	EndReason   string            `json:"endReason,omitempty" doc:"Why it is being removed or has ended."`
-	Error       *Error            `json:"error,omitempty" doc:"Why it failed to boot, pause or wake, or gives no answer."`
+	ID           string            `json:"id"`
+	Name         string            `json:"name" doc:"Empty when none was given."`
+	State        BoxState          `json:"state" enum:"booting,running,paused,asleep,removing,removed,failed,gone,unknown"`
+	Provider     string            `json:"provider"`
+	Node         string            `json:"node"`
+	Owner        string            `json:"owner"`
+	Attachments  []Attachment      `json:"attachments"`
+	Execs        []string          `json:"execs" doc:"The ids of the commands that have not ended."`
+	Labels       map[string]string `json:"labels,omitempty"`
+	CPUs         float64           `json:"cpus,omitzero"`
+	MemoryMB     int64             `json:"memoryMb,omitzero"`
+	NextShape    *Shape            `json:"nextShape,omitempty" doc:"What it gets at its next restart."`
+	IdleMs       *int64            `json:"idleMs,omitempty" doc:"It pauses after so long without work."`
+	DestroyOn    string            `json:"destroyOn,omitempty"`
+	ReadOnly     bool              `json:"readOnly,omitzero"`
+	Mounts       []Mount           `json:"mounts,omitempty"`
+	CopiedFrom   string            `json:"copiedFrom,omitempty" doc:"The folder that its workspace began as a copy of."`
+	RestorePoint string            `json:"restorePoint,omitempty" doc:"The snapshot that holds the workspace of a box that has ended."`
+	Manifest     json.RawMessage   `json:"manifest,omitempty" doc:"From box.get: the front matter that it was booted with."`
+	Notes        []string          `json:"notes,omitempty" doc:"How this box differs from the usual."`
+	CreatedAt    time.Time         `json:"createdAt"`
+	ExpiresAt    *time.Time        `json:"expiresAt" nullable:"true" doc:"When its lifetime ends, or null for never."`
+	EndedAt      time.Time         `json:"endedAt,omitzero"`
+	EndReason    string            `json:"endReason,omitempty" doc:"Why it is being removed or has ended."`
+	Error        *Error            `json:"error,omitempty" doc:"Why it failed to boot, pause or wake, or gives no answer."`
 }
 
 // Attachment is a holder's leased claim on a box.
@@ -49,24 +62,6 @@ type Attachment struct {
 	Since     time.Time `json:"since"`
 	LeaseMs   int64     `json:"leaseMs"`
 	ExpiresAt time.Time `json:"expiresAt" doc:"The stored deadline. Heartbeats and outages of the server put it off without changing it."`
-}
-
-// NoTTL is the BootRequest.TTLMs that gives a box no end of life.
-const NoTTL = -1
-
-// BootRequest asks for a new box.
-type BootRequest struct {
-	Name     string            `json:"name,omitempty" doc:"Unique among live boxes."`
-	Provider string            `json:"provider,omitempty" doc:"Defaults to local."`
-	Env      []string          `json:"env,omitempty" doc:"NAME=value, for every command in the box."`
-	Labels   map[string]string `json:"labels,omitempty"`
-	CPUs     float64           `json:"cpus,omitzero"`
-	MemoryMB int64             `json:"memoryMb,omitzero"`
-	TTLMs    int64             `json:"ttlMs,omitzero" doc:"The box's lifetime: 24 hours by default, or -1 for no end."`
-	Holder   string            `json:"holder,omitempty" doc:"Attach to the box under this name."`
-	LeaseMs  int64             `json:"leaseMs,omitzero" doc:"The holder's lease: 1 hour by default."`
-	Reuse    bool              `json:"reuse,omitzero" doc:"Join the live box with this name, if there is one."`
-	NoWait   bool              `json:"noWait,omitzero" doc:"Answer once the request is stored. Commands that are sent meanwhile wait for the boot."`
 }
 
 // BoxRequest names a box.
@@ -98,6 +93,7 @@ type DetachRequest struct {
 type RemoveRequest struct {
 	Box   string `json:"box"`
 	Force bool   `json:"force,omitzero" doc:"Also if it has attachments."`
+	Purge bool   `json:"purge,omitzero" doc:"Keep no restore point, and delete the one that an ended box has."`
 }
 
 // ListRequest asks for a page of boxes, oldest first.
@@ -111,4 +107,62 @@ type ListRequest struct {
 type BoxPage struct {
 	Boxes []Box  `json:"boxes"`
 	Next  uint64 `json:"next,omitzero" doc:"Set when there may be more: ask again with this as after."`
+}
+
+// Shape is a box's size. A zero stands for no limit.
+type Shape = events.Shape
+
+// NoLimit, in a ShapeRequest, lifts a limit.
+const NoLimit = -1
+
+// ShapeRequest changes a box's size. What it leaves out stays as it is.
+type ShapeRequest struct {
+	Box         string  `json:"box"`
+	CPUs        float64 `json:"cpus,omitzero" doc:"-1 for no limit."`
+	MemoryMB    int64   `json:"memoryMb,omitzero" doc:"-1 for no limit."`
+	NextRestart bool    `json:"nextRestart,omitzero" doc:"Save it for when the box's processes next start."`
+	Forget      bool    `json:"forget,omitzero" doc:"Only forget the one that is saved."`
+}
+
+// ExtendRequest moves the end of a box's lifetime.
+type ExtendRequest struct {
+	Box  string `json:"box"`
+	ByMs int64  `json:"byMs" doc:"How much later it ends, or -1 for never."`
+}
+
+// Why explains a box's state, and what happens next.
+type Why struct {
+	Box     string   `json:"box"`
+	Name    string   `json:"name"`
+	State   BoxState `json:"state"`
+	Reasons []Reason `json:"reasons"`
+}
+
+// Reason is one fact about a box.
+type Reason struct {
+	Kind     string    `json:"kind" doc:"Such as state, holder, command, activity, idle, lifetime, end or restorePoint."`
+	Text     string    `json:"text"`
+	Position uint64    `json:"position" doc:"Of the event that it rests on."`
+	Due      time.Time `json:"due,omitzero" doc:"When berth acts on it, if nothing happens before."`
+}
+
+// CollectRequest compares the providers' boxes with the ledger.
+type CollectRequest struct {
+	DryRun bool `json:"dryRun,omitzero"`
+	Force  bool `json:"force,omitzero" doc:"Also remove boxes with this installation's mark that the ledger does not know."`
+}
+
+// Collection is what a comparison found and did.
+type Collection struct {
+	Orphans []Orphan `json:"orphans"`
+	Foreign int      `json:"foreign" doc:"How many boxes belong to other installations or incarnations, and were left alone."`
+	Errors  []Error  `json:"errors" doc:"One for each provider that gave no list. Nothing of it was removed."`
+}
+
+// Orphan is a box that a provider has and the ledger does not hold.
+type Orphan struct {
+	Box      string `json:"box"`
+	Provider string `json:"provider"`
+	Known    bool   `json:"known" doc:"The ledger records it as ended."`
+	Action   string `json:"action" enum:"removed,removing,wouldRemove,reported"`
 }

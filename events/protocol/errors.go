@@ -3,6 +3,8 @@ package protocol
 import (
 	"errors"
 	"fmt"
+
+	"github.com/berthworks/berth/events"
 )
 
 // Code names a failure. A released code never changes its meaning, so programs match codes and never text.
@@ -51,6 +53,23 @@ const (
 	CodeProviderFailed       Code = "provider_failed"
 	CodeIsolationUnavailable Code = "isolation_unavailable"
 	CodeCannotEnforce        Code = "cannot_enforce"
+	CodeCapacity             Code = "sandbox_capacity"
+	CodeQuotaExceeded        Code = "quota_exceeded"
+	CodeReadOnly             Code = "sandbox_read_only"
+)
+
+// Codes about manifests, and about work that is kept or brought back.
+const (
+	CodeManifestInvalid    Code = "manifest_invalid"
+	CodeRefUnresolvable    Code = "sandbox_ref_unresolvable"
+	CodeSecretNotFound     Code = "secret_not_found"
+	CodeSnapshotNotFound   Code = "snapshot_not_found"
+	CodeSnapshotInUse      Code = "snapshot_in_use"
+	CodeUploadNotFound     Code = "upload_not_found"
+	CodeNoRestorePoint     Code = "no_restore_point"
+	CodeRestorePointFailed Code = "restore_point_failed"
+	CodeApplyConflict      Code = "apply_conflict"
+	CodeGitFailed          Code = "git_failed"
 )
 
 // Codes about commands and files in a box.
@@ -59,6 +78,8 @@ const (
 	CodeExecOutcomeUnknown Code = "exec_outcome_unknown"
 	CodeCommandNotFound    Code = "command_not_found"
 	CodeCommandNotRunnable Code = "command_not_runnable"
+	CodeExecInterrupted    Code = "exec_interrupted"
+	CodeOutOfCPUTime       Code = "out_of_cpu_time"
 	CodeTimedOut           Code = "timed_out"
 	CodeOutOfMemory        Code = "out_of_memory"
 	CodeFileNotFound       Code = "file_not_found"
@@ -73,6 +94,17 @@ type Error struct {
 	Remedy  string `json:"remedy" doc:"What to do about it."`
 	// RetryAfterMs is set when the same request may succeed after that long.
 	RetryAfterMs int64 `json:"retryAfterMs,omitzero" doc:"The same request may succeed after this many milliseconds."`
+	// Shortage is set with CodeCapacity.
+	*events.Shortage
+	// Problems is set with CodeManifestInvalid.
+	Problems []Problem `json:"problems,omitempty" doc:"All that is wrong with a manifest."`
+}
+
+// Problem is one mistake in a manifest.
+type Problem struct {
+	Field   string `json:"field" doc:"Dotted, and empty for the document as a whole."`
+	Line    int    `json:"line" doc:"From 1, or 0 where the manifest came as JSON."`
+	Message string `json:"message"`
 }
 
 // Errorf returns an Error whose message is formatted like fmt.Sprintf.

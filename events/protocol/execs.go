@@ -28,20 +28,21 @@ const (
 
 // Exec is one run of a command. An exit code other than 0 is a result, and no error.
 type Exec struct {
-	ID          string    `json:"id"`
-	Box         string    `json:"box"`
-	Actor       string    `json:"actor"`
-	State       ExecState `json:"state" enum:"waiting,running,finished"`
-	RequestedAt time.Time `json:"requestedAt"`
-	StartedAt   time.Time `json:"startedAt,omitzero"`
-	EndedAt     time.Time `json:"endedAt,omitzero"`
-	ExitCode    *int      `json:"exitCode" doc:"Null unless the command exited by itself."`
-	Signal      int       `json:"signal,omitzero" doc:"The Linux signal that ended it."`
-	TimedOut    bool      `json:"timedOut,omitzero"`
-	OutOfMemory bool      `json:"outOfMemory,omitzero"`
-	Error       *Error    `json:"error,omitempty" doc:"Why it never ran, was cut off with its box, or has an unknown outcome."`
-	Stdout      Output    `json:"stdout"`
-	Stderr      Output    `json:"stderr"`
+	ID           string    `json:"id"`
+	Box          string    `json:"box"`
+	Actor        string    `json:"actor"`
+	State        ExecState `json:"state" enum:"waiting,running,finished"`
+	RequestedAt  time.Time `json:"requestedAt"`
+	StartedAt    time.Time `json:"startedAt,omitzero"`
+	EndedAt      time.Time `json:"endedAt,omitzero"`
+	ExitCode     *int      `json:"exitCode" doc:"Null unless the command exited by itself."`
+	Signal       int       `json:"signal,omitzero" doc:"The Linux signal that ended it."`
+	TimedOut     bool      `json:"timedOut,omitzero"`
+	OutOfCPUTime bool      `json:"outOfCpuTime,omitzero"`
+	OutOfMemory  bool      `json:"outOfMemory,omitzero"`
+	Error        *Error    `json:"error,omitempty" doc:"Why it never ran, was cut off with its box, or has an unknown outcome."`
+	Stdout       Output    `json:"stdout"`
+	Stderr       Output    `json:"stderr"`
 }
 
 // Output is one of a command's two outputs.

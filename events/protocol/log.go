@@ -51,3 +51,15 @@ type Repair struct {
 	Lost     []events.LostRange `json:"lost"`
 	KeptAt   string             `json:"keptAt,omitempty"` // the folder with the damaged store
 }
+
+// PublishRequest adds an event from outside, such as one of an agent's lifecycle.
+type PublishRequest struct {
+	Type string          `json:"type" example:"turn-end"`
+	Box  string          `json:"box,omitempty" doc:"The box that it concerns, and ends if its destroyOn is this type."`
+	Data json.RawMessage `json:"data,omitempty" doc:"Any JSON up to 32 KiB. It is stored in the clear, for good."`
+}
+
+// Published says where an event from outside was stored.
+type Published struct {
+	Position uint64 `json:"position"`
+}

@@ -53,7 +53,10 @@ type Command struct {
 	Args    []string // Args[0] is looked up in the box's PATH; no shell sees them
 	Env     []string // NAME=value, over the box's defaults; the last of a name wins
 	Dir     string   // empty for /workspace, which a relative one also starts from
+	Path    []string // folders that go in front of PATH, whatever Env makes of that
 	Timeout time.Duration
+	// CPUTime ends the command and its descendants once they have together used that much processor time.
+	CPUTime time.Duration
 	// Streamed keeps all output for Stream, and holds the command back while protocol.StreamWindow of it is unacknowledged.
 	// Otherwise output past CaptureLimit is counted and dropped.
 	Streamed bool
@@ -81,10 +84,11 @@ type Stream interface {
 
 // Result is how a command ended.
 type Result struct {
-	ExitCode    int // when Signal is 0
-	Signal      int // the Linux signal that ended it, or 0
-	TimedOut    bool
-	OutOfMemory bool // the box's memory limit ended it, or made it fail by ending a descendant
+	ExitCode     int // when Signal is 0
+	Signal       int // the Linux signal that ended it, or 0
+	TimedOut     bool
+	OutOfCPUTime bool
+	OutOfMemory  bool // the box's memory limit ended it, or made it fail by ending a descendant
 	// NotStarted has protocol.CodeCommandNotFound or protocol.CodeCommandNotRunnable when the command never ran.
 	NotStarted     *protocol.Error
 	Started, Ended time.Time

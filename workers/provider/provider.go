@@ -11,6 +11,7 @@
 // The kind of error decides what berth does next:
 //
 //	*protocol.Error      a refusal: final, and shown to the user as it is
+//	                     but for protocol.CodeQuotaExceeded from Boot: it leaves nothing, and the next provider is tried
 //	ErrNoBox, ErrAsleep  facts about the box, which berth records
 //	any other            a passing fault, or an unknown outcome: tried again with backoff
 package provider
@@ -29,7 +30,7 @@ var (
 	ErrAsleep = errors.New("the box has no running processes")
 )
 
-// Provider hosts boxes.
+// Provider hosts boxes. It may also be a Sleeper, a Shaper and a Keeper.
 type Provider interface {
 	// ID is the name that users choose the provider by, such as "local".
 	ID() string
@@ -60,11 +61,14 @@ type Provider interface {
 }
 
 // Ref names a box. A provider writes all of it on the resource that it creates, and treats a resource with another
-// Installation or Incarnation as not being this box.
+// Installation, Incarnation or Life as not being this box.
 type Ref struct {
 	Box          string `json:"box"` // lower-case letters and digits
 	Installation string `json:"installation"`
 	Incarnation  string `json:"incarnation"`
+	// Life counts how often the box has been undeleted. Each life is a box of its own to a provider, so that a late
+	// removal of one cannot reach the next.
+	Life int `json:"life,omitzero"`
 }
 
 // Spec is what a box is to be.
@@ -73,6 +77,22 @@ type Spec struct {
 	Hostname    string
 	MemoryBytes int64   // 0 for no limit
 	CPUs        float64 // 0 for no limit
+	// Mounts need Abilities.Mounts. They are made again at each waking, parents first.
+	Mounts []protocol.Mount
+	// Dir, if set, is an absolute path in the box that is made a folder.
+	Dir string
+	// Seed is what a new box starts with, and needs a Keeper. It is ignored for a box that has been seeded in full.
+	Seed Seed
+}
+
+// Seed has at most one of Archive and Saved.
+type Seed struct {
+	// Archive is the path of a tar file on this machine, for /workspace. It is not to be trusted.
+	Archive string
+	// Saved names a snapshot or a restore point.
+	Saved string
+	// Last says that Saved is deleted once the box has booted. The two may share files, and the workspace counts as changed.
+	Last bool
 }
 
 // Abilities lists the optional things that a provider can do. What is not declared is refused.
@@ -80,6 +100,10 @@ type Abilities struct {
 	Pause       bool
 	MemoryLimit bool
 	CPULimit    bool
+	CPUTime     bool // Command.CPUTime
+	Mounts      bool
+	// Capacity is what the provider's boxes may have in all, where it knows that beforehand.
+	Capacity protocol.Capacity
 }
 
 // Instance is one run of a box's processes.

@@ -1,0 +1,62 @@
+package client
+
+import (
+	"context"
+
+	"github.com/berthworks/berth/events/protocol"
+)
+
+// Why explains a box's state, and what happens next.
+func (c *Client) Why(ctx context.Context, box string) (protocol.Why, error) {
+	return query[protocol.Why](ctx, c, protocol.OpBoxWhy, protocol.BoxRequest{Box: box})
+}
+
+// Pause freezes a box's processes until it is next used.
+func (c *Client) Pause(ctx context.Context, box string) (protocol.Box, error) {
+	return command[protocol.Box](ctx, c, protocol.OpBoxPause, protocol.BoxRequest{Box: box})
+}
+
+// Resume wakes a box that is paused or asleep.
+func (c *Client) Resume(ctx context.Context, box string) (protocol.Box, error) {
+	return command[protocol.Box](ctx, c, protocol.OpBoxResume, protocol.BoxRequest{Box: box})
+}
+
+// Sleep ends a box's processes and keeps its files.
+func (c *Client) Sleep(ctx context.Context, box string) (protocol.Box, error) {
+	return command[protocol.Box](ctx, c, protocol.OpBoxSleep, protocol.BoxRequest{Box: box})
+}
+
+// Restart is Sleep and Resume.
+func (c *Client) Restart(ctx context.Context, box string) (protocol.Box, error) {
+	return command[protocol.Box](ctx, c, protocol.OpBoxRestart, protocol.BoxRequest{Box: box})
+}
+
+// Extend moves the end of a box's lifetime.
+func (c *Client) Extend(ctx context.Context, r protocol.ExtendRequest) (protocol.Box, error) {
+	return command[protocol.Box](ctx, c, protocol.OpBoxExtend, r)
+}
+
+// Shape changes a box's limits, now or from its next restart.
+func (c *Client) Shape(ctx context.Context, r protocol.ShapeRequest) (protocol.Box, error) {
+	return command[protocol.Box](ctx, c, protocol.OpBoxShape, r)
+}
+
+// Collect removes boxes that providers have and the ledger does not hold.
+func (c *Client) Collect(ctx context.Context, r protocol.CollectRequest) (protocol.Collection, error) {
+	return query[protocol.Collection](ctx, c, protocol.OpBoxCollect, r)
+}
+
+// Publish adds an event from outside.
+func (c *Client) Publish(ctx context.Context, r protocol.PublishRequest) (protocol.Published, error) {
+	return command[protocol.Published](ctx, c, protocol.OpEventPublish, r)
+}
+
+// AddSpec registers a manifest under its id.
+func (c *Client) AddSpec(ctx context.Context, r protocol.AddSpecRequest) (protocol.Spec, error) {
+	return command[protocol.Spec](ctx, c, protocol.OpSpecAdd, r)
+}
+
+// Spec returns a registered manifest, or protocol.CodeRefUnresolvable.
+func (c *Client) Spec(ctx context.Context, id string) (protocol.Spec, error) {
+	return query[protocol.Spec](ctx, c, protocol.OpSpecGet, protocol.SpecRequest{ID: id})
+}

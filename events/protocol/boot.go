@@ -1,0 +1,67 @@
+package protocol
+
+import (
+	"encoding/json"
+
+	"github.com/berthworks/berth/events"
+)
+
+// NoTTL is the BootRequest.TTLMs that gives a box no end of life.
+const NoTTL = -1
+
+// Mount shows a file or folder of the node's in a box.
+type Mount = events.Mount
+
+// Capacity is what a provider's boxes may have in all. A zero stands for no bound.
+type Capacity = events.Capacity
+
+// BootRequest asks for a new box.
+type BootRequest struct {
+	Name      string            `json:"name,omitempty" doc:"Unique among live boxes."`
+	Provider  string            `json:"provider,omitempty" doc:"Defaults to local."`
+	Fallbacks []string          `json:"fallbacks,omitempty" doc:"The providers to try next, when one has no room or quota."`
+	Env       []string          `json:"env,omitempty" doc:"NAME=value, for every command in the box."`
+	Labels    map[string]string `json:"labels,omitempty"`
+	CPUs      float64           `json:"cpus,omitzero"`
+	MemoryMB  int64             `json:"memoryMb,omitzero"`
+	TimeoutMs int64             `json:"timeoutMs,omitzero" doc:"The longest that a command may run."`
+	CPUTimeMs int64             `json:"cpuTimeMs,omitzero" doc:"The most processor time that a command may use."`
+	ReadOnly  bool              `json:"readOnly,omitzero" doc:"Refuse commands and writes."`
+
+	Cwd    string   `json:"cwd,omitempty" doc:"The working folder of commands. It is created."`
+	Path   []string `json:"path,omitempty" doc:"Folders that go in front of PATH."`
+	Mounts []Mount  `json:"mounts,omitempty"`
+	Upload string   `json:"upload,omitempty" doc:"The workspace starts as this archive, from PUT /v1/upload."`
+	From   string   `json:"from,omitempty" doc:"The box starts with the files of this snapshot."`
+
+	TTLMs     int64  `json:"ttlMs,omitzero" doc:"The box's lifetime: 24 hours by default, or -1 for no end."`
+	IdleMs    *int64 `json:"idleMs,omitempty" doc:"Pause it after so long without work, and also when it closes."`
+	DestroyOn string `json:"destroyOn,omitempty" doc:"Destroy it when an event of this type is published for it, and also when it closes."`
+
+	Manifest    json.RawMessage `json:"manifest,omitempty" doc:"The front matter of a SANDBOX.md. It fills in what the other fields leave out."`
+	ManifestDir string          `json:"manifestDir,omitempty" doc:"The manifest's folder on the node, for a mount of its workspace."`
+
+	Holder        string `json:"holder,omitempty" doc:"Attach to the box under this name."`
+	LeaseMs       int64  `json:"leaseMs,omitzero" doc:"The holder's lease: 1 hour by default."`
+	HolderExtends bool   `json:"holderExtends,omitzero" doc:"The lifetime is extended for as long as this holder stays attached."`
+	Reuse         bool   `json:"reuse,omitzero" doc:"Join the live box with this name, if there is one."`
+	NoWait        bool   `json:"noWait,omitzero" doc:"Answer once the request is stored. Commands that are sent meanwhile wait for the boot."`
+}
+
+// Spec is a manifest that is registered under its id.
+type Spec struct {
+	ID          string          `json:"id" example:"@owner/slug"`
+	FrontMatter json.RawMessage `json:"frontMatter"`
+	Dir         string          `json:"dir,omitempty" doc:"The manifest's folder."`
+}
+
+// AddSpecRequest registers a manifest, in the place of any other with its id.
+type AddSpecRequest struct {
+	FrontMatter json.RawMessage `json:"frontMatter"`
+	Dir         string          `json:"dir,omitempty"`
+}
+
+// SpecRequest names a registered manifest.
+type SpecRequest struct {
+	ID string `json:"id"`
+}
