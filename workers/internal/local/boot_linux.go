@@ -23,10 +23,7 @@ import (
 )
 
 const (
-	maxHostname    = 64
-	minMemoryBytes = 4 << 20
-	minCPUs        = 0.01
-	maxCPUs        = 1 << 16
+	maxHostname = 64
 	// maxSharedMemory is the size of /dev/shm, unless half the box's memory is less.
 	maxSharedMemory = 1 << 30
 	// dyingLimit is how long a guest that has hung up may take to end.
@@ -125,8 +122,7 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	}
 	crashpoint.Reach("local.boot.folder")
 
-	limits := cgroup.Limits{MemoryBytes: spec.MemoryBytes, CPUs: spec.CPUs, Processes: p.maxProcesses}
-	r.Cgroups = p.cgroups().Group("berth-"+spec.Box+"-"+r.Boot, limits)
+	r.Cgroups = p.cgroups().Group("berth-" + spec.Box + "-" + r.Boot)
 	if !r.Cgroups.CanFreeze() {
 		r.Notes = []string{signalPauseNote}
 	}
@@ -134,7 +130,7 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 		return run{}, err
 	}
 	crashpoint.Reach("local.boot.recorded")
-	if err := r.Cgroups.Create(limits, ids.rootUID(), ids.rootGID()); err != nil {
+	if err := r.Cgroups.CreateForGuest(); err != nil {
 		return run{}, confine.Fail(confine.StepCgroups, "create the box's cgroup", err)
 	}
 	crashpoint.Reach("local.boot.cgroups")
@@ -154,21 +150,11 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 }
 
 func (p *local) checkSpec(spec provider.Spec) error {
-	can := p.Abilities()
-	switch {
-	case len(spec.Hostname) > maxHostname || !isPlain(spec.Hostname, "-_."):
+	if len(spec.Hostname) > maxHostname || !isPlain(spec.Hostname, "-_.") {
 		return protocol.Errorf(protocol.CodeInvalidRequest,
 			fmt.Sprintf("use up to %d letters, digits, dots and hyphens", maxHostname), "the box's host name is malformed")
-	case spec.MemoryBytes != 0 && !can.MemoryLimit:
-		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or "+cgroupRemedy, "there is no cgroup to limit memory with")
-	case spec.CPUs != 0 && !can.CPULimit:
-		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or "+cgroupRemedy, "there is no cgroup to limit processors with")
-	case spec.MemoryBytes != 0 && spec.MemoryBytes < minMemoryBytes:
-		return protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %d MiB or more", minMemoryBytes>>20), "the memory limit is too small")
-	case spec.CPUs != 0 && !(spec.CPUs >= minCPUs && spec.CPUs <= maxCPUs):
-		return protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %v to %v", minCPUs, maxCPUs), "the number of processors is out of range")
 	}
-	return nil
+	return checkLimits(spec, p.cgroups().Has)
 }
 
 func (b box) makeFolders(ids idMap) error {
@@ -204,6 +190,11 @@ func (b box) launchGuest(id string, r run) (*child, error) {
 func (p *local) build(ctx context.Context, b box, spec provider.Spec, r run, guest *child, ids idMap) (_ run, err error) {
 	if r.Process, err = identify(guest.pid); err != nil {
 		return r, err
+	}
+	// The guest's runtime is still starting, so this costs the boot nothing.
+	limits := cgroup.Limits{MemoryBytes: spec.MemoryBytes, CPUs: spec.CPUs, Processes: p.maxProcesses}
+	if err := r.Cgroups.CreateForCommands(limits, ids.rootUID(), ids.rootGID()); err != nil {
+		return r, confine.Fail(confine.StepCgroups, "create the box's cgroup", err)
 	}
 	idNotes, err := ids.apply(ctx, guest.pid)
 	if err != nil {

@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 
 	"github.com/berthworks/berth/workers/internal/local/cgroup"
@@ -31,12 +32,22 @@ type box string
 // box reports false for a Ref that no box can have.
 func (p *local) box(ref provider.Ref) (box, bool) {
 	name := ref.Box + "." + ref.Installation + "." + ref.Incarnation
-	_, ok := refOfFolder(name)
-	return box(filepath.Join(p.dir, boxesFolder, name)), ok
+	if ref.Life != 0 {
+		name += "." + strconv.Itoa(ref.Life)
+	}
+	named, ok := refOfFolder(name)
+	return box(filepath.Join(p.dir, boxesFolder, name)), ok && named == ref
 }
 
 func refOfFolder(name string) (provider.Ref, bool) {
 	parts := strings.Split(name, ".")
+	var life int
+	if len(parts) == 4 {
+		if life, _ = strconv.Atoi(parts[3]); life <= 0 || strconv.Itoa(life) != parts[3] {
+			return provider.Ref{}, false
+		}
+		parts = parts[:3]
+	}
 	if len(parts) != 3 || parts[0] == "" {
 		return provider.Ref{}, false
 	}
@@ -45,7 +56,7 @@ func refOfFolder(name string) (provider.Ref, bool) {
 			return provider.Ref{}, false
 		}
 	}
-	return provider.Ref{Box: parts[0], Installation: parts[1], Incarnation: parts[2]}, true
+	return provider.Ref{Box: parts[0], Installation: parts[1], Incarnation: parts[2], Life: life}, true
 }
 
 // isPlain reports whether text holds only ASCII letters, digits and the extra characters.

@@ -96,7 +96,7 @@ func wantProcessesBounded(t *testing.T, p *local) {
 
 func TestWithoutCgroupsLimitsAreRefused(t *testing.T) {
 	p := withoutCgroups(open(t))
-	if can := p.Abilities(); can != (provider.Abilities{Pause: true}) {
+	if can := p.Abilities(); !can.Pause || can.MemoryLimit || can.CPULimit || can.CPUTime {
 		t.Errorf("the provider declares %+v", can)
 	}
 	for _, spec := range []provider.Spec{{Ref: newRef(), MemoryBytes: 64 << 20}, {Ref: newRef(), CPUs: 1}} {

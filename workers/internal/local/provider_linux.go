@@ -9,7 +9,10 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"runtime"
 	"sync"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/unixsock"
@@ -25,8 +28,18 @@ const (
 	basesFolder  = "bases"
 )
 
-// defaultMaxProcesses bounds the processes and threads of a box's commands.
-const defaultMaxProcesses = 4096
+const (
+	// defaultMaxProcesses bounds the processes and threads of a box's commands.
+	defaultMaxProcesses = 4096
+	maxBoxes            = 1024
+	// cpusPerCore is more than one because a box's limit is a ceiling, and reserves nothing.
+	cpusPerCore = 8
+)
+
+var _ interface {
+	provider.Sleeper
+	provider.Shaper
+} = (*local)(nil)
 
 type local struct {
 	dir          string
@@ -67,7 +80,14 @@ func (p *local) Close() error { return nil }
 
 func (p *local) Abilities() provider.Abilities {
 	host := p.cgroups()
-	return provider.Abilities{Pause: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU)}
+	var machine unix.Sysinfo_t
+	_ = unix.Sysinfo(&machine)
+	return provider.Abilities{
+		Pause: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
+		Capacity: protocol.Capacity{
+			Boxes: maxBoxes, MemoryMB: int64(machine.Totalram * uint64(machine.Unit) >> 20), CPUs: float64(cpusPerCore * runtime.NumCPU()),
+		},
+	}
 }
 
 func (p *local) List(context.Context) ([]provider.Ref, error) {
@@ -134,8 +154,28 @@ func (p *local) Resume(ctx context.Context, ref provider.Ref) error {
 	return p.whileRunning(ctx, ref, func(b box, r run) error { return b.setPaused(ctx, r, false) })
 }
 
+func (p *local) Sleep(ctx context.Context, ref provider.Ref) error {
+	return p.withBox(ctx, ref, func(b box) error {
+		if _, err := b.lastRun(); err != nil {
+			return err
+		}
+		return pathless("end the box's processes", b.stop(ctx))
+	})
+}
+
 // whileRunning calls act with the box locked, if it has processes.
 func (p *local) whileRunning(ctx context.Context, ref provider.Ref, act func(box, run) error) error {
+	return p.withBox(ctx, ref, func(b box) error {
+		r, err := b.running()
+		if err != nil {
+			return err
+		}
+		return act(b, r)
+	})
+}
+
+// withBox calls act with the box locked, whether or not it exists.
+func (p *local) withBox(ctx context.Context, ref provider.Ref, act func(box) error) error {
 	b, ok := p.box(ref)
 	if !ok {
 		return provider.ErrNoBox
@@ -145,11 +185,7 @@ func (p *local) whileRunning(ctx context.Context, ref provider.Ref, act func(box
 		return err
 	}
 	defer unlock()
-	r, err := b.running()
-	if err != nil {
-		return err
-	}
-	return act(b, r)
+	return act(b)
 }
 
 func (b box) isPaused(ctx context.Context, r run) (bool, error) {

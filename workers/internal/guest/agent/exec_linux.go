@@ -25,10 +25,11 @@ type exec struct {
 	frames         spool.Spool
 
 	// killing is held while the tree is killed, so that no result is out before all are dead.
-	killing   sync.Mutex
-	timedOut  bool
-	cancelled bool
-	graceEnds time.Time
+	killing      sync.Mutex
+	timedOut     bool
+	outOfCPUTime bool
+	cancelled    bool
+	graceEnds    time.Time
 
 	mu       sync.Mutex
 	stream   *os.File
@@ -45,6 +46,9 @@ func (a *Agent) start(id string, cmd *wire.Command) *wire.Fault {
 	}
 	if cmd.Boot != a.boot {
 		return &wire.Fault{Kind: wire.FaultOtherBoot}
+	}
+	if cmd.CPUTime > 0 && a.spawner.cfg.Cgroup == nil {
+		return &wire.Fault{Kind: wire.FaultNoMeter}
 	}
 	e, created, fault := a.execs.claim(id)
 	if !created {
@@ -73,10 +77,17 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 
 	started, killsBefore := time.Now(), s.outOfMemoryKills()
 	exited := make(chan unix.WaitStatus, 1)
+	var m *meter
+	if err == nil && cmd.CPUTime > 0 {
+		m, err = s.newMeter()
+	}
 	if err == nil {
-		e.tree, err = s.spawn(p, stdio, exited)
+		e.tree, err = s.spawn(p, stdio, m, exited)
 	}
 	if err != nil {
+		if m != nil {
+			m.remove()
+		}
 		_, _, _ = stdin.ours.Close(), stdout.ours.Close(), stderr.ours.Close()
 		return whyNotStarted(err)
 	}
@@ -95,6 +106,9 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 	}
 	collected := collectOutputs(&e.stdout, &e.stderr, stdout.ours, stderr.ours, frames)
 	timeout := cmd.Timeout
+	if m != nil {
+		go e.limitCPUTime(m, cmd.CPUTime)
+	}
 
 	go func() {
 		status := e.awaitExit(exited, timeout)
@@ -102,7 +116,8 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 		e.awaitCancelledTree()
 		e.killing.Lock()
 		e.result = wire.Result{TimedOut: e.timedOut, Started: started.UnixNano(), Ended: started.Add(time.Since(started)).UnixNano()}
-		e.result.OutOfMemory = status != 0 && !e.timedOut && !e.cancelled && s.outOfMemoryKills() > killsBefore
+		e.result.OutOfCPUTime = e.outOfCPUTime && status != 0 && !e.timedOut
+		e.result.OutOfMemory = status != 0 && !e.timedOut && !e.outOfCPUTime && !e.cancelled && s.outOfMemoryKills() > killsBefore
 		e.killing.Unlock()
 		if status.Signaled() {
 			e.result.Signal = int(status.Signal())

@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"errors"
 	"os"
 	"strings"
@@ -33,6 +34,8 @@ func prepare(cmd *wire.Command) (program, *wire.Fault) {
 		return p, notRunnable("the working folder cannot be entered: " + errnoText(err))
 	} else if !info.IsDir() {
 		return p, notRunnable("the working folder is not a folder")
+	} else if isCgroup(p.dir) {
+		return p, notRunnable("the working folder is not one of the box's")
 	}
 	for _, arg := range cmd.Args {
 		p.args = append(p.args, string(arg))
@@ -56,6 +59,18 @@ func prepare(cmd *wire.Command) (program, *wire.Fault) {
 			return p, notRunnable("an environment entry is not of the form NAME=value")
 		}
 		set(string(entry))
+	}
+
+	if len(cmd.Path) > 0 {
+		folders := string(bytes.Join(cmd.Path, []byte(":")))
+		if strings.Count(folders, ":") >= len(cmd.Path) {
+			return p, notRunnable("a folder for PATH has a colon in its name")
+		}
+		// An empty last entry would stand for the working folder.
+		if rest := strings.TrimPrefix(p.env[places["PATH"]], "PATH="); rest != "" {
+			folders += ":" + rest
+		}
+		set("PATH=" + folders)
 	}
 
 	var fault *wire.Fault

@@ -7,6 +7,7 @@ import (
 	"runtime"
 	"strconv"
 	"sync"
+	"sync/atomic"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +27,7 @@ type spawner struct {
 	hasChild  chan struct{}
 	locks     unix.Rlimit
 	processes unix.Rlimit
+	meters    atomic.Uint64
 
 	mu       sync.Mutex // held from a fork until its child is in waiting
 	waiting  map[int]chan<- unix.WaitStatus
@@ -57,9 +59,11 @@ func newSpawner(cfg Config) (*spawner, error) {
 }
 
 // spawn starts a program in a session of its own. Its status arrives on exited, which needs room for it.
-func (s *spawner) spawn(p program, stdio [3]uintptr, exited chan<- unix.WaitStatus) (tree, error) {
+func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- unix.WaitStatus) (tree, error) {
 	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}}
-	if s.cfg.Cgroup != nil {
+	if m != nil {
+		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, m.folder
+	} else if s.cfg.Cgroup != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(s.cfg.Cgroup.Fd())
 	}
 	s.mu.Lock()

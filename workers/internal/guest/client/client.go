@@ -183,6 +183,8 @@ func refusal(request wire.Request, fault wire.Fault) error {
 		return provider.ErrNoExec
 	case fault.Kind == wire.FaultTooManyExecs && request.Exec != "":
 		return protocol.Errorf(protocol.CodeLimitReached, "wait for some of them to end, or use another box", "the box has too many commands")
+	case fault.Kind == wire.FaultNoMeter && request.Call == wire.CallStart:
+		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or run `berth doctor`", "the box has no cgroup to count processor time with")
 	case fault.Kind == wire.FaultBadRequest:
 		return protocol.Errorf(protocol.CodeInvalidRequest, "correct the request", "the box refused the request: %s", reason)
 	}

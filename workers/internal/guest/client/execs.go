@@ -18,7 +18,7 @@ const maxExitCode = 255
 func (b *Box) Start(ctx context.Context, cmd provider.Command) error {
 	_, err := b.ask(ctx, wire.Request{Call: wire.CallStart, Exec: cmd.ID, Command: &wire.Command{
 		Boot: cmd.Boot, Args: asBytes(cmd.Args), Env: asBytes(cmd.Env), Dir: []byte(cmd.Dir), Timeout: cmd.Timeout,
-		Streamed: cmd.Streamed, StreamedInput: cmd.StreamedInput, Input: cmd.Input,
+		Path: asBytes(cmd.Path), CPUTime: cmd.CPUTime, Streamed: cmd.Streamed, StreamedInput: cmd.StreamedInput, Input: cmd.Input,
 	}})
 	return err
 }
@@ -49,7 +49,7 @@ func (b *Box) Wait(ctx context.Context, id string) (provider.Result, error) {
 		return provider.Result{}, errMalformed
 	}
 	result := provider.Result{
-		ExitCode: told.ExitCode, Signal: told.Signal, TimedOut: told.TimedOut, OutOfMemory: told.OutOfMemory,
+		ExitCode: told.ExitCode, Signal: told.Signal, TimedOut: told.TimedOut, OutOfCPUTime: told.OutOfCPUTime, OutOfMemory: told.OutOfMemory,
 		NotStarted: notStarted(told.NotStarted), Started: time.Unix(0, told.Started).UTC(), Ended: time.Unix(0, told.Ended).UTC(),
 	}
 	if result.Stdout, err = c.output(told.Stdout); err != nil {

@@ -73,6 +73,8 @@ type Command struct {
 	Env           [][]byte      `json:"env,omitzero"`
 	Dir           []byte        `json:"dir,omitzero"`
 	Timeout       time.Duration `json:"timeoutNs,omitzero"`
+	Path          [][]byte      `json:"path,omitzero"`
+	CPUTime       time.Duration `json:"cpuTimeNs,omitzero"`
 	Streamed      bool          `json:"streamed,omitzero"`
 	StreamedInput bool          `json:"streamedInput,omitzero"`
 	Input         []byte        `json:"input,omitzero"`
@@ -102,15 +104,16 @@ type Hello struct {
 
 // Result is the wire form of provider.Result.
 type Result struct {
-	ExitCode    int    `json:"exitCode,omitzero"`
-	Signal      int    `json:"signal,omitzero"`
-	TimedOut    bool   `json:"timedOut,omitzero"`
-	OutOfMemory bool   `json:"outOfMemory,omitzero"`
-	NotStarted  *Fault `json:"notStarted,omitzero"`
-	Started     int64  `json:"startedUnixNs"`
-	Ended       int64  `json:"endedUnixNs"`
-	Stdout      Output `json:"stdout"`
-	Stderr      Output `json:"stderr"`
+	ExitCode     int    `json:"exitCode,omitzero"`
+	Signal       int    `json:"signal,omitzero"`
+	TimedOut     bool   `json:"timedOut,omitzero"`
+	OutOfCPUTime bool   `json:"outOfCpuTime,omitzero"`
+	OutOfMemory  bool   `json:"outOfMemory,omitzero"`
+	NotStarted   *Fault `json:"notStarted,omitzero"`
+	Started      int64  `json:"startedUnixNs"`
+	Ended        int64  `json:"endedUnixNs"`
+	Stdout       Output `json:"stdout"`
+	Stderr       Output `json:"stderr"`
 }
 
 // Output sums up one of a command's outputs.
@@ -144,6 +147,7 @@ const (
 	FaultNoExec       FaultKind = "no-exec"
 	FaultStillRunning FaultKind = "still-running"
 	FaultTooManyExecs FaultKind = "too-many-execs"
+	FaultNoMeter      FaultKind = "no-meter"  // for Command.CPUTime
 	FaultNotFound     FaultKind = "not-found" // a file, or in Result.NotStarted a program
 	FaultRefused      FaultKind = "refused"   // the same
 	FaultDiskFull     FaultKind = "disk-full"

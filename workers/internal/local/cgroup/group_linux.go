@@ -17,18 +17,11 @@ import (
 const (
 	guestLeaf    = "guest"
 	commandsLeaf = "commands"
-	// cpuPeriod, in microseconds, is the kernel's default.
-	cpuPeriod = 100_000
+	// maxMeters bounds the cgroups that the guest makes below commandsLeaf, one for each command whose time is limited.
+	maxMeters = 8192
 	// settleLimit bounds the wait for processes to freeze or leave.
 	settleLimit = 30 * time.Second
 )
-
-// Limits bound a box's commands together. Zero is no limit.
-type Limits struct {
-	MemoryBytes int64
-	CPUs        float64
-	Processes   int
-}
 
 // Group names the cgroups of one box, whether or not they exist. It is stored, and later versions of berth read it.
 type Group struct {
@@ -37,18 +30,18 @@ type Group struct {
 	Legacy      map[Controller]string `json:"legacy,omitzero"`
 }
 
-// Group names the cgroups that a box needs for those of its limits that the host can enforce.
-func (h Host) Group(name string, limits Limits) Group {
+// Group names a box's cgroups. It has every controller from the start, since memory that is in use cannot be moved
+// under a limit that comes later.
+func (h Host) Group(name string) Group {
 	g := Group{Legacy: map[Controller]string{}}
 	if h.Unified != "" {
 		g.Unified = filepath.Join(h.Unified, name)
 	}
-	needed := map[Controller]bool{Memory: limits.MemoryBytes != 0, CPU: limits.CPUs != 0, Processes: limits.Processes != 0, freezer: h.Unified == ""}
 	for _, c := range append(slices.Clone(limiters), freezer) {
 		switch {
-		case needed[c] && slices.Contains(h.Controllers, c):
+		case slices.Contains(h.Controllers, c):
 			g.Controllers = append(g.Controllers, c)
-		case needed[c] && h.Legacy[c] != "":
+		case h.Legacy[c] != "" && (c != freezer || h.Unified == ""):
 			g.Legacy[c] = filepath.Join(h.Legacy[c], name)
 		}
 	}
@@ -69,77 +62,54 @@ func (g Group) Commands() string {
 // legacyFolders lists each folder once, though controllers may share one.
 func (g Group) legacyFolders() []string { return slices.Compact(slices.Sorted(maps.Values(g.Legacy))) }
 
-// Create makes the cgroups, for a guest that runs as that user of the host.
-func (g Group) Create(limits Limits, uid, gid int) error {
+// CreateForGuest makes only what the guest starts in.
+func (g Group) CreateForGuest() error {
+	if g.Unified == "" {
+		return nil
+	}
+	if err := unix.Mkdir(g.Unified, 0o755); err != nil {
+		return err
+	}
+	return unix.Mkdir(filepath.Join(g.Unified, guestLeaf), 0o755)
+}
+
+// CreateForCommands makes the rest, for a guest that runs as that user of the host.
+func (g Group) CreateForCommands(limits Limits, uid, gid int) error {
 	for _, folder := range g.legacyFolders() {
 		if err := unix.Mkdir(folder, 0o755); err != nil {
 			return err
 		}
 	}
 	if g.Unified != "" {
-		if err := g.createUnified(uid, gid); err != nil {
+		if err := g.createCommands(uid, gid); err != nil {
 			return err
 		}
 	}
-	return g.limit(limits)
+	return g.limitNew(limits)
 }
 
-func (g Group) createUnified(uid, gid int) error {
-	for _, folder := range []string{g.Unified, filepath.Join(g.Unified, guestLeaf), g.Commands()} {
-		if err := unix.Mkdir(folder, 0o755); err != nil {
-			return err
-		}
+func (g Group) createCommands(uid, gid int) error {
+	if err := unix.Mkdir(g.Commands(), 0o755); err != nil {
+		return err
 	}
-	for _, c := range g.Controllers {
-		if err := write(g.Unified, "cgroup.subtree_control", "+"+string(c)); err != nil {
+	if len(g.Controllers) > 0 {
+		var enable string
+		for _, c := range g.Controllers {
+			enable += "+" + string(c) + " "
+		}
+		if err := write(g.Unified, "cgroup.subtree_control", enable); err != nil {
 			return err
 		}
 	}
 	return errors.Join(
-		// The guest holds this folder open, and a cgroup that it was tricked into making there would block the removal.
-		write(g.Commands(), "cgroup.max.depth", "0"),
+		// The guest makes meters here, and must not be tricked into making what would block the removal.
+		write(g.Commands(), "cgroup.max.depth", "1"),
+		write(g.Commands(), "cgroup.max.descendants", strconv.Itoa(maxMeters)),
+		unix.Chown(g.Commands(), uid, gid),
 		// To start a process in another cgroup, the guest needs these of the target and of the common parent.
 		unix.Chown(filepath.Join(g.Unified, "cgroup.procs"), uid, gid),
 		unix.Chown(filepath.Join(g.Commands(), "cgroup.procs"), uid, gid),
 	)
-}
-
-func (g Group) limit(limits Limits) error {
-	var failures []error
-	set := func(dir, file string, value any) { failures = append(failures, write(dir, file, fmt.Sprint(value))) }
-	// Swap must not stretch a memory limit, but the kernel may not be counting it.
-	setIfThere := func(dir, file string, value any) {
-		if exists(dir, file) {
-			set(dir, file, value)
-		}
-	}
-	quota := int64(limits.CPUs * cpuPeriod)
-	for _, c := range g.Controllers {
-		switch dir := g.Commands(); c {
-		case Memory:
-			set(dir, "memory.max", limits.MemoryBytes)
-			setIfThere(dir, "memory.swap.max", 0)
-		case CPU:
-			set(dir, "cpu.max", fmt.Sprint(quota, cpuPeriod))
-		case Processes:
-			set(dir, "pids.max", limits.Processes)
-		}
-	}
-	for c, dir := range g.Legacy {
-		switch c {
-		case Memory:
-			set(dir, "memory.limit_in_bytes", limits.MemoryBytes)
-			setIfThere(dir, "memory.memsw.limit_in_bytes", limits.MemoryBytes)
-			set(dir, "memory.swappiness", 0)
-			// A parent that has the killer turned off passes that on, and the box would hang at its limit.
-			set(dir, "memory.oom_control", 0)
-		case CPU:
-			set(dir, "cpu.cfs_quota_us", quota)
-		case Processes:
-			set(dir, "pids.max", limits.Processes)
-		}
-	}
-	return errors.Join(failures...)
 }
 
 // OpenForGuest opens the version 2 cgroup that the guest is to start in. Without one it returns nil.
@@ -189,9 +159,10 @@ func (g Group) Remove(ctx context.Context) error {
 		err := settle(ctx, func() (bool, error) {
 			err := unix.Rmdir(folder)
 			if errors.Is(err, unix.EBUSY) {
-				// Most likely a guest that was never recorded, and is leaving by itself.
+				// Meters, or a guest that was never recorded and is leaving by itself.
 				if g.Unified != "" {
 					_ = write(g.Unified, "cgroup.kill", "1")
+					g.removeMeters()
 				}
 				return false, nil
 			}
@@ -205,6 +176,15 @@ func (g Group) Remove(ctx context.Context) error {
 		}
 	}
 	return nil
+}
+
+func (g Group) removeMeters() {
+	entries, _ := os.ReadDir(g.Commands())
+	for _, entry := range entries {
+		if entry.IsDir() {
+			_ = unix.Rmdir(filepath.Join(g.Commands(), entry.Name()))
+		}
+	}
 }
 
 // settle asks until done says yes or fails. The kernel's own notices are held back for longer than these waits usually take.

@@ -59,7 +59,7 @@ func TestBoxesNeverStepOutOfTheServersLimits(t *testing.T) {
 	}
 }
 
-func TestAMixedHostGivesABoxOnlyWhatItNeeds(t *testing.T) {
+func TestAMixedHostGivesABoxEachControllerOnce(t *testing.T) {
 	top := layOut(t, map[string]string{
 		"two/cgroup.procs": "", "two/cgroup.subtree_control": "io pids", "memory/own/tasks": "", "freezer/tasks": "",
 	})
@@ -71,12 +71,8 @@ func TestAMixedHostGivesABoxOnlyWhatItNeeds(t *testing.T) {
 	if host.Has(CPU) {
 		t.Error("a controller that is not mounted is declared")
 	}
-	for limits, want := range map[Limits]Group{
-		{Processes: 1}:   {top + "/two/box", []Controller{Processes}, map[Controller]string{}},
-		{MemoryBytes: 1}: {top + "/two/box", nil, map[Controller]string{Memory: top + "/memory/own/box"}},
-	} {
-		if got := host.Group("box", limits); !reflect.DeepEqual(got, want) {
-			t.Errorf("%+v: got %+v, want %+v", limits, got, want)
-		}
+	want := Group{top + "/two/box", []Controller{Processes}, map[Controller]string{Memory: top + "/memory/own/box"}}
+	if got := host.Group("box"); !reflect.DeepEqual(got, want) {
+		t.Errorf("got %+v, want %+v", got, want)
 	}
 }
