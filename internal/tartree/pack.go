@@ -34,18 +34,34 @@ const (
 // ErrBadArchive marks an archive that is malformed, cut off, or holds something that is not allowed.
 var ErrBadArchive = errors.New("bad archive")
 
+// ErrUnsteady says, without naming a file, why a folder could not be packed.
+var ErrUnsteady = errors.New("it changed while it was read, or its folders nest too deeply")
+
 // Pack writes what dir holds, with names relative to it. Links are stored as links. After a failure the archive has no
 // end mark, so Unpack will not take it for a whole one.
-func Pack(w io.Writer, dir string) error {
+func Pack(w io.Writer, dir string) error { return pack(w, dir, nil, false) }
+
+// PackWhole is Pack for a folder that is renamed before it is deleted, and fails if that happens meanwhile. It leaves out
+// the names in except.
+func PackWhole(w io.Writer, dir string, except map[string]bool) error {
+	return pack(w, dir, except, true)
+}
+
+func pack(w io.Writer, dir string, except map[string]bool, mustStay bool) error {
 	root, err := os.OpenRoot(dir)
 	if err != nil {
 		return err
 	}
 	defer root.Close()
 	buffered := bufio.NewWriterSize(w, bufferSize)
-	p := packer{archive: tar.NewWriter(buffered), buffer: make([]byte, bufferSize)}
+	p := packer{archive: tar.NewWriter(buffered), buffer: make([]byte, bufferSize), except: except}
 	if err := p.folder(root, "", 1); err != nil {
 		return err
+	}
+	if mustStay {
+		if _, err := os.Lstat(dir); err != nil {
+			return ErrUnsteady
+		}
 	}
 	if err := p.archive.Close(); err != nil {
 		return err
@@ -56,6 +72,7 @@ func Pack(w io.Writer, dir string) error {
 type packer struct {
 	archive *tar.Writer
 	buffer  []byte
+	except  map[string]bool
 }
 
 func (p packer) folder(folder *os.Root, prefix string, depth int) error {
@@ -81,6 +98,9 @@ func (p packer) folder(folder *os.Root, prefix string, depth int) error {
 }
 
 func (p packer) entry(parent *os.Root, name, fullName string, depth int) error {
+	if p.except[fullName] {
+		return nil
+	}
 	info, err := parent.Lstat(name)
 	if err != nil {
 		return err

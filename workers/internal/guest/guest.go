@@ -6,7 +6,7 @@
 //	}
 //
 // Package confine builds the box around the process, package agent then serves it, package wire is the protocol, and
-// package client is the host's end.
+// package client is the host's end. Package chore is what a guest does when it is started with no box.
 //
 // The guest starts from this package's init, which spares each box the time and memory of the initialisers that would
 // come later. Go runs a package's init as soon as its imports are done, so keep them few and light.

@@ -3,13 +3,13 @@
 package guest
 
 import (
+	"context"
 	"errors"
 	"fmt"
 	"os"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/workers/internal/guest/agent"
 	"github.com/berthworks/berth/workers/internal/guest/confine"
 )
@@ -31,9 +31,8 @@ func run() error {
 	if err != nil {
 		return err
 	}
-	if plan.Sweep != nil {
-		err := hostfs.RemoveAll(string(plan.Sweep.Root), string(plan.Sweep.Target))
-		return errors.Join(err, confine.SendReport(nil, err))
+	if plan.Chore != nil {
+		return doChore(plan)
 	}
 
 	var a *agent.Agent
@@ -45,9 +44,24 @@ func run() error {
 		})
 	}
 	// The server may have died by now. The next one adopts the box.
-	_ = confine.SendReport(box.Notes, err)
+	_ = confine.SendReport(box.Report, err)
 	if err != nil {
 		return err
 	}
 	return a.Serve(box.Listener)
+}
+
+func doChore(plan *confine.Plan) error {
+	// The next server must find nobody still at work on its files.
+	go func() {
+		confine.AwaitHangUp()
+		unix.Exit(1)
+	}()
+	unix.Umask(0o077)
+	var out *os.File
+	if plan.Output != 0 {
+		out = os.NewFile(uintptr(plan.Output), "output")
+	}
+	changed, err := plan.Chore.Run(context.Background(), out)
+	return errors.Join(err, confine.SendReport(confine.Report{Changed: changed}, confine.Fail(confine.StepGuest, "work on the box's files", err)))
 }

@@ -70,6 +70,9 @@ func (b box) adopt(ctx context.Context) (run, error) {
 		return r, err
 	}
 	defer guest.Close()
+	if exists(b.path(seedingFile)) {
+		return r, provider.ErrAsleep
+	}
 	if err = b.setPaused(ctx, r, false); err == nil {
 		_, err = b.guest().Hello(ctx)
 	}
@@ -106,6 +109,13 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	if err := errors.Join(checkKernel(), p.checkSpec(spec)); err != nil {
 		return run{}, err
 	}
+	if spec.Dir == "/workspace" {
+		spec.Dir = ""
+	}
+	mounts, err := p.planMounts(spec)
+	if err != nil {
+		return run{}, err
+	}
 	ids, err := p.ids()
 	if err != nil {
 		return run{}, err
@@ -117,9 +127,11 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	if err := b.stop(ctx); err != nil {
 		return run{}, err
 	}
-	if err := b.makeFolders(ids); err != nil {
+	seeding, err := p.beginSeeding(ctx, b, spec, ids)
+	if err != nil {
 		return run{}, err
 	}
+	defer seeding.abandon()
 	crashpoint.Reach("local.boot.folder")
 
 	r.Cgroups = p.cgroups().Group("berth-" + spec.Box + "-" + r.Boot)
@@ -141,7 +153,7 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	}
 	defer guest.release()
 	crashpoint.Reach("local.boot.launched")
-	if r, err = p.build(ctx, b, spec, r, guest, ids); err != nil {
+	if r, err = p.build(ctx, seeding, spec, mounts, r, guest, ids); err != nil {
 		guest.abort()
 		return run{}, err
 	}
@@ -154,14 +166,15 @@ func (p *local) checkSpec(spec provider.Spec) error {
 		return protocol.Errorf(protocol.CodeInvalidRequest,
 			fmt.Sprintf("use up to %d letters, digits, dots and hyphens", maxHostname), "the box's host name is malformed")
 	}
+	if spec.Seed.Archive != "" && spec.Seed.Saved != "" {
+		return protocol.Errorf(protocol.CodeInvalidRequest, "choose one", "a box cannot start from both a copy and a snapshot")
+	}
 	return checkLimits(spec, p.cgroups().Has)
 }
 
-func (b box) makeFolders(ids idMap) error {
-	for _, folder := range []string{string(b), b.path(filesFolder)} {
-		if err := os.Mkdir(folder, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
-			return err
-		}
+func (b box) makeFilesFolder(ids idMap) error {
+	if err := os.Mkdir(b.path(filesFolder), 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+		return err
 	}
 	// The guest starts here before its ids are mapped. It is the folder above that keeps other users out.
 	return errors.Join(os.Chmod(b.path(filesFolder), 0o711), os.Chown(b.path(filesFolder), ids.rootUID(), ids.rootGID()))
@@ -174,7 +187,10 @@ func (b box) launchGuest(id string, r run) (*child, error) {
 		return nil, err
 	}
 	defer listener.Close()
-	l := launch{box: b, id: id, program: r.Guest, namespaces: boxNamespaces}
+	l := launch{
+		dir: b.path(filesFolder), program: filepath.Join(toProviderDir, guestsFolder, r.Guest), log: b.path(logFile), id: id,
+		namespaces: boxNamespaces,
+	}
 	if l.listener, err = listener.File(); err != nil {
 		return nil, err
 	}
@@ -187,7 +203,8 @@ func (b box) launchGuest(id string, r run) (*child, error) {
 }
 
 // build records the guest, and only then sends the plan that lets it outlive the server.
-func (p *local) build(ctx context.Context, b box, spec provider.Spec, r run, guest *child, ids idMap) (_ run, err error) {
+func (p *local) build(ctx context.Context, seeding *seeding, spec provider.Spec, mounts []confine.Mount, r run, guest *child, ids idMap) (_ run, err error) {
+	b := seeding.box
 	if r.Process, err = identify(guest.pid); err != nil {
 		return r, err
 	}
@@ -203,6 +220,10 @@ func (p *local) build(ctx context.Context, b box, spec provider.Spec, r run, gue
 	plan := &confine.Plan{
 		Boot: r.Boot, Hostname: spec.Hostname, Base: filepath.Join(toProviderDir, basesFolder, r.Base),
 		Layers: hostLayers(), SharedMemoryBytes: maxSharedMemory, MustDropGroups: ids.asRoot,
+		Mounts: mounts, Waking: seeding.waking,
+	}
+	if spec.Dir != "" {
+		plan.Dir = []byte(filepath.Clean(spec.Dir))
 	}
 	defer plan.Close()
 	plan.Hide = p.hiddenWithin(plan.Layers)
@@ -211,7 +232,11 @@ func (p *local) build(ctx context.Context, b box, spec provider.Spec, r run, gue
 	}
 	r.Notes = append(r.Notes, idNotes...)
 	if ids.asRoot {
-		r.Notes = append(r.Notes, mapOwners(plan.Layers, guest.pid)...)
+		notes, err := p.lendMounts(plan.Mounts, r.Guest, ids)
+		if err != nil {
+			return r, explainPlace(err, plan)
+		}
+		r.Notes = slices.Concat(r.Notes, mapOwners(plan.Layers, guest.pid), notes)
 	}
 	if err := p.planCgroups(plan, r.Cgroups, guest.pid); err != nil {
 		return r, confine.Fail(confine.StepCgroups, "use the box's cgroup", err)
@@ -221,12 +246,23 @@ func (p *local) build(ctx context.Context, b box, spec provider.Spec, r run, gue
 	}
 	crashpoint.Reach("local.boot.identified")
 
-	notes, err := guest.carryOut(ctx, plan)
-	if err != nil || len(notes) == 0 {
-		return r, err
+	// An archive can go on being unpacked, unless the guest has to make something in the workspace too.
+	if spec.Seed.Archive == "" || len(mounts) > 0 || spec.Dir != "" {
+		if err := seeding.wait(); err != nil {
+			return r, err
+		}
 	}
-	r.Notes = slices.Concat(r.Notes, notes)
-	return r, b.record(r)
+	report, err := guest.carryOut(ctx, plan)
+	if err != nil {
+		return r, explainPlace(err, plan)
+	}
+	if len(report.Notes) > 0 {
+		r.Notes = slices.Concat(r.Notes, report.Notes)
+		if err := b.record(r); err != nil {
+			return r, err
+		}
+	}
+	return r, seeding.finish(ctx, report.Placeholders)
 }
 
 func (p *local) planCgroups(plan *confine.Plan, group cgroup.Group, guestPID int) error {

@@ -12,6 +12,7 @@ import (
 	"strconv"
 	"strings"
 
+	"github.com/berthworks/berth/workers/internal/guest/chore"
 	"github.com/berthworks/berth/workers/internal/local/cgroup"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -22,6 +23,10 @@ const (
 	socketFile  = "guest.sock"
 	logFile     = "guest.log"
 	filesFolder = "files"
+	// seedingFile is there until the box has all that it starts with.
+	seedingFile = "seeding"
+	// thawFile is there while a box that should be running is frozen for a snapshot.
+	thawFile = "thaw"
 )
 
 const maxRefPart = 64
@@ -67,6 +72,8 @@ func isPlain(text, extra string) bool {
 }
 
 func (b box) path(name string) string { return filepath.Join(string(b), name) }
+
+func (b box) workspace() string { return filepath.Join(string(b), filesFolder, chore.Workspace) }
 
 // run is what one run of a box's processes owns outside its folder. Later versions of berth read it.
 type run struct {

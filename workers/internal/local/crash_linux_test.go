@@ -84,10 +84,10 @@ func TestAKilledServerLeavesNothingBehind(t *testing.T) {
 
 	want := []string{
 		"local.boot.built", "local.boot.cgroups", "local.boot.folder", "local.boot.identified", "local.boot.launched",
-		"local.boot.recorded", "local.remove.cgroups", "local.remove.deleted", "local.remove.killed",
+		"local.boot.recorded", "local.remove.cgroups", "local.remove.deleted", "local.remove.killed", "local.remove.withdrawn",
 	}
 	if ids, _ := first.ids(); ids.hasRange() && !ids.asRoot {
-		want = append(want, "local.remove.swept")
+		want = slices.Insert(want, 6, "local.helper.done")
 	}
 	if got := slices.Sorted(maps.Keys(reached)); !slices.Equal(got, want) {
 		t.Errorf("the server was killed at %q, want %q", got, want)

@@ -7,6 +7,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -76,14 +77,17 @@ func explain(err error) error {
 	case !isStep:
 		return pathless("boot the box", err)
 	}
-	switch failure.Errno {
-	case unix.EAGAIN, unix.ENOMEM, unix.EMFILE, unix.ENFILE, unix.EINTR, unix.ETXTBSY, unix.EBUSY:
+	if isPassing(failure.Errno) {
 		return failure
 	}
 	if failure.Step == confine.StepCgroups {
 		return protocol.Errorf(protocol.CodeCannotEnforce, "ask for no more than the server itself may use, or "+cgroupRemedy, "%v", failure)
 	}
 	return protocol.Errorf(protocol.CodeIsolationUnavailable, remedyFor(failure, readSysctl), "%v", failure)
+}
+
+func isPassing(errno unix.Errno) bool {
+	return slices.Contains([]unix.Errno{unix.EAGAIN, unix.ENOMEM, unix.EMFILE, unix.ENFILE, unix.EINTR, unix.ETXTBSY, unix.EBUSY}, errno)
 }
 
 func remedyFor(failure *confine.Failure, sysctl func(name string) string) string {

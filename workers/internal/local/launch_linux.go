@@ -6,7 +6,6 @@ import (
 	"context"
 	"errors"
 	"os"
-	"path/filepath"
 	"runtime"
 	"syscall"
 	"time"
@@ -29,9 +28,10 @@ var guestEnv = []string{"GOMAXPROCS=2", "GODEBUG=containermaxprocs=0,updatemaxpr
 
 // launch is what a guest starts with.
 type launch struct {
-	box        box
+	dir        string
+	program    string // from dir
+	log        string
 	id         string // for ps
-	program    string // in guestsFolder
 	namespaces uintptr
 	listener   *os.File // optional
 	cgroup     *os.File // optional
@@ -50,7 +50,7 @@ func (l launch) start() (*child, error) {
 		return nil, err
 	}
 	defer null.Close()
-	log, err := os.OpenFile(l.box.path(logFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
+	log, err := os.OpenFile(l.log, os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
 	if err != nil {
 		return nil, err
 	}
@@ -81,8 +81,13 @@ func (l launch) start() (*child, error) {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, int(l.cgroup.Fd())
 	}
 	var pid int
-	err = inFolder(l.box.path(filesFolder), func() (err error) {
-		pid, err = syscall.ForkExec(filepath.Join(toProviderDir, guestsFolder, l.program), []string{confine.GuestName, l.id}, attr)
+	// The child inherits the thread's working directory into its new mount namespace, and so never needs a way through
+	// folders that its new ids cannot enter.
+	err = onOwnThread(func() (err error) {
+		if err := unix.Chdir(l.dir); err != nil {
+			return err
+		}
+		pid, err = syscall.ForkExec(l.program, []string{confine.GuestName, l.id}, attr)
 		return confine.Fail(confine.StepNamespaces, "start a process in new namespaces", err)
 	})
 	if err != nil {
@@ -93,22 +98,18 @@ func (l launch) start() (*child, error) {
 	return &child{handle: newHandle(pidfd), pid: pid, control: os.NewFile(uintptr(control[0]), "control")}, nil
 }
 
-// inFolder runs act on a thread of its own whose working directory is dir. A child inherits that into its new mount
-// namespace, and so never needs a way through folders that its new ids cannot enter.
-func inFolder(dir string, act func() error) error {
+// onOwnThread runs act on a thread that is thrown away afterwards, with a working directory and a umask of its own.
+func onOwnThread(act func() error) error {
 	done := make(chan error)
 	go func() {
 		runtime.LockOSThread()
 		if unix.Gettid() == unix.Getpid() {
 			// The main thread cannot be thrown away afterwards. While it is held, the next goroutine gets another.
 			defer runtime.UnlockOSThread()
-			done <- inFolder(dir, act)
+			done <- onOwnThread(act)
 			return
 		}
 		err := confine.Fail(confine.StepNamespaces, "unshare a thread's working directory", unix.Unshare(unix.CLONE_FS))
-		if err == nil {
-			err = unix.Chdir(dir)
-		}
 		if err == nil {
 			err = act()
 		}
@@ -117,19 +118,19 @@ func inFolder(dir string, act func() error) error {
 	return <-done
 }
 
-// carryOut sends the plan, and returns the guest's notes once it is done.
-func (c *child) carryOut(ctx context.Context, plan *confine.Plan) ([]string, error) {
+// carryOut sends the plan, and returns the guest's report once it is done.
+func (c *child) carryOut(ctx context.Context, plan *confine.Plan) (confine.Report, error) {
 	defer context.AfterFunc(ctx, func() { _ = c.control.SetDeadline(time.Now()) })()
 	report, err := confine.Exchange(c.control, plan)
 	switch {
 	case err == nil && report.Failure != nil:
-		return nil, report.Failure
+		return confine.Report{}, report.Failure
 	case err == nil:
-		return report.Notes, nil
+		return report, nil
 	case ctx.Err() != nil:
-		return nil, ctx.Err()
+		return confine.Report{}, ctx.Err()
 	}
-	return nil, errors.New("the guest ended while it was starting")
+	return confine.Report{}, errors.New("the guest ended while it was starting")
 }
 
 func (c *child) abort() {

@@ -101,6 +101,11 @@ func (p *local) hidden() []string {
 	if home, err := os.UserHomeDir(); err == nil && !slices.Contains([]string{"/", "/bin", "/sbin", "/usr", "/usr/bin", "/usr/sbin"}, home) {
 		paths = append(paths, home)
 	}
+	return resolveAll(paths)
+}
+
+// resolveAll leaves out the paths that do not exist.
+func resolveAll(paths []string) []string {
 	var resolved []string
 	for _, path := range paths {
 		if path, err := filepath.Abs(path); err == nil {

@@ -19,9 +19,9 @@ const ID = "local"
 
 // Config says where the provider keeps its files.
 type Config struct {
-	// Dir is a private folder for boxes and guest programs. It is created if need be.
+	// Dir is a private folder for boxes, snapshots, restore points and guest programs. It is created if need be.
 	Dir string
-	// Hide lists host paths that no box may see, even if they lie in a system folder.
+	// Hide lists host paths that no box may see, even if they lie in a system folder or a mount.
 	Hide []string
 	Log  *slog.Logger
 }

@@ -26,6 +26,7 @@ const (
 	boxesFolder  = "boxes"
 	guestsFolder = "guests"
 	basesFolder  = "bases"
+	savedFolder  = "saved"
 )
 
 const (
@@ -39,6 +40,7 @@ const (
 var _ interface {
 	provider.Sleeper
 	provider.Shaper
+	provider.Keeper
 } = (*local)(nil)
 
 type local struct {
@@ -59,7 +61,7 @@ func New(cfg Config) (provider.Provider, error) {
 	if err != nil || cfg.Dir == "" {
 		return nil, errors.New("the local provider needs a folder")
 	}
-	for _, folder := range []string{boxesFolder, guestsFolder, basesFolder} {
+	for _, folder := range []string{boxesFolder, guestsFolder, basesFolder, savedFolder} {
 		if err := os.MkdirAll(filepath.Join(dir, folder), 0o700); err != nil {
 			return nil, protocol.Errorf(protocol.CodeHomeUnusable, "make berth's home writable, or choose another", "cannot keep boxes: %v", err)
 		}
@@ -72,6 +74,7 @@ func New(cfg Config) (provider.Provider, error) {
 		p.log = slog.New(slog.DiscardHandler)
 	}
 	p.removeAbandonedTrial()
+	p.thawAbandoned()
 	return p, nil
 }
 
@@ -83,7 +86,7 @@ func (p *local) Abilities() provider.Abilities {
 	var machine unix.Sysinfo_t
 	_ = unix.Sysinfo(&machine)
 	return provider.Abilities{
-		Pause: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
+		Pause: true, Mounts: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
 		Capacity: protocol.Capacity{
 			Boxes: maxBoxes, MemoryMB: int64(machine.Totalram * uint64(machine.Unit) >> 20), CPUs: float64(cpusPerCore * runtime.NumCPU()),
 		},
@@ -185,6 +188,10 @@ func (p *local) withBox(ctx context.Context, ref provider.Ref, act func(box) err
 		return err
 	}
 	defer unlock()
+	if err := b.thaw(); err != nil {
+		// A box that does not answer must still be removable.
+		p.log.Warn("a box is still frozen for a snapshot", "box", ref.Box, "error", err)
+	}
 	return act(b)
 }
 

@@ -4,6 +4,7 @@ package local
 
 import (
 	"context"
+	"crypto/rand"
 	"errors"
 	"io/fs"
 	"os"
@@ -36,27 +37,38 @@ func (p *local) Remove(ctx context.Context, ref provider.Ref) error {
 }
 
 func (p *local) remove(ctx context.Context, b box) error {
-	// The overlays' folders are most of a short-lived box's, and can go while its processes do.
-	var early sync.WaitGroup
-	folders, _ := fs.Glob(os.DirFS(b.path(filesFolder)), confine.OverlayFolders)
-	for _, name := range folders {
-		early.Go(func() { _ = hostfs.RemoveAll(p.dir, filepath.Join(b.path(filesFolder), name)) })
-	}
-	err := b.stop(ctx)
-	if early.Wait(); err != nil {
+	if err := p.stopForGood(ctx, b, true); err != nil {
 		return err
 	}
-	err = hostfs.RemoveAll(p.dir, string(b))
-	if errors.Is(err, fs.ErrPermission) {
-		if err = p.sweep(ctx, b); err == nil {
-			crashpoint.Reach("local.remove.swept")
-			err = hostfs.RemoveAll(p.dir, string(b))
+	return p.discard(ctx, b)
+}
+
+// stopForGood can delete the overlays' folders while the processes end. They are most of a short-lived box's.
+func (p *local) stopForGood(ctx context.Context, b box, dropLayers bool) error {
+	var early sync.WaitGroup
+	defer early.Wait()
+	if dropLayers {
+		folders, _ := fs.Glob(os.DirFS(b.path(filesFolder)), confine.OverlayFolders)
+		for _, name := range folders {
+			early.Go(func() { _ = hostfs.RemoveAll(p.dir, filepath.Join(b.path(filesFolder), name)) })
 		}
 	}
-	if err == nil {
-		crashpoint.Reach("local.remove.deleted")
+	return b.stop(ctx)
+}
+
+// discard deletes the folder of a box that has no processes.
+func (p *local) discard(ctx context.Context, b box) error {
+	// After a crash, a half-deleted workspace must not pass for one that was changed.
+	if !b.looksEmpty() {
+		if err := unix.Rename(b.workspace(), b.workspace()+"-"+rand.Text()); err == nil {
+			crashpoint.Reach("local.remove.withdrawn")
+		}
 	}
-	return err
+	if err := p.delete(ctx, string(b)); err != nil {
+		return err
+	}
+	crashpoint.Reach("local.remove.deleted")
+	return nil
 }
 
 // stop ends the box's last run, in whatever state that was left, and keeps its files.
@@ -84,34 +96,10 @@ func (b box) stop(ctx context.Context) error {
 		return err
 	}
 	crashpoint.Reach("local.remove.cgroups")
-	for _, name := range []string{socketFile, runFile} {
+	for _, name := range []string{socketFile, thawFile, runFile} {
 		if err := unix.Unlink(b.path(name)); err != nil && !errors.Is(err, unix.ENOENT) {
 			return err
 		}
 	}
 	return nil
-}
-
-// sweep deletes files that belong to the box's other users. An ordinary user has power over those only from within a
-// user namespace that maps them.
-func (p *local) sweep(ctx context.Context, b box) error {
-	ids, err := p.ids()
-	if err != nil {
-		return err
-	}
-	program, _, err := p.sharedFiles(ids)
-	if err != nil {
-		return err
-	}
-	sweeper, err := launch{box: b, id: filepath.Base(string(b)), program: program, namespaces: unix.CLONE_NEWUSER | unix.CLONE_NEWPID}.start()
-	if err != nil {
-		return err
-	}
-	defer sweeper.release()
-	defer sweeper.abort()
-	if _, err := ids.apply(ctx, sweeper.pid); err != nil {
-		return err
-	}
-	_, err = sweeper.carryOut(ctx, &confine.Plan{Sweep: &confine.Sweep{Root: []byte(p.dir), Target: []byte(b.path(filesFolder))}})
-	return err
 }

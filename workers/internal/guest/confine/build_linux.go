@@ -5,6 +5,7 @@ package confine
 import (
 	"errors"
 	"os"
+	"slices"
 	"strconv"
 	"syscall"
 
@@ -15,8 +16,8 @@ import (
 type Box struct {
 	Listener     *os.File
 	Cgroup       *os.File // nil without a version 2 cgroup
-	MemoryEvents *os.File // nil without a memory limit
-	Notes        []string
+	MemoryEvents *os.File // nil without a memory controller
+	Report       Report
 
 	plan *Plan
 }
@@ -46,14 +47,21 @@ func Build(plan *Plan) (*Box, error) {
 		box.MemoryEvents = os.NewFile(uintptr(plan.MemoryEvents), "memory events")
 	}
 
+	if err := cloneMounts(plan.Mounts); err != nil {
+		return box, err
+	}
+
 	if err := becomeRoot(plan.MustDropGroups); err != nil {
 		return box, Fail(StepIDs, "become the box's root", err)
 	}
-	if box.Notes, err = enterRoot(plan, "/proc/self/fd/"+strconv.Itoa(int(base.Fd()))); err != nil {
+	if box.Report.Notes, err = enterRoot(plan, descriptorPath(int(base.Fd()))); err != nil {
 		return box, err
 	}
 	if err := errors.Join(nameHost(plan.Hostname), raiseLoopback()); err != nil {
 		return box, Fail(StepNamespaces, "set up the box's network", err)
+	}
+	if box.Report.Placeholders, err = furnish(plan); err != nil {
+		return box, err
 	}
 	// This is what keeps commands from tracing the guest and from using its entries in /proc.
 	if err := unix.Prctl(unix.PR_SET_DUMPABLE, 0, 0, 0, 0); err != nil {
@@ -81,7 +89,8 @@ func (b *Box) ConfineCommands() error {
 	if err := limitCapabilities(); err != nil {
 		return Fail(StepNamespaces, "drop capabilities", err)
 	}
-	return Fail(StepSeccomp, "install the commands' system call filter", install(commandFilter(b.plan.ProcessLimit != 0), 0))
+	program := commandFilter(b.plan.ProcessLimit != 0, slices.ContainsFunc(b.plan.Mounts, Mount.IsWritable))
+	return Fail(StepSeccomp, "install the commands' system call filter", install(program, 0))
 }
 
 // closeInherited closes what the server's own parent left open. All that Go opens is marked close-on-exec.

@@ -15,3 +15,5 @@ var allowedArchCalls = []uint32{
 	// Thread-local storage.
 	unix.SYS_ARCH_PRCTL,
 }
+
+var archModeCalls = []modeCall{{unix.SYS_CHMOD, 1, false}, {unix.SYS_CREAT, 1, false}, {unix.SYS_MKNOD, 1, false}, {unix.SYS_OPEN, 2, true}}

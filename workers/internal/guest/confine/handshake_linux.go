@@ -11,7 +11,7 @@ import (
 
 const (
 	maxPacket      = 64 << 10
-	maxDescriptors = 32
+	maxDescriptors = 253 // the kernel's bound
 )
 
 // descriptors lists those that are set, in the order in which they travel.
@@ -23,6 +23,10 @@ func (p *Plan) descriptors() []*Descriptor {
 		}
 	}
 	add(&p.MemoryEvents)
+	add(&p.Output)
+	for i := range p.Mounts {
+		add(&p.Mounts[i].Tree)
+	}
 	for i := range p.Tasks {
 		add(&p.Tasks[i])
 	}
@@ -98,10 +102,18 @@ func ReceivePlan() (*Plan, error) {
 	return &plan, nil
 }
 
+// AwaitHangUp returns once the server has gone.
+func AwaitHangUp() {
+	for {
+		if _, err := unix.Read(ControlFD, make([]byte, 1)); !errors.Is(err, unix.EINTR) {
+			return
+		}
+	}
+}
+
 // SendReport tells the server how the plan went, and closes the control socket.
-func SendReport(notes []string, outcome error) error {
+func SendReport(report Report, outcome error) error {
 	defer unix.Close(ControlFD)
-	report := Report{Notes: notes}
 	if outcome != nil && !errors.As(outcome, &report.Failure) {
 		errors.As(Fail(StepGuest, "start the guest", outcome), &report.Failure)
 	}

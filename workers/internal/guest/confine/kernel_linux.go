@@ -73,7 +73,7 @@ func restrictKernelViews() error {
 		}
 	}
 	for _, view := range coveredViews {
-		if err := cover(view); err != nil {
+		if err := cover(view, unix.MS_RDONLY); err != nil {
 			return err
 		}
 	}

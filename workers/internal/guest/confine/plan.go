@@ -7,6 +7,8 @@ package confine
 import (
 	"errors"
 	"syscall"
+
+	"github.com/berthworks/berth/workers/internal/guest/chore"
 )
 
 // GuestName is the guest's argv[0]. The box's id follows it.
@@ -20,8 +22,8 @@ const (
 
 // The plain folders in the guest's starting directory.
 const (
-	WorkspaceFolder = "workspace"
-	HomeFolder      = "home"
+	WorkspaceFolder = chore.Workspace
+	HomeFolder      = chore.Home
 )
 
 // OverlayFolders matches the upper and work folders there, and no other.
@@ -46,9 +48,28 @@ type Plan struct {
 	MemoryEvents Descriptor
 	ProcessLimit uint64 // for a box with no pids controller
 
-	// Sweep, if set, asks for no box, but for a folder to be deleted with the box's ids.
-	Sweep *Sweep
+	Mounts []Mount // parents first
+	Dir    []byte  // a folder to make
+	// Waking says that the box has run before, and may have left anything in the way of those.
+	Waking bool
+
+	// Chore, if set, asks for no box, but for that to be done with a box's ids. What it writes goes to Output.
+	Chore  *chore.Chore
+	Output Descriptor
 }
+
+// Mount is a file or folder of the host's that the box shares, or with no Host a link.
+type Mount struct {
+	At, Host, LinkTo []byte `json:",omitzero"`
+	ReadOnly         bool   `json:",omitzero"`
+	// Tree, if set, is a detached mount of Host on which the box's root is its owner.
+	Tree Descriptor `json:",omitzero"`
+	// Hide lists paths from Host to cover.
+	Hide [][]byte `json:",omitzero"`
+}
+
+// IsWritable reports whether the box can change the host's files through the mount.
+func (m Mount) IsWritable() bool { return m.Host != nil && !m.ReadOnly }
 
 // Descriptor is a file descriptor, or 0 for none.
 type Descriptor int
@@ -62,13 +83,12 @@ type Layer struct {
 	Writable []string
 }
 
-// Sweep holds the arguments for hostfs.RemoveAll.
-type Sweep struct{ Root, Target []byte }
-
 // Report is the guest's answer to a Plan.
 type Report struct {
-	Notes   []string
-	Failure *Failure
+	Notes        []string
+	Placeholders []chore.Placeholder
+	Changed      bool // the answer to a Chore
+	Failure      *Failure
 }
 
 // Step names a part of isolation that a machine may lack.
@@ -80,6 +100,7 @@ const (
 	StepIDs        Step = "ids"
 	StepOverlay    Step = "overlay"
 	StepMounts     Step = "mounts"
+	StepPlace      Step = "place" // of one of the Plan's Mounts, or of its Dir
 	StepSeccomp    Step = "seccomp"
 	StepCgroups    Step = "cgroups"
 	StepGuest      Step = "guest"
@@ -90,6 +111,7 @@ type Failure struct {
 	Step  Step
 	Doing string
 	Errno syscall.Errno
+	Mount int // for StepPlace, the index in Plan.Mounts, or past them for Plan.Dir
 }
 
 // Fail returns a Failure, or nil if err is nil.

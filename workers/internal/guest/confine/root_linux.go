@@ -49,11 +49,6 @@ func enterRoot(plan *Plan, base string) (notes []string, err error) {
 	if err := restrictKernelViews(); err != nil {
 		return nil, Fail(StepMounts, "restrict /proc", err)
 	}
-	for _, hidden := range plan.Hide {
-		if err := cover(string(hidden)); err != nil {
-			return nil, Fail(StepMounts, "hide the host's private files", err)
-		}
-	}
 	return notes, nil
 }
 
@@ -174,7 +169,7 @@ func bind(source, target string, attributes uint64) error {
 }
 
 // cover makes a file or folder look empty. What the guest cannot reach, no command can.
-func cover(path string) error {
+func cover(path string, flags uintptr) error {
 	info, err := os.Stat(path)
 	switch {
 	case errors.Is(err, unix.ENOENT), errors.Is(err, unix.ENOTDIR), errors.Is(err, unix.EACCES):
@@ -182,7 +177,7 @@ func cover(path string) error {
 	case err != nil:
 		return err
 	case info.IsDir():
-		return unix.Mount("tmpfs", path, "tmpfs", inert|unix.MS_RDONLY, "mode=755,size=4k")
+		return unix.Mount("tmpfs", path, "tmpfs", inert|flags, "mode=755,size=1m")
 	}
 	return unix.Mount(os.DevNull, path, "", unix.MS_BIND, "")
 }

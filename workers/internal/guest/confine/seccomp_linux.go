@@ -56,7 +56,11 @@ func boxFilter() filter {
 
 // commandFilter guards the resource limits that the guest relies on: its own, the one that marks each command's tree,
 // and the limit on processes where no cgroup holds that.
-func commandFilter(guardProcessLimit bool) filter {
+func commandFilter(guardProcessLimit, writesToHost bool) filter {
+	var modes filter
+	if writesToHost {
+		modes = noSetID()
+	}
 	guarded := when(unix.RLIMIT_LOCKS, deny)
 	if guardProcessLimit {
 		guarded = append(guarded, when(unix.RLIMIT_NPROC, deny)...)
@@ -64,6 +68,7 @@ func commandFilter(guardProcessLimit bool) filter {
 	guarded = append(guarded, allow)
 	return slices.Concat(
 		filter{load(numberAt)},
+		modes,
 		when(unix.SYS_SETRLIMIT, append(filter{load(argumentAt(0))}, guarded...)...),
 		when(unix.SYS_PRLIMIT64, slices.Concat(
 			// With a null pointer for the new limit, the call only reads.
@@ -74,6 +79,30 @@ func commandFilter(guardProcessLimit bool) filter {
 		)...),
 		filter{allow},
 	)
+}
+
+// modeCall is a call that gives a file its mode. For one that opens, the argument before the mode holds the flags.
+type modeCall struct {
+	number, modeAt uint32
+	opens          bool
+}
+
+// noSetID keeps set-id bits off files. They do nothing in a box, but on the host they would lend out the rights of a
+// mounted folder's owner. A filter sees no paths, so this holds for all the box's files.
+func noSetID() filter {
+	const creates = unix.O_CREAT | unix.O_TMPFILE&^unix.O_DIRECTORY
+	// Its mode is out of a filter's sight, and programs fall back to openat.
+	program := when(unix.SYS_OPENAT2, unknown)
+	for _, call := range append([]modeCall{
+		{unix.SYS_FCHMOD, 1, false}, {unix.SYS_FCHMODAT, 2, false}, {unix.SYS_FCHMODAT2, 2, false}, {unix.SYS_MKNODAT, 2, false}, {unix.SYS_OPENAT, 3, true},
+	}, archModeCalls...) {
+		check := filter{load(argumentAt(call.modeAt)), jump(unix.BPF_JSET, unix.S_ISUID|unix.S_ISGID, 0, 1), deny, allow}
+		if call.opens {
+			check = append(filter{load(argumentAt(call.modeAt - 1)), jump(unix.BPF_JSET, creates, 1, 0), allow}, check...)
+		}
+		program = append(program, when(call.number, check...)...)
+	}
+	return program
 }
 
 // allowOnly denies the calls between those listed. Higher ones are unknown, so that programs fall back to older ones.

@@ -1,0 +1,55 @@
+// Package chore does the host's work on a box's files: looking for changes, copying, packing, moving and deleting.
+//
+// An ordinary user has power over files of mode 000, and over those of a box's other users, only from within a user
+// namespace that maps them. So a Chore is a value, which the server can run itself or send to a guest.
+package chore
+
+// What a box's folder of files holds, and so does a snapshot's.
+const (
+	Workspace = "workspace"
+	Home      = "home"
+	// OriginFile holds an Origin. A workspace without one started empty.
+	OriginFile = "origin.json"
+	// upperSuffix ends the names of the overlays' upper layers.
+	upperSuffix = ".upper"
+)
+
+// Kind says what a Chore does.
+type Kind string
+
+// The kinds of Chore. From and To are folders of files, except for Delete.
+const (
+	Delete Kind = "delete" // To, which must lie below From
+	Look   Kind = "look"   // whether From's workspace has changed
+	Move   Kind = "move"   // the workspace
+	Copy   Kind = "copy"   // the workspace, the home and the layers
+	Link   Kind = "link"   // the same, but sharing all that is not a folder
+	Pack   Kind = "pack"   // From's workspace, as a tar archive
+)
+
+// Chore is one piece of work. Its paths are bytes because JSON strings hold only UTF-8.
+type Chore struct {
+	Kind     Kind
+	From, To []byte
+}
+
+// New returns a Chore.
+func New(kind Kind, from, to string) Chore { return Chore{kind, []byte(from), []byte(to)} }
+
+// Origin says how a workspace began. It is stored, and later versions of berth read it.
+type Origin struct {
+	// Stamp, in Unix nanoseconds, is no earlier than any seeded file's ctime, and earlier than that of any change.
+	// It is 0 for a workspace that was not seeded.
+	Stamp int64 `json:"stamp,omitzero"`
+	// Changed says that the workspace holds the only copy of its seed.
+	Changed bool `json:"changed,omitzero"`
+	// Placeholders come parents first.
+	Placeholders []Placeholder `json:"placeholders,omitzero"`
+}
+
+// Placeholder is a mount point, link or folder that berth made in a workspace. Until it is put to another use, it is no
+// part of the work.
+type Placeholder struct {
+	Path   []byte `json:"path"` // from the workspace
+	LinkTo []byte `json:"linkTo,omitzero"`
+}
