@@ -1,0 +1,167 @@
+package manifest
+
+import (
+	"cmp"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/scrub"
+)
+
+// modelKeys are the variables that autoPassthrough forwards.
+const modelKeys = "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN OPENAI_API_KEY AZURE_OPENAI_API_KEY GEMINI_API_KEY GOOGLE_API_KEY " +
+	"GOOGLE_GENERATIVE_AI_API_KEY OPENROUTER_API_KEY MISTRAL_API_KEY GROQ_API_KEY DEEPSEEK_API_KEY XAI_API_KEY MOONSHOT_API_KEY " +
+	"COHERE_API_KEY TOGETHER_API_KEY FIREWORKS_API_KEY"
+
+// CallerEnv returns NAME=value for each variable that the manifest takes from its caller and that the caller has set.
+func (s Spec) CallerEnv(lookup func(string) (string, bool)) (env []string) {
+	names := s.front.get("env", "passthrough").strings()
+	if token := s.front.get("join", "tokenEnv"); token != nil {
+		names = append(names, token.text)
+	}
+	if s.front.get("env", "autoPassthrough").isTrue() {
+		names = append(names, strings.Fields(modelKeys)...)
+	}
+	seen := map[string]bool{}
+	for _, name := range names {
+		if value, set := lookup(name); set && !seen[name] {
+			seen[name] = true
+			env = append(env, name+"="+value)
+		}
+	}
+	return env
+}
+
+// Apply fills in what r leaves out. dir is the manifest's folder on the node. If the manifest asks for what cannot be
+// given, r is left as it is.
+func (s Spec) Apply(dir string, r *protocol.BootRequest) error {
+	if err := s.refusal(); err != nil {
+		return err
+	}
+	mounts, err := s.mounts(dir, r.Mounts)
+	if err != nil {
+		return err
+	}
+	limits, config := s.front.get("limits"), s.front.get("config")
+	r.Mounts = slices.Concat(mounts, r.Mounts)
+	r.Env = slices.Concat(s.variables(r.Env), r.Env)
+	r.Provider = cmp.Or(r.Provider, s.front.get("provider").string())
+	r.TimeoutMs = cmp.Or(r.TimeoutMs, int64(limits.get("timeout_ms").number()))
+	r.CPUTimeMs = cmp.Or(r.CPUTimeMs, int64(limits.get("cpu_ms").number()))
+	r.MemoryMB = cmp.Or(r.MemoryMB, int64(limits.get("memory_mb").number()))
+	r.CPUs = cmp.Or(r.CPUs, limits.get("cpus").number(), config.get("cpus").number())
+	r.ReadOnly = r.ReadOnly || s.front.get("read_only").isTrue()
+	r.DestroyOn = cmp.Or(r.DestroyOn, s.front.get("lifecycle", "destroy_on").string())
+	if millis, ok := idleMillis(s.front.get("lifecycle", "pause_after_idle").string()); ok && r.IdleMs == nil {
+		r.IdleMs = new(int64(millis))
+	}
+	if cwd := config.get("cwd").string(); cwd != "" && r.Cwd == "" {
+		if r.Cwd = path.Clean(cwd); !path.IsAbs(cwd) {
+			r.Cwd = path.Join("/workspace", cwd)
+		}
+	}
+	return nil
+}
+
+func (s Spec) mounts(dir string, given []protocol.Mount) (mounts []protocol.Mount, _ error) {
+	for _, mount := range s.front.get("mounts").list() {
+		at := path.Clean(mount.get("at").string())
+		if slices.ContainsFunc(given, func(m protocol.Mount) bool { return path.Clean(m.At) == at }) {
+			continue
+		}
+		if dir == "" {
+			return nil, protocol.Errorf(protocol.CodeInvalidRequest, "give the folder's path on the node as manifestDir, or remove the mount",
+				"the manifest mounts its own folder at %.100q, and that folder is not known", at)
+		}
+		mounts = append(mounts, protocol.Mount{At: at, Host: dir, ReadOnly: mount.get("mode").string() == "read-only"})
+	}
+	return mounts, nil
+}
+
+func (s Spec) variables(given []string) (env []string) {
+	add := func(name string, value *node) {
+		if value != nil && !slices.ContainsFunc(given, func(pair string) bool { return strings.HasPrefix(pair, name+"=") }) {
+			env = append(env, name+"="+value.text)
+		}
+	}
+	add("SHELL", s.front.get("config", "shell"))
+	identity := s.front.get("identity")
+	for _, one := range append([]*node{identity}, identity.list()...) {
+		if one.get("name") != nil {
+			for _, role := range []string{"GIT_AUTHOR", "GIT_COMMITTER"} {
+				add(role+"_NAME", one.get("name"))
+				add(role+"_EMAIL", one.get("email"))
+			}
+			break
+		}
+	}
+	return env
+}
+
+// refusal names all that the manifest asks for and no box can have, since a box is never silently weaker.
+func (s Spec) refusal() error {
+	var fields, reasons []string
+	refuse := func(field, format string, args ...any) {
+		fields, reasons = append(fields, field), append(reasons, field+": "+fmt.Sprintf(format, args...))
+	}
+	config, network := s.front.get("config"), s.front.get("network")
+	if image := config.get("image"); image != nil {
+		refuse("config.image", "boxes have the host's system, and cannot start from %.100q", image.text)
+	}
+	if packages := s.packages(); len(packages) > 0 {
+		keys := slices.DeleteFunc([]string{"installPackages", "installAdapters"}, func(key string) bool { return len(config.get(key).list()) == 0 })
+		refuse("config."+strings.Join(keys, " and config."), "%s cannot be installed, as the npm registry is not allowed (--tool brings in a program of the host's)", some(packages))
+	}
+	if hosts := network.get("egress").strings(); len(hosts) > 0 {
+		refuse("network.egress", "boxes have no network, so %s cannot be reached", some(hosts))
+	}
+	if address := network.get("egressIp"); address != nil && address.text != "shared" {
+		refuse("network.egressIp", "there is no pool of addresses for %q", address.text)
+	}
+	var outside []string
+	for i, mount := range s.front.get("mounts").list() {
+		if mount.get("source").kind == kindMap {
+			outside = append(outside, fmt.Sprintf("mounts.%d", i))
+		}
+	}
+	if len(outside) > 0 {
+		refuse(some(outside), "outside storage cannot be mounted (--mount shows a folder of the host's)")
+	}
+	if s.front.get("policy") != nil {
+		refuse("policy", "access to a box cannot be limited by grants")
+	}
+	if ports := s.front.get("extraPorts").strings(); len(ports) > 0 {
+		refuse("extraPorts", "%s cannot be exposed", some(ports))
+	}
+	if len(fields) > 0 {
+		return protocol.Errorf(protocol.CodeCannotEnforce, "to boot without that, remove from the manifest: "+strings.Join(fields, ", "),
+			"the manifest asks for what berth cannot give: %s", strings.Join(reasons, "; "))
+	}
+	if secrets := s.front.get("env", "auth", "state", "env").strings(); len(secrets) > 0 {
+		return protocol.Errorf(protocol.CodeSecretNotFound, "berth stores no secrets: move the names to env.passthrough, and set them where you run berth",
+			"env.auth.state.env names secrets that are not stored: %s", some(secrets))
+	}
+	return nil
+}
+
+// packages returns installPackages, and then the adapters that it does not pin.
+func (s Spec) packages() []string {
+	packages := s.front.get("config", "installPackages").strings()
+	named := map[string]bool{}
+	for _, pinned := range packages {
+		name, _, _ := strings.Cut(pinned[1:], "@")
+		named[pinned[:1]+name] = true
+	}
+	for _, slug := range s.front.get("config", "installAdapters").strings() {
+		if name := "@agentproto/adapter-" + slug; !named[name] {
+			named[name] = true
+			packages = append(packages, name+"@latest")
+		}
+	}
+	return packages
+}
+
+func some(names []string) string { return scrub.Shorten(strings.Join(names, ", "), 500) }
