@@ -3,9 +3,11 @@
 package local
 
 import (
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strconv"
 	"strings"
 	"testing"
@@ -21,6 +23,42 @@ func (b *testBox) runTrue() {
 }
 
 func BenchmarkBootExecRemove(b *testing.B) {
+	bootExecRemove(b, func(p *local, ref provider.Ref) error { return p.Remove(b.Context(), ref) })
+}
+
+func BenchmarkBootExecRemoveKeeping(b *testing.B) {
+	bootExecRemove(b, func(p *local, ref provider.Ref) error {
+		_, err := p.RemoveKeeping(b.Context(), ref, "unchanged")
+		return err
+	})
+}
+
+// BenchmarkSeed boots a box from an archive of 10,000 small files, and copies the same files with cp -r.
+func BenchmarkSeed(b *testing.B) {
+	p, source := open(b), b.TempDir()
+	for i := range 10_000 {
+		folder := filepath.Join(source, strconv.Itoa(i/100))
+		must(b, errors.Join(os.MkdirAll(folder, 0o755), os.WriteFile(filepath.Join(folder, strconv.Itoa(i)), make([]byte, 1000), 0o644)))
+	}
+	seed := provider.Seed{Archive: archiveOf(b, source)}
+	boot(b, p, provider.Spec{})
+	var booting, copying time.Duration
+	for b.Loop() {
+		must(b, flush(source))
+		start := time.Now()
+		boot(b, p, provider.Spec{Seed: seed})
+		booting += time.Since(start)
+		must(b, flush(source))
+		start = time.Now()
+		must(b, exec.Command("cp", "-r", source, b.TempDir()).Run())
+		copying += time.Since(start)
+	}
+	b.ReportMetric(booting.Seconds()*1000/float64(b.N), "boot-ms")
+	b.ReportMetric(copying.Seconds()*1000/float64(b.N), "cp-ms")
+	b.ReportMetric(0, "ns/op")
+}
+
+func bootExecRemove(b *testing.B, remove func(*local, provider.Ref) error) {
 	p := open(b)
 	boot(b, p, provider.Spec{}) // installs the guest and the base
 	var booting, running, removing time.Duration
@@ -30,7 +68,7 @@ func BenchmarkBootExecRemove(b *testing.B) {
 		up := time.Now()
 		booted.runTrue()
 		ran := time.Now()
-		must(b, p.Remove(b.Context(), booted.ref))
+		must(b, remove(p, booted.ref))
 		booting, running, removing = booting+up.Sub(start), running+ran.Sub(up), removing+time.Since(ran)
 	}
 	for unit, total := range map[string]time.Duration{"boot-ms": booting, "exec-ms": running, "remove-ms": removing} {

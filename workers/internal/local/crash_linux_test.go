@@ -51,10 +51,10 @@ func limitedIfPossible(p provider.Provider, ref provider.Ref) provider.Spec {
 }
 
 // crashAt kills a server at its nth crash point, and returns that point's name, or nothing if there are fewer.
-func crashAt(t *testing.T, n int, dir string, ref provider.Ref) string {
+func crashAt(t *testing.T, n int, role string, args ...string) string {
 	points := t.TempDir()
 	must(t, os.WriteFile(filepath.Join(points, "armed"), []byte(strconv.Itoa(n)), 0o600))
-	server := self(t, "serve", dir, ref.Box)
+	server := self(t, role, args...)
 	server.Env = append(server.Env, "BERTH_CRASHPOINTS="+points)
 	out, err := server.CombinedOutput()
 	step, _ := os.ReadFile(filepath.Join(points, "crashed"))
@@ -71,7 +71,7 @@ func TestAKilledServerLeavesNothingBehind(t *testing.T) {
 		for _, bootAgain := range []bool{false, true} {
 			ref := newRef()
 			t.Cleanup(func() { must(t, first.Remove(patient(t), ref)) })
-			step := crashAt(t, n, first.dir, ref)
+			step := crashAt(t, n, "serve", first.dir, ref.Box)
 			if more = step != ""; !more {
 				break
 			}

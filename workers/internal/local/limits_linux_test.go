@@ -56,6 +56,11 @@ func TestLimitOnMemoryIsNamed(t *testing.T) {
 
 func TestLimitOnProcessorsThrottles(t *testing.T) {
 	b := boot(t, openWith(t, cgroup.CPU), provider.Spec{CPUs: 0.05})
+	if b.p.Abilities().MemoryLimit {
+		// A refusal of one limit leaves the other as it was.
+		b.sh("head -c 6000000 /dev/zero > /dev/shm/held")
+		wantRefusal(t, b.p.Reshape(patient(t), provider.Spec{Ref: b.ref, CPUs: 1, MemoryBytes: minMemoryBytes}), protocol.CodeCannotEnforce, "restart")
+	}
 	r, err := b.folder.lastRun()
 	must(t, err)
 	read := func(file string) string {
@@ -70,6 +75,12 @@ func TestLimitOnProcessorsThrottles(t *testing.T) {
 	}
 	if !strings.Contains(read("cpu.stat"), "nr_throttled") {
 		t.Error("the cgroup counts no throttling")
+	}
+	for cpus, want := range map[float64][]string{0: {"-1\n", "max 100000\n"}, 0.5: {"50000\n", "50000 100000\n"}} {
+		must(t, b.p.Reshape(patient(t), provider.Spec{Ref: b.ref, CPUs: cpus}))
+		if quota := read("cpu.cfs_quota_us") + read("cpu.max"); !slices.Contains(want, quota) {
+			t.Errorf("for %v processors the quota is %q", cpus, quota)
+		}
 	}
 }
 

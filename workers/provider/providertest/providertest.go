@@ -41,7 +41,10 @@ func Run(t *testing.T, subject Subject) {
 	for _, group := range []struct {
 		name     string
 		promises []promise
-	}{{"lifecycle", lifecyclePromises}, {"exec", execPromises}, {"stream", streamPromises}, {"files", filePromises}} {
+	}{
+		{"lifecycle", lifecyclePromises}, {"exec", execPromises}, {"stream", streamPromises}, {"files", filePromises},
+		{"optional", optionalPromises}, {"keeper", keeperPromises},
+	} {
 		for _, p := range group.promises {
 			t.Run(group.name+"/"+p.name, func(t *testing.T) {
 				if p.applies == nil || p.applies(subject) {
@@ -134,9 +137,14 @@ func (t *trial) newBox() *box { return t.boot(t.newRef()) }
 
 func (t *trial) boot(ref provider.Ref) *box {
 	t.Helper()
-	instance, err := t.provider.Boot(t.ctx, provider.Spec{Ref: ref, Hostname: ref.Box})
+	return t.bootSpec(provider.Spec{Ref: ref, Hostname: ref.Box})
+}
+
+func (t *trial) bootSpec(spec provider.Spec) *box {
+	t.Helper()
+	instance, err := t.provider.Boot(t.ctx, spec)
 	t.must(err)
-	b := &box{t: t, ref: ref, boot: instance.Boot}
+	b := &box{t: t, ref: spec.Ref, boot: instance.Boot}
 	b.connect()
 	return b
 }

@@ -9,7 +9,7 @@ const (
 	Workspace = "workspace"
 	Home      = "home"
 	// OriginFile holds an Origin. A workspace without one started empty.
-	OriginFile = "origin.json"
+	OriginFile = "origin"
 	// upperSuffix ends the names of the overlays' upper layers.
 	upperSuffix = ".upper"
 )
