@@ -120,9 +120,7 @@ func (f *finder) program(name string) error {
 	} else if !info.Mode().IsRegular() {
 		return protocol.Errorf(protocol.CodeCommandNotRunnable, "name a program's file", "%.200q is not a plain file", name)
 	}
-	if err := f.installation(file); err != nil {
-		return err
-	}
+	f.installation(file)
 	return f.script(file)
 }
 

@@ -59,9 +59,9 @@ func (f *finder) showIn(dir string, patterns ...string) {
 }
 
 // installation adds a program's file, and the code that it loads from around it.
-func (f *finder) installation(file string) error {
+func (f *finder) installation(file string) {
 	if f.inBox(file) {
-		return nil
+		return
 	}
 	f.show(file)
 	dir, base := filepath.Dir(file), filepath.Base(file)
@@ -80,9 +80,8 @@ func (f *finder) installation(file string) error {
 			f.showIn(prefix, "pkg", "src", "api", "go.env", "VERSION")
 		}
 	case isNodeScript(file):
-		return f.linkedPackage(file)
+		f.linkedPackage(file)
 	}
-	return nil
 }
 
 // isPrefix recognises the folder that a runtime was installed into. A bin folder is no proof: ~/go and projects have one.
@@ -110,15 +109,14 @@ func (f *finder) modules(file string) {
 }
 
 // linkedPackage adds the package around a script that is outside node_modules, as after npm link.
-func (f *finder) linkedPackage(file string) error {
+func (f *finder) linkedPackage(file string) {
 	for dir := filepath.Dir(file); !f.isPrivate(dir); dir = filepath.Dir(dir) {
 		if has(dir, "package.json") {
 			// Hidden files, such as .env, .npmrc and .git, are the developer's and not the program's.
 			f.showIn(dir, "[^.]*")
-			break
+			return
 		}
 	}
-	return nil
 }
 
 // environment adds the Python virtual environment whose bin folder holds a program, if there is one.
@@ -129,7 +127,7 @@ func (f *finder) environment(program string) error {
 		return err
 	}
 	root := filepath.Dir(dir)
-	if !has(root, "pyvenv.cfg") || slices.Contains(f.programs, root) {
+	if filepath.Base(dir) != "bin" || !has(root, "pyvenv.cfg") || slices.Contains(f.programs, root) {
 		return nil
 	}
 	if f.isPrivate(root) {
