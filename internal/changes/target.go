@@ -42,6 +42,8 @@ func findTarget(ctx context.Context, dir string) (*target, error) {
 			return nil, err
 		}
 	}
+	// In a sub-folder, index-pack would put the pack in a new .git there.
+	t.Runner = git.User(ctx, t.top)
 	if t.head, err = t.Line("rev-parse", "--quiet", "--verify", "HEAD^{commit}"); err != nil && !git.Said(err, 1) {
 		return nil, err
 	}
