@@ -134,7 +134,7 @@ func (a *applying) uncommitted(base, began string) (map[string]file, error) {
 		a.note("these differed from commit %.12s when they were copied, and as the box did not touch them the branch lacks that difference: %s", cmp.Or(began, base), named(untouched))
 	}
 	if len(inSubmodules) > 0 && !a.Checkout && a.Request.Patch == "" {
-		a.Applied.Complete = false
+		a.Complete = false
 		a.note("a branch cannot hold changes inside submodules, which --checkout or --patch bring back: %s", named(inSubmodules))
 	}
 	return edits, nil
