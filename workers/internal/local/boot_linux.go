@@ -147,11 +147,22 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	}
 	crashpoint.Reach("local.boot.cgroups")
 
+	// Making namespaces takes longer than this, so it costs the boot little.
+	created := make(chan error, 1)
+	go func(group cgroup.Group) {
+		limits := cgroup.Limits{MemoryBytes: spec.MemoryBytes, CPUs: spec.CPUs, Processes: p.maxProcesses}
+		created <- confine.Fail(confine.StepCgroups, "create the box's cgroup", group.CreateForCommands(limits, ids.rootUID(), ids.rootGID()))
+	}(r.Cgroups)
 	guest, err := b.launchGuest(spec.Box, r)
+	cgroupErr := <-created
 	if err != nil {
 		return run{}, err
 	}
 	defer guest.release()
+	if cgroupErr != nil {
+		guest.abort()
+		return run{}, cgroupErr
+	}
 	crashpoint.Reach("local.boot.launched")
 	if r, err = p.build(ctx, seeding, spec, mounts, r, guest, ids); err != nil {
 		guest.abort()
@@ -207,11 +218,6 @@ func (p *local) build(ctx context.Context, seeding *seeding, spec provider.Spec,
 	b := seeding.box
 	if r.Process, err = identify(guest.pid); err != nil {
 		return r, err
-	}
-	// The guest's runtime is still starting, so this costs the boot nothing.
-	limits := cgroup.Limits{MemoryBytes: spec.MemoryBytes, CPUs: spec.CPUs, Processes: p.maxProcesses}
-	if err := r.Cgroups.CreateForCommands(limits, ids.rootUID(), ids.rootGID()); err != nil {
-		return r, confine.Fail(confine.StepCgroups, "create the box's cgroup", err)
 	}
 	idNotes, err := ids.apply(ctx, guest.pid)
 	if err != nil {

@@ -28,13 +28,14 @@ type program struct {
 // prepare finds a command's program and folder. Its reasons are stored in the clear, so they quote nothing of the command.
 func prepare(cmd *wire.Command) (program, *wire.Fault) {
 	p := program{dir: inBox(string(cmd.Dir), workspace)}
-	if info, err := os.Stat(p.dir); errors.Is(err, os.ErrNotExist) {
+	switch info, err := os.Stat(p.dir); {
+	case errors.Is(err, os.ErrNotExist):
 		return p, notRunnable("the working folder does not exist")
-	} else if err != nil {
+	case err != nil:
 		return p, notRunnable("the working folder cannot be entered: " + errnoText(err))
-	} else if !info.IsDir() {
+	case !info.IsDir():
 		return p, notRunnable("the working folder is not a folder")
-	} else if isCgroup(p.dir) {
+	case isCgroup(p.dir):
 		return p, notRunnable("the working folder is not one of the box's")
 	}
 	for _, arg := range cmd.Args {
