@@ -1,6 +1,7 @@
 package manifest
 
 import (
+	"slices"
 	"testing"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -29,7 +30,7 @@ read_only: true`))
 	}
 	r = flags
 	want.NoError(t, spec.Apply("/dir", &r))
-	flags.ReadOnly, flags.Env = true, append(git, "SHELL=/bin/sh")
+	flags.ReadOnly, flags.Env = true, slices.Concat(git, flags.Env)
 	want.Equal(t, r, flags)
 
 	want.Code(t, spec.Apply("", &protocol.BootRequest{}), protocol.CodeInvalidRequest)

@@ -12,6 +12,8 @@ import (
 const (
 	maxMarks  = 60_000
 	maxTokens = 3 * maxValues
+	// maxRescans bounds the characters at which the library looks ahead to the end of a line.
+	maxRescans = 100
 )
 
 // tokenize returns no tokens if they must not be parsed.
@@ -25,6 +27,12 @@ func (y *yamlReader) tokenize(front string) token.Tokens {
 	if marks > maxMarks {
 		y.fail("", y.firstLine, "the front matter has more than the limit of %d line ends and punctuation marks", maxMarks)
 		return nil
+	}
+	for i, line := range y.lines {
+		if strings.Count(line, "\t") > maxRescans || strings.Contains(line, strings.Repeat("<", maxRescans+1)) {
+			y.fail("", y.firstLine+i, "this line has more than the limit of %d tabs, or of that many < in a row", maxRescans)
+			return nil
+		}
 	}
 	tokens := lexer.Tokenize(front)
 	if len(tokens) > maxTokens {
@@ -61,12 +69,27 @@ func (y *yamlReader) tokenize(front string) token.Tokens {
 			return nil
 		case t.Type == token.StringType && !inBlockText(t):
 			y.checkPlain(t)
+		case t.Type == token.DoubleQuoteType && strings.Contains(strings.TrimSpace(t.Origin), "\t"):
+			// The library skips a character after the text for each such tab.
+			y.fail("", y.lineOf(t), `there is a tab between double quotes; write \t or a space`)
+			return nil
+		case t.Type == token.SequenceEntryType && endsListEmpty(t):
+			y.fail("", y.lineOf(t), "this dash has no entry after it; give one or remove it")
 		}
 	}
 	if len(y.errors) > before {
 		return nil
 	}
 	return append(token.Tokens{}, tokens...)
+}
+
+// endsListEmpty finds a last, empty entry, into which the library would move the keys that follow the list.
+func endsListEmpty(dash *token.Token) bool {
+	next := dash.Next
+	for next != nil && next.Type == token.CommentType {
+		next = next.Next
+	}
+	return next != nil && next.Type != token.SequenceEntryType && next.Position.Column == dash.Position.Column
 }
 
 func inBlockText(t *token.Token) bool {
@@ -100,7 +123,7 @@ func (y *yamlReader) checkPlain(t *token.Token) {
 	// The library would drop the tab.
 	for line := range strings.Lines(t.Origin) {
 		if strings.Contains(strings.TrimSpace(line), "\t") {
-			y.fail("", y.lineOf(t), "there is a tab inside this text; use a space, or put the text in quotes")
+			y.fail("", y.lineOf(t), "there is a tab inside this text; use a space, or put the text in single quotes")
 			return
 		}
 	}
@@ -121,6 +144,8 @@ func (y *yamlReader) advice(t *token.Token, message string) string {
 	switch odd := oddityIn(line); {
 	case odd != "":
 		return odd
+	case strings.HasPrefix(line, "```"):
+		return "; remove the code fence"
 	case strings.Contains(message, "reserved character"):
 		return "; put the value in quotes"
 	case strings.Contains(message, "escape") || strings.Contains(line, `:\`) && strings.Contains(line, `"`):

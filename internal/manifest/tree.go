@@ -171,7 +171,7 @@ func (r *report) readJSON(data []byte) *node {
 		r.fail("", 0, "the front matter's JSON cannot be read: %v", err)
 		return nil
 	}
-	if _, err := reader.Token(); err != io.EOF {
+	if _, err := reader.Token(); !errors.Is(err, io.EOF) {
 		r.fail("", 0, "the front matter's JSON goes on after its end")
 		return nil
 	}
