@@ -75,6 +75,7 @@ func (s *Server) openDoors(loopback net.Listener) error {
 		return err
 	}
 	s.onClose(func() error {
+		s.hasSocket.Store(false)
 		s.home.Retract()
 		return nil
 	})
@@ -93,6 +94,7 @@ func (s *Server) openDoors(loopback net.Listener) error {
 		return errors.Join(err, socket.Close())
 	}
 	s.serve(socket, httpapi.TrustSocket)
+	s.hasSocket.Store(true)
 	return nil
 }
 

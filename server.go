@@ -1,14 +1,17 @@
 package berth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"log/slog"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/home"
@@ -16,17 +19,11 @@ import (
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/spec"
 	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/projections"
 	"github.com/berthworks/berth/workers"
 	"github.com/berthworks/berth/workers/provider"
-)
-
-const (
-	// probeInterval is how often the providers are asked whether the live boxes are as the ledger has them.
-	probeInterval = 30 * time.Second
-	// adoptionWait is how long the first probe may keep the doors shut.
-	adoptionWait = 2 * time.Second
 )
 
 // Config sets up a Server. The zero value is that of `berth serve`.
@@ -37,12 +34,15 @@ type Config struct {
 	Listen string
 	// Providers are offered beside "local", or in its place if one has that id. The server closes them.
 	Providers []provider.Provider
+	// Capacity bounds what each provider's boxes may have in all. Where it is zero, the provider's own bound holds.
+	Capacity protocol.Capacity
 	// Logger hears of faults. The default discards.
 	Logger *slog.Logger
 	// Progress hears how many of the log's commits have been read, while the projections catch up or are rebuilt.
 	Progress func(done, total uint64)
 
-	now func() time.Time
+	now      func() time.Time
+	patience time.Duration // with providers
 }
 
 // Server is a running node.
@@ -59,6 +59,8 @@ type Server struct {
 	// replaying admits one replay at a time to the scratch folder.
 	replaying chan struct{}
 
+	hasSocket atomic.Bool
+
 	// closers undo the start, last first.
 	closers   []func() error
 	close     func() error
@@ -74,6 +76,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	if config.now == nil {
 		config.now = time.Now
 	}
+	config.patience = cmp.Or(config.patience, workers.DefaultPatience)
 	dir, err := home.Find(config.Home)
 	if err != nil {
 		return nil, err
@@ -134,7 +137,7 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.startService(ctx); err != nil {
 		return err
 	}
-	s.startProbing(ctx)
+	s.startHousekeeping(ctx)
 	return s.openDoors(listener)
 }
 
@@ -160,12 +163,16 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
-	boxes := workers.NewBoxes(append([]provider.Provider{local}, s.config.Providers...), sealer, logger)
+	boxes := workers.NewBoxes(workers.BoxesConfig{
+		Providers: append([]provider.Provider{local}, s.config.Providers...), Vault: sealer, Uploads: s.home.Path(home.Uploads),
+		Patience: s.config.patience, Logger: logger,
+	})
 	s.onClose(boxes.Close)
 
 	pool := workers.NewPool(s.node.Name, boxes, logger)
 	e, err := engine.Open(ctx, engine.Config{
-		Log: s.log, Store: store, Rules: rules.Sets{{Name: box.Name, Set: box.Rules{}}}, Transport: pool, Node: s.node.Name,
+		Log: s.log, Store: store, Transport: pool, Node: s.node.Name,
+		Rules:      rules.Sets{{Name: box.Name, Set: box.Rules{}}, {Name: spec.Name, Set: spec.Rules{}}},
 		AnchorPath: s.home.Path(home.Anchor), LowDisk: s.reserve.Check, Progress: s.config.Progress, Now: s.config.now, Logger: logger,
 	})
 	if err != nil {
@@ -175,36 +182,12 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	pool.Start(e)
 	s.onClose(pool.Close)
 	s.service = &service.Service{Engine: e, Vault: sealer, Boxes: boxes, Node: s.node.Name, Server: introspection{s}}
-	return e.Lead(ctx)
-}
-
-// startProbing waits a little for the first round, so that boxes which a reboot has put to sleep are not shown as running.
-func (s *Server) startProbing(startCtx context.Context) {
-	ctx, cancel := context.WithCancel(context.WithoutCancel(startCtx))
-	adopted, stopped := make(chan struct{}), make(chan struct{})
-	markAdopted := sync.OnceFunc(func() { close(adopted) })
-	go func() {
-		defer close(stopped)
-		for ctx.Err() == nil {
-			if err := s.service.ProbeAll(ctx); err != nil && ctx.Err() == nil {
-				s.config.Logger.Warn("the boxes could not be probed", "error", err)
-			}
-			markAdopted()
-			select {
-			case <-time.After(probeInterval):
-			case <-ctx.Done():
-			}
-		}
-	}()
-	s.onClose(func() error {
-		cancel()
-		<-stopped
-		return nil
-	})
-	select {
-	case <-adopted:
-	case <-time.After(adoptionWait):
+	if err := e.Lead(ctx); err != nil {
+		return err
 	}
+	describe := box.DescribeNode{Node: s.node.Name, Providers: boxes.Offers(s.config.Capacity)}
+	_, err = engine.Do[any](ctx, e, engine.Request{Actor: events.SystemActor, Command: describe})
+	return err
 }
 
 // Home returns the absolute path of the server's data folder.
@@ -213,7 +196,8 @@ func (s *Server) Home() string { return string(s.home) }
 // URL returns the address of the HTTP API. Its token is in the file admin.token of the home.
 func (s *Server) URL() string { return s.url }
 
-// StopRequested is closed once a client has asked the server to stop. Whoever started it should then call Close.
+// StopRequested is closed once a client has asked the server to stop, or its socket has been deleted, so that none can.
+// Whoever started it should then call Close.
 func (s *Server) StopRequested() <-chan struct{} { return s.stopAsked }
 
 // Close stops the server and waits for all its goroutines. Boxes and their commands go on running.

@@ -2,6 +2,7 @@ package client
 
 import (
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -31,33 +32,52 @@ type Stdio struct {
 }
 
 // Stream passes on the input and output of a command from Start, and returns its result. No byte is lost or doubled, even
-// if the connection drops or the server restarts meanwhile.
+// if the connection drops or the server restarts meanwhile. What went to an earlier client of the same command is
+// written from the captured copy, and protocol.CodeOutputTruncated says if that is too short.
 //
 // If a writer or the reader fails, the command is ended, and Stream returns its result together with that error.
-// If ctx ends, the server ends the command when no client has come back for it within 15 seconds.
+// If ctx ends, a Write that is under way may outlast Stream, and the server ends the command when no client has come
+// back for it within 15 seconds.
 func (c *Client) Stream(ctx context.Context, exec string, stdio Stdio) (protocol.Exec, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
-	s := &session{client: c, exec: exec, stdio: stdio}
+	s := &session{client: c, exec: exec, stdin: stdio.Stdin, output: output{
+		stdout: sink{to: stdio.Stdout}, stderr: sink{to: stdio.Stderr}, wake: make(chan struct{}, 1),
+	}}
+	s.output.failed = func(err error) { s.giveUp(ctx, sigpipe, err) }
 	if stdio.Stdin != nil {
 		go s.readInput(ctx)
 	}
-	if err := c.persist(ctx, func() error { return s.connect(ctx) }); err != nil {
+	written := make(chan struct{})
+	go func() {
+		defer close(written)
+		s.output.run(ctx)
+	}()
+	err := c.persist(ctx, func() error { return s.connect(ctx) })
+	s.output.end()
+	select {
+	case <-written:
+	case <-ctx.Done():
+	}
+	if err := cmp.Or(ctx.Err(), err); err != nil {
 		return protocol.Exec{}, err
 	}
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	return s.result, s.failure
+	if s.failure != nil {
+		return s.result, s.failure
+	}
+	return s.result, s.output.complete(ctx, c, s.result)
 }
 
 // session is one command's stream, across however many connections it takes.
 type session struct {
-	client   *Client
-	exec     string
-	stdio    Stdio
-	input    spool.Spool
-	consumed uint64 // the number of the last frame of output that was written
-	result   protocol.Exec
+	client *Client
+	exec   string
+	stdin  io.Reader
+	input  spool.Spool
+	output output
+	result protocol.Exec
 
 	mu      sync.Mutex
 	failure error // of the caller's reader or writers
@@ -83,7 +103,7 @@ func (s *session) giveUp(ctx context.Context, signal int, failure error) {
 func (s *session) readInput(ctx context.Context) {
 	chunk := make([]byte, inputChunk)
 	for {
-		n, err := s.stdio.Stdin.Read(chunk)
+		n, err := s.stdin.Read(chunk)
 		if n > 0 && s.input.Add(ctx, protocol.FrameStdin, bytes.Clone(chunk[:n])) != nil {
 			return
 		}
@@ -115,10 +135,11 @@ func (s *session) connect(ctx context.Context) error {
 	defer context.AfterFunc(ctx, func() { _ = conn.Close() })()
 	// A failure to send also shows in receiving, where a result may still be waiting.
 	sender.Go(func() { _ = s.input.SendTo(ctx, conn.Send) })
-	return s.receive(ctx, conn)
+	s.output.connected(conn.Send)
+	return s.receive(conn)
 }
 
-func (s *session) receive(ctx context.Context, conn *wsframes.Conn) error {
+func (s *session) receive(conn *wsframes.Conn) error {
 	for {
 		frame, err := conn.Receive()
 		if err != nil {
@@ -128,27 +149,9 @@ func (s *session) receive(ctx context.Context, conn *wsframes.Conn) error {
 		case protocol.FrameAck:
 			s.input.Ack(frame.Seq)
 		case protocol.FrameStdout, protocol.FrameStderr:
-			if frame.Seq > s.consumed {
-				s.write(ctx, frame)
-				s.consumed = frame.Seq
-			}
-			_ = conn.Send(protocol.Frame{Kind: protocol.FrameAck, Seq: frame.Seq})
+			s.output.add(frame)
 		case protocol.FrameResult:
 			return json.Unmarshal(frame.Data, &s.result)
 		}
-	}
-}
-
-func (s *session) write(ctx context.Context, frame protocol.Frame) {
-	to := &s.stdio.Stdout
-	if frame.Kind == protocol.FrameStderr {
-		to = &s.stdio.Stderr
-	}
-	if *to == nil {
-		return
-	}
-	if _, err := (*to).Write(frame.Data); err != nil {
-		*to = nil
-		s.giveUp(ctx, sigpipe, fmt.Errorf("writing the command's output: %w", err))
 	}
 }

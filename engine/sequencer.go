@@ -243,7 +243,7 @@ func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any
 	if _, essential := request.Command.(rules.Essential); lowDisk != nil && !essential {
 		return nil, lowDisk
 	}
-	decision, err := request.Command.Decide(view, rules.Call{Now: now, Actor: request.Actor})
+	decision, err := request.Command.Decide(view, rules.Call{Now: now, Actor: request.Actor, Due: s.timers.due})
 	if err != nil {
 		return nil, err
 	}

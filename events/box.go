@@ -2,7 +2,7 @@ package events
 
 import "time"
 
-// Reason says why something was ended.
+// Reason says why something was done.
 type Reason string
 
 // The reasons that events give.
@@ -13,6 +13,13 @@ const (
 	ReasonBootFailed   Reason = "boot_failed"   // the box never became usable
 	ReasonLeaseExpired Reason = "lease_expired" // the holder or client stopped renewing its lease
 	ReasonBoxEnded     Reason = "box_ended"     // the box was removed or lost
+	ReasonIdle         Reason = "idle"          // the box had no work for its idle window
+	ReasonRestart      Reason = "restart"       // the box is to start afresh
+	ReasonEvent        Reason = "event"         // the event that the box is destroyed on was published
+	ReasonHeld         Reason = "held"          // a holder who extends the lifetime is still attached
+	ReasonUsed         Reason = "used"          // a box was made of the snapshot, which has no other purpose
+	ReasonLowDisk      Reason = "low_disk"      // the disk was nearly full
+	ReasonOrphan       Reason = "orphan"        // a provider has a box that the ledger does not hold
 )
 
 // Teardown is what closing does to a box.
@@ -35,6 +42,7 @@ type BoxBootRequested struct {
 	MemoryMB     int64             `json:"memoryMb,omitzero"`
 	Env          *Sealed           `json:"env,omitempty"` // a JSON array of NAME=value
 	ExpiresAt    time.Time         `json:"expiresAt,omitzero"`
+	BoxSetup     `json:"setup,omitzero"`
 }
 
 // BoxBooted says that a new box takes commands.
@@ -53,7 +61,8 @@ type BoxAttached struct {
 	Holder    string    `json:"holder"`
 	LeaseMs   int64     `json:"leaseMs"`
 	ExpiresAt time.Time `json:"expiresAt"`
-	Joined    bool      `json:"joined,omitzero"` // the holder came to a box that already existed
+	Joined    bool      `json:"joined,omitzero"`  // the holder came to a box that already existed
+	Extends   bool      `json:"extends,omitzero"` // the box's lifetime does not end while this holder stays
 }
 
 // BoxDetached ends a holder's attachment.
@@ -64,7 +73,9 @@ type BoxDetached struct {
 
 // BoxClosed says that the last attachment has ended, and what is to happen once no command runs.
 type BoxClosed struct {
-	Then Teardown `json:"then"`
+	Holder string   `json:"holder"`
+	Reason Reason   `json:"reason"`
+	Then   Teardown `json:"then"`
 }
 
 // BoxPauseRequested asks the provider to freeze a box.
@@ -80,8 +91,21 @@ type BoxPauseFailed struct {
 	Error Failure `json:"error"`
 }
 
-// BoxWanted says that someone needs a box to run, and neither attaches to it nor gives it work.
-type BoxWanted struct{}
+// Power is what someone can want of a box.
+type Power string
+
+// What can be wanted.
+const (
+	PowerRunning   Power = "running"
+	PowerPaused    Power = "paused"
+	PowerAsleep    Power = "asleep"
+	PowerRestarted Power = "restarted"
+)
+
+// BoxWanted says what someone wants of a box, in the place of any earlier wish.
+type BoxWanted struct {
+	State Power `json:"state"`
+}
 
 // BoxResumeRequested asks the provider to make a box run again.
 type BoxResumeRequested struct{}
@@ -109,16 +133,17 @@ type BoxGone struct{}
 // BoxRemoveRequested asks the provider to destroy a box, and supersedes every other action on it.
 type BoxRemoveRequested struct {
 	Reason Reason `json:"reason"`
+	Purge  bool   `json:"purge,omitzero"` // no restore point is kept
 }
 
-// BoxCleanupRequested asks for one more removal, because a boot ended after the box was given up.
+// BoxCleanupRequested asks for one more removal, because a boot or a waking ended while the box was being removed.
 type BoxCleanupRequested struct{}
 
-// BoxCleanedUp says that such a removal is done, in a box that had already ended.
-type BoxCleanedUp struct{}
-
-// BoxRemoved says that nothing of a box is left.
-type BoxRemoved struct{}
+// BoxRemoved says that nothing of a box is left, but for the restore point of a workspace that had changed.
+type BoxRemoved struct {
+	RestorePoint string `json:"restorePoint,omitempty"`
+	KeepMs       int64  `json:"keepMs,omitzero"` // how long that is kept
+}
 
 // EventType returns "box.boot_requested".
 func (*BoxBootRequested) EventType() string { return "box.boot_requested" }
@@ -170,9 +195,6 @@ func (*BoxRemoveRequested) EventType() string { return "box.remove_requested" }
 
 // EventType returns "box.cleanup_requested".
 func (*BoxCleanupRequested) EventType() string { return "box.cleanup_requested" }
-
-// EventType returns "box.cleaned_up".
-func (*BoxCleanedUp) EventType() string { return "box.cleaned_up" }
 
 // EventType returns "box.removed".
 func (*BoxRemoved) EventType() string { return "box.removed" }

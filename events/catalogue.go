@@ -3,6 +3,7 @@ package events
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/go-json-experiment/json"
 )
@@ -27,7 +28,12 @@ var catalogue = byType(
 	of[BoxPauseRequested], of[BoxPaused], of[BoxPauseFailed],
 	of[BoxWanted], of[BoxResumeRequested], of[BoxResumed], of[BoxResumeFailed],
 	of[BoxObserved], of[BoxGone],
-	of[BoxRemoveRequested], of[BoxCleanupRequested], of[BoxCleanedUp], of[BoxRemoved],
+	of[BoxRemoveRequested], of[BoxCleanupRequested], of[BoxRemoved],
+	of[BoxSleepRequested], of[BoxSlept], of[BoxSleepFailed], of[BoxExtended], of[BoxShapeSaved],
+	of[BoxShapeForgotten], of[BoxShapeRequested], of[BoxShaped], of[BoxShapeFailed], of[BoxFellBack],
+	of[BoxUndeleteRequested], of[BoxWorkspaceRead], of[BoxWorkApplied], of[SnapshotRequested], of[SnapshotSaved],
+	of[SnapshotFailed], of[SnapshotDropped], of[UploadStarted], of[CleanupRequested], of[CleanupDone],
+	of[SpecAdded], of[NodeDescribed],
 	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecFinished],
 	of[TransferStarted], of[TransferFinished],
 )
@@ -52,6 +58,9 @@ func VersionOf(Payload) int { return payloadVersion }
 
 // Payload decodes the event's data. It fails with ErrTooNew for a type or version that this release does not know.
 func (e *Event) Payload() (Payload, error) {
+	if strings.HasPrefix(e.Subject, PublishedPrefix) {
+		return &Published{Type: e.Type, Data: e.Data}, nil
+	}
 	construct, known := catalogue[e.Type]
 	if !known || e.Version > payloadVersion {
 		return nil, fmt.Errorf("event %d (%q, version %d) was %w", e.Position, e.Type, e.Version, ErrTooNew)

@@ -20,3 +20,45 @@ type Capacity struct {
 	MemoryMB int64   `json:"memoryMb,omitzero"`
 	CPUs     float64 `json:"cpus,omitzero"`
 }
+
+// BoxSetup is what a box has beyond the usual. Its fields mean what those of the boot request do.
+type BoxSetup struct {
+	Fallbacks []string `json:"fallbacks,omitempty"`
+	TimeoutMs int64    `json:"timeoutMs,omitzero"`
+	CPUTimeMs int64    `json:"cpuTimeMs,omitzero"`
+	ReadOnly  bool     `json:"readOnly,omitzero"`
+	Cwd       string   `json:"cwd,omitempty"`
+	Path      []string `json:"path,omitempty"`
+	Mounts    []Mount  `json:"mounts,omitempty"`
+	// Upload is what changes to the workspace are told against. It is also what the box starts as, unless From is set.
+	Upload     string  `json:"upload,omitempty"`
+	CopiedFrom string  `json:"copiedFrom,omitempty"`
+	From       string  `json:"from,omitempty"` // a snapshot's id
+	IdleMs     *int64  `json:"idleMs,omitempty"`
+	DestroyOn  string  `json:"destroyOn,omitempty"`
+	Manifest   *Sealed `json:"manifest,omitempty"` // the front matter as JSON
+}
+
+// SpecAdded registers a manifest under an id, in the place of any other.
+type SpecAdded struct {
+	ID          string `json:"id"`
+	FrontMatter Sealed `json:"frontMatter"`
+	Dir         string `json:"dir,omitempty"`
+}
+
+// NodeDescribed says what a node's providers offer. It is stored when that has changed.
+type NodeDescribed struct {
+	Providers map[string]Offer `json:"providers"`
+}
+
+// Offer is what the rules need to know of a provider.
+type Offer struct {
+	Capacity Capacity `json:"capacity"`
+	Pause    bool     `json:"pause"`
+}
+
+// EventType returns "spec.added".
+func (*SpecAdded) EventType() string { return "spec.added" }
+
+// EventType returns "node.described".
+func (*NodeDescribed) EventType() string { return "node.described" }

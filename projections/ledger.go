@@ -15,7 +15,7 @@ func Boxes(v *state.View, request protocol.ListRequest) protocol.BoxPage {
 	rows, next := BoxRows(v, request.All, request.After)
 	for _, row := range rows {
 		if hasLabels(row.Spec.Labels, request.Labels) {
-			page.Boxes = append(page.Boxes, row.Describe())
+			page.Boxes = append(page.Boxes, row.Describe(v))
 		}
 	}
 	page.Next = next
@@ -36,6 +36,20 @@ func BoxRows(v *state.View, all bool, after uint64) (rows []box.Box, next uint64
 		rows = append(rows, row)
 	}
 	return rows, 0
+}
+
+// Snapshots returns a page of the snapshots and restore points made after a position, oldest first.
+func Snapshots(v *state.View, after uint64) protocol.SnapshotPage {
+	page := protocol.SnapshotPage{Snapshots: []protocol.Snapshot{}}
+	for key, id := range box.Kept.Scan(v, "", state.NumberKey(after+1)) {
+		if len(page.Snapshots) == pageRows {
+			page.Next = state.KeyNumber(key) - 1
+			break
+		}
+		row, _ := box.Snapshots.Get(v, id)
+		page.Snapshots = append(page.Snapshots, row.Describe())
+	}
+	return page
 }
 
 func hasLabels(labels, wanted map[string]string) bool {

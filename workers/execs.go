@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"errors"
+	"path"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -46,7 +47,7 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	if err != nil {
 		return asFinding(nil, err)
 	}
-	return b.finished(job.Exec, result), nil
+	return b.finished(*job.Exec, result), nil
 }
 
 func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
@@ -58,15 +59,20 @@ func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
 	if err == nil && request.Input != nil {
 		input, err = b.vault.Unseal(*request.Input)
 	}
+	setup := job.Box.Spec.BoxSetup
+	if setup.Cwd != "" && !path.IsAbs(line.Cwd) {
+		line.Cwd = setup.Cwd + "/" + line.Cwd
+	}
 	return provider.Command{
-		ID: job.Exec.ID, Boot: job.Exec.Boot, Args: line.Args, Dir: line.Cwd, Env: append(boxEnv, env...),
+		ID: job.Exec.ID, Boot: job.Exec.Boot, Args: line.Args, Dir: line.Cwd, Env: append(boxEnv, env...), Path: setup.Path, CPUTime: rules.Millis(setup.CPUTimeMs),
 		Timeout: rules.Millis(request.TimeoutMs), Streamed: request.LeaseMs != 0, StreamedInput: request.StreamedInput, Input: input,
 	}, err
 }
 
 func (b *Boxes) finished(exec box.Exec, result provider.Result) *events.ExecFinished {
 	finished := &events.ExecFinished{
-		Signal: result.Signal, TimedOut: result.TimedOut, OutOfMemory: result.OutOfMemory, Error: rules.FailureOf(result.NotStarted),
+		Signal: result.Signal, TimedOut: result.TimedOut, OutOfMemory: result.OutOfMemory, OutOfCPUTime: result.OutOfCPUTime,
+		Error:     rules.FailureOf(result.NotStarted),
 		StartedAt: result.Started.UTC().Truncate(time.Millisecond), EndedAt: result.Ended.UTC().Truncate(time.Millisecond),
 		Stdout: b.summarize(exec, result.Stdout), Stderr: b.summarize(exec, result.Stderr),
 	}

@@ -22,6 +22,9 @@ import (
 	"github.com/berthworks/berth/internal/rules/action"
 )
 
+// closeWait is how long a provider that hangs can hold up the end of a server.
+const closeWait = 5 * time.Second
+
 // Reporter is where workers send their results: the engine, or a link to it.
 type Reporter interface {
 	Report(ctx context.Context, claimed rules.Action, outcome rules.Outcome) (counted bool, err error)
@@ -84,7 +87,16 @@ func (p *Pool) Close() error {
 	p.mu.Lock()
 	p.stop()
 	p.mu.Unlock()
-	p.group.Wait()
+	ended := make(chan struct{})
+	go func() {
+		p.group.Wait()
+		close(ended)
+	}()
+	select {
+	case <-ended:
+	case <-time.After(closeWait):
+		p.logger.Warn("a provider does not heed the stop, and is left behind")
+	}
 	return nil
 }
 

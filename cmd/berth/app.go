@@ -10,6 +10,7 @@ import (
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/ident"
 )
 
 // completionWait is how long a shell is kept waiting for the names of boxes.
@@ -49,7 +50,10 @@ func (a *app) keyed(ctx context.Context, step string) context.Context {
 	if a.requestID == "" {
 		return ctx
 	}
-	return client.WithRequestKey(ctx, a.requestID+step)
+	if step == "" {
+		return client.WithRequestKey(ctx, a.requestID)
+	}
+	return client.WithRequestKey(ctx, ident.Derive(a.requestID, strings.TrimPrefix(step, "/")))
 }
 
 // completeBox offers live boxes as the first argument.

@@ -7,9 +7,11 @@ import (
 	"io"
 	"io/fs"
 	"os"
+	"os/signal"
 	"path"
 	"path/filepath"
 	"strings"
+	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -50,6 +52,9 @@ A - stands for standard input or output. Parents are created, and each file is r
 			case to.Path == standardStream:
 				return hostFailure(printFile(ctx, c, from, a.out))
 			default:
+				// So that an interrupted copy takes its half-written file along.
+				ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+				defer stop()
 				result.To, err = copyOut(ctx, c, from, to.Path)
 			}
 			if err != nil {
@@ -106,14 +111,22 @@ func copyIn(ctx context.Context, c *client.Client, source string, to protocol.Pa
 }
 
 func sendTree(ctx context.Context, c *client.Client, dir string, to protocol.PathRequest) error {
+	return piped(func(w io.Writer) error { return tartree.Pack(w, dir) }, func(archive io.Reader) error {
+		_, err := c.WriteTree(ctx, to, archive)
+		return err
+	})
+}
+
+// piped sends an archive while it is being packed.
+func piped(pack func(io.Writer) error, send func(io.Reader) error) error {
 	archive, packing := io.Pipe()
 	packed := make(chan error, 1)
 	go func() {
-		err := tartree.Pack(packing, dir)
+		err := pack(packing)
 		packing.CloseWithError(err)
 		packed <- err
 	}()
-	_, err := c.WriteTree(ctx, to, archive)
+	err := send(archive)
 	_ = archive.Close()
 	if packErr := <-packed; packErr != nil && !errors.Is(packErr, io.ErrClosedPipe) {
 		return packErr // which is why the transfer was cut off

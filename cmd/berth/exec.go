@@ -3,8 +3,10 @@ package main
 import (
 	"context"
 	"errors"
-	"io"
+	"fmt"
 	"os"
+	"os/exec"
+	"strings"
 	"syscall"
 	"time"
 
@@ -23,7 +25,7 @@ func addExecFlags(flags *pflag.FlagSet, r *protocol.ExecRequest) {
 	flags.SetInterspersed(false)
 	flags.BoolVarP(&r.StreamedInput, "interactive", "i", false, "pass standard input on to the command")
 	flags.Var(parsed[int64]{&r.TimeoutMs, parseMillis}, "timeout", "end the command and all that it started after `DURATION`")
-	flags.StringVar(&r.Cwd, "cwd", "", "the `DIR` in the box to run in (default /workspace)")
+	flags.StringVar(&r.Cwd, "cwd", "", "the `DIR` in the box to run in (default /workspace, or the manifest's)")
 }
 
 func (a *app) execCommand() *cobra.Command {
@@ -65,8 +67,7 @@ func (a *app) runInBox(ctx context.Context, c *client.Client, r protocol.ExecReq
 		// Should this fail, so will the stream, and then the command's lease ends it.
 		_, _ = c.Cancel(ctx, protocol.CancelRequest{Exec: started.ID, Signal: signal})
 	})()
-	stdout, stderr := &countingWriter{to: a.out}, &countingWriter{to: a.err}
-	stdio := client.Stdio{Stdout: stdout, Stderr: stderr}
+	stdio := client.Stdio{Stdout: a.out, Stderr: a.err}
 	if r.StreamedInput {
 		stdio.Stdin = os.Stdin
 	}
@@ -74,34 +75,20 @@ func (a *app) runInBox(ctx context.Context, c *client.Client, r protocol.ExecReq
 	switch {
 	case errors.Is(err, syscall.EPIPE):
 		return &exit{status: statusSignalBase + int(syscall.SIGPIPE)}
-	case err != nil && protocol.CodeOf(err) == "":
+	case err != nil && protocol.CodeOf(err) == "" && ctx.Err() == nil:
 		return protocol.Errorf(protocol.CodeTransferFailed, "check what berth's input and output are connected to", "%v", err)
 	case err != nil:
 		return err
 	}
-	if a.requestID != "" && stdout.size+stderr.size == 0 && result.Stdout.Size+result.Stderr.Size > 0 {
-		if err := a.printCaptured(ctx, c, started.ID); err != nil {
-			return err
+	if result.Error != nil && result.Error.Code == protocol.CodeCommandNotFound && !strings.Contains(r.Args[0], "/") {
+		if _, err := exec.LookPath(r.Args[0]); err == nil {
+			result.Error.Remedy = fmt.Sprintf("this machine has it: boot the box with --tool %s", r.Args[0])
 		}
 	}
-	return exitOf(result, time.Duration(r.TimeoutMs)*time.Millisecond)
+	return exitOf(result)
 }
 
-// printCaptured gives a repeated request the output that went to the first.
-func (a *app) printCaptured(ctx context.Context, c *client.Client, id string) error {
-	exec, err := c.Exec(ctx, protocol.ExecQuery{Exec: id})
-	if err != nil {
-		return err
-	}
-	_, outErr := a.out.Write(exec.Stdout.Data)
-	_, errErr := a.err.Write(exec.Stderr.Data)
-	if exec.Stdout.Truncated || exec.Stderr.Truncated {
-		_ = a.err.linef("berth: this request ran before, and the kept copy of its %d bytes of output is truncated", exec.Stdout.Size+exec.Stderr.Size)
-	}
-	return errors.Join(outErr, errErr)
-}
-
-func exitOf(result protocol.Exec, timeout time.Duration) *exit {
+func exitOf(result protocol.Exec) *exit {
 	ended := &exit{status: statusSignalBase + result.Signal}
 	if result.ExitCode != nil {
 		ended.status = *result.ExitCode
@@ -114,19 +101,11 @@ func exitOf(result protocol.Exec, timeout time.Duration) *exit {
 	case result.Error != nil:
 		return &exit{statusBerthFailed, result.Error}
 	case result.TimedOut:
-		return &exit{statusTimedOut, protocol.Errorf(protocol.CodeTimedOut, "give it longer, with --timeout", "the command timed out after %v", timeout)}
+		return &exit{statusTimedOut, protocol.Errorf(protocol.CodeTimedOut, "give it longer, with --timeout or the manifest's limits.timeout_ms", "the command timed out after %v", time.Duration(result.TimeoutMs)*time.Millisecond)}
+	case result.OutOfCPUTime:
+		return &exit{statusTimedOut, protocol.Errorf(protocol.CodeOutOfCPUTime, "raise limits.cpu_ms in the box's manifest", "the command used up its processor time")}
 	case result.OutOfMemory:
 		ended.err = protocol.Errorf(protocol.CodeOutOfMemory, "boot the box with a larger --memory", "the command ran out of memory")
 	}
 	return ended
-}
-
-type countingWriter struct {
-	to   io.Writer
-	size int
-}
-
-func (w *countingWriter) Write(p []byte) (int, error) {
-	w.size += len(p)
-	return w.to.Write(p)
 }

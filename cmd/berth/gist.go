@@ -22,6 +22,9 @@ func gist(event protocol.Event) string {
 	if json.Unmarshal(event.Data, &fields) != nil {
 		return string(event.Data)
 	}
+	if len(fields) == 0 {
+		return ""
+	}
 	maps.Copy(fields, event.Unsealed)
 	var parts []string
 	for _, name := range slices.Sorted(maps.Keys(fields)) {

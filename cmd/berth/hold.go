@@ -43,7 +43,7 @@ func (a *app) detachCommand() *cobra.Command {
 		Use:   "detach BOX --as HOLDER",
 		Short: "End a hold on a box",
 		Long: `End a hold on a box. The end of the last one closes the box, once its commands have ended:
-it is destroyed if that holder booted it, and paused if the holder joined it later.`,
+it is destroyed if that holder booted it, and paused if the holder joined it later or the box has an idle window.`,
 		Example: "  berth detach dev --as editor",
 		Args:    takes(1, 1), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
@@ -68,24 +68,27 @@ func (a *app) printState(box protocol.Box) error {
 	if holders := holdersOf(box); holders != "" {
 		return a.out.linef("%s is %s, held by %s", labelOf(box), box.State, holders)
 	}
+	if box.RestorePoint != "" {
+		return a.out.linef("%s is %s; its workspace is kept for `berth undelete`", labelOf(box), box.State)
+	}
 	return a.out.linef("%s is %s", labelOf(box), box.State)
 }
 
 func (a *app) rmCommand() *cobra.Command {
-	var force bool
+	var force, purge bool
 	command := &cobra.Command{
-		Use:     "rm BOX...",
-		Short:   "Destroy boxes",
-		Long:    "Destroy boxes, in whatever state they are. A box that has already ended is a success.",
+		Use:   "rm BOX...",
+		Short: "Destroy boxes",
+		Long: `Destroy boxes, in whatever state they are. A box that has already ended is a success.
+A workspace that has changed is kept for 30 days as a restore point, for undelete, diff and apply.`,
 		Example: "  berth rm dev\n  berth rm --force ci-1 ci-2",
 		Args:    takes(1, -1), ValidArgsFunction: completeBoxes,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			removed := []protocol.Box{}
 			for i, name := range args {
-				box, err := c.Remove(a.keyed(ctx, "/"+strconv.Itoa(i)), protocol.RemoveRequest{Box: name, Force: force})
+				box, err := c.Remove(a.keyed(ctx, "/"+strconv.Itoa(i)), protocol.RemoveRequest{Box: name, Force: force, Purge: purge})
 				if err == nil && !box.State.Ended() {
-					err = protocol.Errorf(protocol.CodeProviderFailed, "berth goes on trying; `berth events --box "+box.ID+"` shows what is in the way",
-						"box %s could not be removed yet", labelOf(box))
+					err = notRemovedYet(box)
 				}
 				if err != nil {
 					a.report(err)
@@ -103,5 +106,13 @@ func (a *app) rmCommand() *cobra.Command {
 		}),
 	}
 	command.Flags().BoolVarP(&force, "force", "f", false, "also remove boxes that are held")
+	command.Flags().BoolVar(&purge, "purge", false, "keep no restore point, and delete the one that an ended box has")
 	return command
+}
+
+func notRemovedYet(box protocol.Box) error {
+	if box.Error != nil && box.Error.Code == protocol.CodeRestorePointFailed {
+		return box.Error
+	}
+	return protocol.Errorf(protocol.CodeProviderFailed, "berth goes on trying; `berth why "+box.ID+"` shows what is in the way", "box %s could not be removed yet", labelOf(box))
 }

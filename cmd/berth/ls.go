@@ -7,6 +7,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/spf13/cobra"
 
@@ -70,7 +71,8 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 	fields := [][2]string{
 		{"id", box.ID}, {"name", box.Name}, {"state", string(box.State)}, {"provider", box.Provider}, {"node", box.Node},
 		{"owner", box.Owner}, {"created", a.out.time(box.CreatedAt)}, {"expires", a.expiry(box)},
-		{"ended", a.out.time(box.EndedAt)}, {"end reason", box.EndReason}, {"commands", strings.Join(box.Execs, ", ")},
+		{"ended", a.out.time(box.EndedAt)}, {"end reason", box.EndReason}, {"restore point", box.RestorePoint}, {"copied from", box.CopiedFrom},
+		{"destroyed on", box.DestroyOn}, {"commands", strings.Join(box.Execs, ", ")},
 	}
 	add := func(name, format string, args ...any) {
 		fields = append(fields, [2]string{name, fmt.Sprintf(format, args...)})
@@ -80,6 +82,20 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 	}
 	if box.MemoryMB != 0 {
 		add("memory", "%d MiB", box.MemoryMB)
+	}
+	if box.NextShape != nil {
+		add("next restart", "%s", shapeText(*box.NextShape))
+	}
+	if box.IdleMs != nil {
+		add("idle window", "%v", time.Duration(*box.IdleMs)*time.Millisecond)
+	}
+	if box.ReadOnly {
+		add("read-only", "takes no commands and no writes")
+	}
+	for _, mount := range box.Mounts {
+		if mount.Host != "" {
+			add("mount", "%s:%s:%s", mount.Host, mount.At, map[bool]string{true: "ro", false: "rw"}[mount.ReadOnly])
+		}
 	}
 	for _, attachment := range box.Attachments {
 		add("held by", "%s (lease ends %s)", attachment.Holder, a.out.time(attachment.ExpiresAt))

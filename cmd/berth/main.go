@@ -72,9 +72,11 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 		}
 	}
 	cobra.EnableCommandSorting = false
-	add("Boxes", a.runCommand(), a.upCommand(), a.execCommand(), a.cpCommand(), a.lsCommand(), a.showCommand(),
-		a.attachCommand(), a.detachCommand(), a.rmCommand())
-	add("The log", a.eventsCommand(), a.replayCommand(), a.repairCommand())
+	add("Boxes", a.runCommand(), a.upCommand(), a.execCommand(), a.cpCommand(), a.lsCommand(), a.showCommand(), a.whyCommand(),
+		a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand())
+	add("Power, lifetime and size", append(a.powerCommands(), a.extendCommand(), a.shapeCommand(), a.gcCommand())...)
+	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())
+	add("The log", a.eventsCommand(), a.publishCommand(), a.replayCommand(), a.repairCommand())
 	add("The server", a.serveCommand(), a.serverCommand(), a.doctorCommand(), a.versionCommand())
 	return root
 }

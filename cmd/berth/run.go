@@ -18,24 +18,28 @@ const (
 )
 
 func (a *app) runCommand() *cobra.Command {
-	boot := protocol.BootRequest{Holder: runHolder, LeaseMs: runLease.Milliseconds()}
+	flags := boxFlags{request: protocol.BootRequest{Holder: runHolder, LeaseMs: runLease.Milliseconds(), HolderExtends: true}}
 	exec := protocol.ExecRequest{Holder: runHolder, Detach: true}
 	command := &cobra.Command{
 		Use:     "run -- CMD [ARG...]",
 		Short:   "Run a command in a new box, and remove the box",
-		Long:    "Boot a box, run a command in it, and remove the box.\n\n" + exitStatusHelp,
-		Example: "  berth run -- sh -c 'echo hello'\n  berth run -i --memory 512m --timeout 10m -- python3 - < script.py",
+		Long:    "Boot a box, run a command in it, and remove the box. A workspace that has changed is kept for diff, apply and undelete.\n\n" + exitStatusHelp,
+		Example: "  berth run -- sh -c 'echo hello'\n  berth run --copy . --name fix -- make fix\n  berth run -i --memory 512m --timeout 10m -- python3 - < script.py",
 		Args:    takes(1, -1),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			boot, err := a.bootRequest(ctx, c, flags)
+			if err != nil {
+				return withStatus(statusBerthFailed, err)
+			}
 			ctx, interrupt := watchInterrupts(ctx)
 			defer interrupt.stop()
 			exec.Args = args
 			return interrupt.exit(a.runInNewBox(ctx, c, boot, exec, interrupt))
 		}),
 	}
-	addBoxFlags(command.Flags(), &boot)
+	flags.add(command.Flags())
 	addExecFlags(command.Flags(), &exec)
-	command.Flags().Var(parsed[int64]{&boot.LeaseMs, parseMillis}, "lease", "how long the box outlives this client if it is killed, as a `DURATION` (default 15s)")
+	command.Flags().Var(parsed[int64]{&flags.request.LeaseMs, parseMillis}, "lease", "how long the box outlives this client if it is killed, as a `DURATION` (default 15s)")
 	return command
 }
 
@@ -63,6 +67,12 @@ func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.B
 	}
 	if box.State == protocol.BoxFailed && box.Error != nil {
 		return box.Error
+	}
+	if box.State == protocol.BoxRemoving && box.Error != nil {
+		a.report(box.Error)
+	}
+	if box.RestorePoint != "" && a.err.terminal && !a.json {
+		_ = a.err.linef("berth: the workspace has changed and is kept: see `berth diff %s`", labelOf(box))
 	}
 	return err
 }

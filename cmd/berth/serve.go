@@ -40,6 +40,10 @@ Other commands start a server in the background when there is none, so this is f
 		}),
 	}
 	command.Flags().StringVar(&config.Listen, "listen", "127.0.0.1:0", "the loopback `ADDR` of the HTTP API; port 0 picks a free one and keeps it")
+	bounds := &config.Capacity
+	command.Flags().Var(parsed[int]{&bounds.Boxes, parseCount}, "max-boxes", "let at most `N` boxes have processes at once (default 1024)")
+	command.Flags().Var(parsed[int64]{&bounds.MemoryMB, parseMemory}, "max-memory", "let the memory limits of those add up to `SIZE` (default: the machine's memory)")
+	command.Flags().Var(parsed[float64]{&bounds.CPUs, parseCPUs}, "max-cpus", "let their processor limits add up to `N` (default: 8 for each of the machine's)")
 	command.Flags().BoolVar(&background, backgroundFlag, false, "report the start to the command that asked for it")
 	command.Flags().Lookup(backgroundFlag).Hidden = true
 	return command

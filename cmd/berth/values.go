@@ -97,6 +97,14 @@ func parseMemory(text string) (int64, error) {
 	return size / units.MiB, nil
 }
 
+func parseCount(text string) (int, error) {
+	n, err := strconv.Atoi(text)
+	if err != nil || n < 1 {
+		return 0, errors.New("give a whole number above zero")
+	}
+	return n, nil
+}
+
 func parseCPUs(text string) (float64, error) {
 	cpus, err := strconv.ParseFloat(text, 64)
 	if err != nil || !(cpus > 0) || math.IsInf(cpus, 0) {

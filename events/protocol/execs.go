@@ -35,6 +35,7 @@ type Exec struct {
 	RequestedAt  time.Time `json:"requestedAt"`
 	StartedAt    time.Time `json:"startedAt,omitzero"`
 	EndedAt      time.Time `json:"endedAt,omitzero"`
+	TimeoutMs    int64     `json:"timeoutMs,omitzero" doc:"Its own, or else its box's."`
 	ExitCode     *int      `json:"exitCode" doc:"Null unless the command exited by itself."`
 	Signal       int       `json:"signal,omitzero" doc:"The Linux signal that ended it."`
 	TimedOut     bool      `json:"timedOut,omitzero"`

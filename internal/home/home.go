@@ -3,7 +3,6 @@ package home
 
 import (
 	"encoding/json"
-	"errors"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -24,6 +23,7 @@ const (
 	Keys        = "keys"
 	Blobs       = "blobs"
 	Local       = "local"
+	Uploads     = "uploads"
 	Reserve     = "reserve"
 	Damaged     = "damaged"
 	Scratch     = "scratch"
@@ -114,7 +114,7 @@ func (d Dir) ReadJSON(part string, value any) error {
 		return err
 	}
 	if err := json.Unmarshal(stored, value); err != nil {
-		return errors.Join(errors.New(d.Path(part)+" is damaged"), err)
+		return protocol.Errorf(protocol.CodeHomeUnusable, "delete it, and berth makes a new one", "%s is damaged: %v", d.Path(part), err)
 	}
 	return nil
 }

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"runtime"
 	"time"
 
 	"github.com/gofrs/flock"
@@ -21,7 +22,7 @@ const (
 func (d Dir) Lock() (unlock func(), err error) {
 	ctx, cancel := context.WithTimeout(context.Background(), lockWait)
 	defer cancel()
-	if unlock, err = d.lock(ctx, serverLock); errors.Is(err, context.DeadlineExceeded) {
+	if unlock, err = d.lock(ctx, d.serverLock()); errors.Is(err, context.DeadlineExceeded) {
 		return nil, protocol.Errorf(protocol.CodeHomeInUse, "use that server, stop it with `berth server stop`, or set BERTH_HOME to another folder",
 			"another berth is already using %s", d)
 	}
@@ -29,13 +30,25 @@ func (d Dir) Lock() (unlock func(), err error) {
 }
 
 // LockStart waits until no other command is starting a server for this home.
-func (d Dir) LockStart(ctx context.Context) (unlock func(), err error) { return d.lock(ctx, startLock) }
+func (d Dir) LockStart(ctx context.Context) (unlock func(), err error) {
+	return d.lock(ctx, flock.New(d.Path(startLock)))
+}
 
-func (d Dir) lock(ctx context.Context, part string) (unlock func(), err error) {
+// serverLock is on the folder itself where that can be, since a file could be deleted and let a second server in.
+func (d Dir) serverLock() *flock.Flock {
+	if runtime.GOOS == "windows" {
+		return flock.New(d.Path(serverLock))
+	}
+	return flock.New(string(d), flock.SetFlag(os.O_RDONLY))
+}
+
+func (d Dir) lock(ctx context.Context, lock *flock.Flock) (unlock func(), err error) {
+	if err := d.checkOwner(); err != nil {
+		return nil, err
+	}
 	if err := os.MkdirAll(d.Path(run), 0o700); err != nil {
 		return nil, d.Unusable(err)
 	}
-	lock := flock.New(d.Path(part))
 	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil && ctx.Err() != nil {
 		return nil, ctx.Err()
 	} else if err != nil {
@@ -46,7 +59,7 @@ func (d Dir) lock(ctx context.Context, part string) (unlock func(), err error) {
 
 // InUse reports whether a process holds the home.
 func (d Dir) InUse() bool {
-	lock := flock.New(d.Path(serverLock), flock.SetFlag(os.O_RDONLY))
+	lock := d.serverLock()
 	defer lock.Close()
 	free, err := lock.TryRLock()
 	return err == nil && !free

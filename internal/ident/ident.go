@@ -3,6 +3,8 @@ package ident
 
 import (
 	"crypto/rand"
+	"crypto/sha256"
+	"fmt"
 	"strings"
 )
 
@@ -11,3 +13,9 @@ const Length = 12
 
 // New returns random lower-case letters and digits.
 func New() string { return strings.ToLower(rand.Text()[:Length]) }
+
+// Derive returns the request key for one step of a change that has several, whatever the length of the change's own.
+func Derive(key, step string) string {
+	sum := sha256.Sum256([]byte(key))
+	return fmt.Sprintf("%.40s~%x/%s", key, sum[:8], step)
+}

@@ -32,6 +32,9 @@ type Essential interface {
 type Call struct {
 	Now   time.Time
 	Actor string
+	// Due returns when a timer really fires, which for a lease also depends on heartbeats and outages. It is only for
+	// answers: what rules decide must follow from the log.
+	Due func(key string, timer Timer) time.Time
 }
 
 // Decision is what an accepted command brings about.
@@ -93,13 +96,34 @@ func (sets Sets) Named(name string) Set {
 	panic("rules: no set is named " + name)
 }
 
+// Passive is the part of a Set that only keeps rows: it has no reactions, timers or actions.
+type Passive struct{}
+
+// React implements Set.
+func (Passive) React(*state.View, Fact) []Draft { return nil }
+
+// Fire implements Set.
+func (Passive) Fire(*state.View, Timer, time.Time) []Draft { return nil }
+
+// Brief implements Set.
+func (Passive) Brief(*state.View, Action) any { return nil }
+
+// Settle implements Set.
+func (Passive) Settle(*state.View, Action, Outcome) []Draft { return nil }
+
+// Superseded implements Set.
+func (Passive) Superseded(*state.View, Action) []Draft { return nil }
+
+// capacityRetry is the wait that a caller is advised when a node has no room.
+const capacityRetry = 5 * time.Second
+
 // FailureOf returns err in the form that events store.
 func FailureOf(err *protocol.Error) *events.Failure {
 	if err == nil {
 		return nil
 	}
 	// The system's messages may quote file names, which need not be UTF-8.
-	return &events.Failure{Code: string(err.Code), Message: strings.ToValidUTF8(err.Message, "?"), Remedy: strings.ToValidUTF8(err.Remedy, "?")}
+	return &events.Failure{Code: string(err.Code), Message: strings.ToValidUTF8(err.Message, "?"), Remedy: strings.ToValidUTF8(err.Remedy, "?"), Shortage: err.Shortage}
 }
 
 // ErrorOf undoes FailureOf.
@@ -107,7 +131,11 @@ func ErrorOf(failure *events.Failure) *protocol.Error {
 	if failure == nil {
 		return nil
 	}
-	return &protocol.Error{Code: protocol.Code(failure.Code), Message: failure.Message, Remedy: failure.Remedy}
+	err := &protocol.Error{Code: protocol.Code(failure.Code), Message: failure.Message, Remedy: failure.Remedy, Shortage: failure.Shortage}
+	if err.Shortage != nil {
+		err.RetryAfterMs = capacityRetry.Milliseconds()
+	}
+	return err
 }
 
 // Millis turns a stored number of milliseconds into a duration.

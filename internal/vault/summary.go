@@ -24,7 +24,7 @@ func (v *Vault) Summarize(owner string, size int64, sum [sha256.Size]byte, head 
 	content := append(sum[:], head...)
 	captured, blobErr := v.Seal(owner, Output, content)
 	if blobErr != nil {
-		if captured, err = v.Seal(owner, Output, content[:min(len(content), inlineLimit)]); err != nil {
+		if captured, err = v.Seal(owner, Output, content[:min(len(content), InlineLimit)]); err != nil {
 			return summary, err
 		}
 	}

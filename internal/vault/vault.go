@@ -26,12 +26,13 @@ type Class string
 
 // The classes of content.
 const (
-	Commands Class = "commands" // command lines, environments, input and paths
-	Output   Class = "output"
+	Commands  Class = "commands" // command lines, environments, input and paths
+	Output    Class = "output"
+	Manifests Class = "manifests"
 )
 
-// inlineLimit is the most content that travels inside an event.
-const inlineLimit = 8 << 10
+// InlineLimit is the most content that travels inside an event.
+const InlineLimit = 8 << 10
 
 // Vault holds the keys and blobs of one home.
 type Vault struct {
@@ -50,7 +51,7 @@ func Open(keysDir, blobsDir string, now func() time.Time) (*Vault, error) {
 }
 
 func makeDurableDir(dir string) error {
-	if err := os.Mkdir(dir, 0o700); err != nil && !errors.Is(err, fs.ErrExist) {
+	if err := os.MkdirAll(dir, 0o700); err != nil {
 		return err
 	}
 	return hostfs.SyncDir(filepath.Dir(dir))
@@ -64,7 +65,7 @@ func (v *Vault) Seal(owner string, class Class, content []byte) (events.Sealed, 
 	}
 	sealed := events.Sealed{Key: key.name, Size: len(content)}
 	ciphertext := key.cipher.Seal(nil, nil, content, []byte(key.name))
-	if len(content) <= inlineLimit {
+	if len(content) <= InlineLimit {
 		sealed.Data = ciphertext
 		return sealed, nil
 	}

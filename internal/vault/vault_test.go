@@ -27,11 +27,11 @@ func seal(t *testing.T, v *Vault, owner string, class Class, content []byte) eve
 }
 
 func TestContentIsReadableUntilItsKeyIsGone(t *testing.T) {
-	for _, size := range []int{inlineLimit, inlineLimit + 8} {
+	for _, size := range []int{InlineLimit, InlineLimit + 8} {
 		dir, content := t.TempDir(), bytes.Repeat([]byte("private!"), size/8)
 		sealed := seal(t, open(t, dir, 1), "ana", Commands, content)
 		stored := sealed.Data
-		if size > inlineLimit {
+		if size > InlineLimit {
 			stored, _ = os.ReadFile(filepath.Join(dir, "blobs", sealed.Key, sealed.Blob))
 		}
 		want.Equal(t, len(stored) > size && !bytes.Contains(stored, []byte("private!")), true)
@@ -82,12 +82,12 @@ func TestADigestStillMatchesAfterMidnight(t *testing.T) {
 }
 
 func TestOutputIsCutAndSaysSoWhenNoBlobCanBeWritten(t *testing.T) {
-	dir, output := t.TempDir(), make([]byte, 4*inlineLimit)
+	dir, output := t.TempDir(), make([]byte, 4*InlineLimit)
 	v, sum := open(t, dir, 1), sha256.Sum256(output)
 	want.NoError(t, os.Remove(filepath.Join(dir, "blobs")))
 	summary, err := v.Summarize("ana", int64(len(output)), sum, output)
 	want.Equal(t, err != nil, true)
 	captured, err := v.Captured(summary)
 	want.NoError(t, err)
-	want.Equal(t, captured, protocol.Output{Size: int64(len(output)), SHA256: hex.EncodeToString(sum[:]), Data: output[:inlineLimit-len(sum)], Truncated: true})
+	want.Equal(t, captured, protocol.Output{Size: int64(len(output)), SHA256: hex.EncodeToString(sum[:]), Data: output[:InlineLimit-len(sum)], Truncated: true})
 }

@@ -143,17 +143,18 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, failure *protocol
 
 func statusOf(code protocol.Code) int {
 	switch code {
-	case protocol.CodeInvalidRequest, protocol.CodeBoxAmbiguous, protocol.CodeProviderUnknown:
+	case protocol.CodeInvalidRequest, protocol.CodeBoxAmbiguous, protocol.CodeProviderUnknown, protocol.CodeManifestInvalid:
 		return http.StatusBadRequest
 	case protocol.CodeUnauthenticated:
 		return http.StatusUnauthorized
-	case protocol.CodeUnknownRoute, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound:
+	case protocol.CodeUnknownRoute, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
+		protocol.CodeSnapshotNotFound, protocol.CodeUploadNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeNoRestorePoint:
 		return http.StatusNotFound
 	case protocol.CodeBoxRemoved, protocol.CodeBoxExpired, protocol.CodeBoxGone, protocol.CodeBoxFailed, protocol.CodeContentErased:
 		return http.StatusGone
 	case protocol.CodeRequestTooLarge:
 		return http.StatusRequestEntityTooLarge
-	case protocol.CodeOverloaded:
+	case protocol.CodeOverloaded, protocol.CodeCapacity, protocol.CodeQuotaExceeded:
 		return http.StatusTooManyRequests
 	case protocol.CodeInternal, protocol.CodeLogDamaged, protocol.CodeFormatTooNew:
 		return http.StatusInternalServerError

@@ -62,7 +62,11 @@ func describeAPI() ([]byte, error) {
 		document.AddOperation(operation)
 	}
 	for _, route := range streamRoutes() {
-		operation := describeStream(route, content(reflect.TypeFor[protocol.Written]()))
+		answer := reflect.TypeFor[protocol.Written]()
+		if route.path == protocol.RouteUpload {
+			answer = reflect.TypeFor[protocol.Upload]()
+		}
+		operation := describeStream(route, content(answer))
 		operation.Responses["default"] = failure
 		document.AddOperation(operation)
 	}
@@ -79,7 +83,7 @@ func describeStream(route streamRoute, written map[string]*huma.MediaType) *huma
 	operation := &huma.Operation{Method: route.method, Path: route.path, OperationID: route.name, Summary: route.summary, Tags: []string{"stream"}}
 	for _, name := range route.query {
 		operation.Parameters = append(operation.Parameters, &huma.Param{
-			Name: name, In: "query", Required: name != "mode", Schema: &huma.Schema{Type: huma.TypeString},
+			Name: name, In: "query", Required: name != "mode" && name != "folder", Schema: &huma.Schema{Type: huma.TypeString},
 		})
 	}
 	raw := map[string]*huma.MediaType{route.media: {}}

@@ -2,6 +2,7 @@ package httpapi
 
 import (
 	"context"
+	"io"
 	"net/http"
 	"strconv"
 	"strings"
@@ -24,7 +25,7 @@ const (
 type streamRoute struct {
 	method, path  string
 	name, summary string
-	query         []string // all but "mode" are required
+	query         []string // all but "mode" and "folder" are required
 	media         string
 	serve         func(h *handler, w http.ResponseWriter, r *http.Request, caller service.Caller) error
 }
@@ -37,6 +38,9 @@ func streamRoutes() []streamRoute {
 		{http.MethodPut, protocol.RouteFile, "file.write", "Write a file in one step, creating its parents", []string{"box", "path", "mode"}, octetStream, (*handler).upload},
 		{http.MethodGet, protocol.RouteTree, "tree.read", "Read a folder as a tar archive", boxPath, tarArchive, (*handler).download},
 		{http.MethodPut, protocol.RouteTree, "tree.write", "Unpack a tar archive into a folder", boxPath, tarArchive, (*handler).upload},
+		{http.MethodPut, protocol.RouteUpload, "upload.store", "Store a tar archive for a box to start from", []string{"folder"}, tarArchive, (*handler).storeUpload},
+		{http.MethodGet, protocol.RouteStart, "start.read", "Read the archive that a workspace began as", []string{"box"}, tarArchive, archive((*service.Service).DownloadStart)},
+		{http.MethodGet, protocol.RouteWorkspace, "workspace.read", "Read a workspace or its restore point, waking nothing", []string{"box"}, tarArchive, archive((*service.Service).DownloadWorkspace)},
 	}
 }
 
@@ -95,12 +99,34 @@ func (h *handler) download(w http.ResponseWriter, r *http.Request, caller servic
 	if err != nil {
 		return err
 	}
-	w.Header().Set("Content-Type", octetStream)
+	media := octetStream
 	if transfer.Tree {
-		w.Header().Set("Content-Type", tarArchive)
+		media = tarArchive
 	}
+	return sendBody(w, media, func(body io.Writer) error { return h.service.Download(r.Context(), caller, transfer, body) })
+}
+
+func archive(download func(*service.Service, context.Context, service.Caller, string, io.Writer) error) func(*handler, http.ResponseWriter, *http.Request, service.Caller) error {
+	return func(h *handler, w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+		return sendBody(w, tarArchive, func(body io.Writer) error {
+			return download(h.service, r.Context(), caller, r.URL.Query().Get("box"), body)
+		})
+	}
+}
+
+func (h *handler) storeUpload(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+	upload, err := h.service.StoreUpload(r.Context(), caller, r.URL.Query().Get("folder"), r.Body)
+	if err != nil {
+		return err
+	}
+	return writeJSON(w, http.StatusOK, upload)
+}
+
+func sendBody(w http.ResponseWriter, media string, fill func(io.Writer) error) error {
+	w.Header().Set("Content-Type", media)
 	body := &lateHeader{ResponseWriter: w}
-	if err = h.service.Download(r.Context(), caller, transfer, body); err != nil && body.sent {
+	err := fill(body)
+	if err != nil && body.sent {
 		// Only a broken connection can tell the client that what it has is not the whole.
 		_ = http.NewResponseController(w).Flush()
 		panic(http.ErrAbortHandler)

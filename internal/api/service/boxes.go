@@ -1,67 +1,25 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"time"
 
 	"github.com/berthworks/berth/engine"
-	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/projections"
 )
 
-const (
-	defaultProvider = "local"
-	// teardownWait is how long a caller is kept waiting for a box to pause or go. Berth goes on trying after that.
-	teardownWait = 30 * time.Second
-)
+// teardownWait is how long a caller is kept waiting for something to pause or go. Berth goes on trying after that.
+const teardownWait = 30 * time.Second
 
-// Boot implements protocol.OpBoxBoot.
-func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootRequest) (protocol.Box, error) {
-	r.Provider = cmp.Or(r.Provider, defaultProvider)
-	if err := cmp.Or(box.CheckBoot(r), s.Boxes.Admit(r.Provider)); err != nil {
-		return protocol.Box{}, err
-	}
-	command := box.Boot{Request: r, ID: ident.New(), Node: s.Node}
-	command.Request.Env = nil
-	var err error
-	if command.Env, err = s.sealEnv(caller, r.Env); err != nil {
-		return protocol.Box{}, err
-	}
-	answer, err := submit[protocol.Box](ctx, s, caller, change{protocol.OpBoxBoot, r, len(r.Env) > 0, command})
-	if r.NoWait {
-		return answer, err
-	}
-	if err != nil || answer.State != protocol.BoxBooting {
-		return s.onceAwake(ctx, answer, err)
-	}
-	if r.Holder != "" { // who cannot send heartbeats before it knows the box
-		defer s.keepAlive(ctx, caller, box.Heartbeat{Box: answer.ID, Holder: r.Holder})()
-	}
-	row, err := s.awaitBox(ctx, answer.ID, func(b box.Box) bool { return b.State != protocol.BoxBooting })
-	if err != nil || row.Boot != "" {
-		return row.Describe(), err
-	}
-	if row.EndReason != events.ReasonBootFailed {
-		return protocol.Box{}, row.EndError()
-	}
-	_, err = s.awaitTeardown(ctx, row.ID)
-	return protocol.Box{}, cmp.Or(err, error(rules.ErrorOf(row.Error)))
-}
-
-func (s *Service) sealEnv(caller Caller, env []string) (*events.Sealed, error) {
-	if len(env) == 0 {
-		return nil, nil
-	}
-	sealed, err := s.Vault.SealJSON(caller.Actor, vault.Commands, env)
-	return &sealed, err
+// seenBox is a row of the ledger, and how callers were to see it at that moment.
+type seenBox struct {
+	box.Box
+	described protocol.Box
 }
 
 // Attach implements protocol.OpBoxAttach.
@@ -76,39 +34,55 @@ func (s *Service) onceAwake(ctx context.Context, answer protocol.Box, err error)
 		return answer, err
 	}
 	row, err := s.awaitAwake(ctx, answer.ID)
-	return row.Describe(), err
+	return row.described, err
 }
 
-func (s *Service) awaitAwake(ctx context.Context, id string) (box.Box, error) {
-	row, err := s.awaitBox(ctx, id, func(b box.Box) bool { return b.Leaving() || b.Step == 0 })
-	switch {
-	case err != nil:
-		return row, err
-	case row.Leaving():
-		return row, row.EndError()
-	case !row.Ready() && row.Error != nil:
-		return row, rules.ErrorOf(row.Error)
+func (s *Service) awaitAwake(ctx context.Context, id string) (seenBox, error) {
+	row, err := s.awaitSettled(ctx, id, func(seenBox) bool { return true })
+	if err == nil && !row.Ready() && row.Error != nil {
+		err = rules.ErrorOf(row.Error)
 	}
-	return row, nil
+	return row, err
 }
 
-func (s *Service) awaitBox(ctx context.Context, id string, done func(box.Box) bool) (row box.Box, err error) {
+func (s *Service) awaitBox(ctx context.Context, id string, done func(seenBox) bool) (row seenBox, err error) {
 	err = s.Engine.Await(ctx, engine.BoxScope(id), func(v *state.View) (bool, error) {
-		row, _ = box.Boxes.Get(v, id)
+		row.Box, _ = box.Boxes.Get(v, id)
+		row.described = row.Describe(v)
 		return done(row), nil
 	})
 	return row, err
 }
 
-// awaitTeardown returns the box once no action is changing it, or as it is after teardownWait.
-func (s *Service) awaitTeardown(ctx context.Context, id string) (protocol.Box, error) {
+// forAWhile takes the end of teardownWait for a success.
+func forAWhile(ctx context.Context, wait func(context.Context) error) error {
 	waitCtx, cancel := context.WithTimeout(ctx, teardownWait)
 	defer cancel()
-	row, err := s.awaitBox(waitCtx, id, func(b box.Box) bool { return b.Step == 0 || b.State.Ended() })
-	if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
-		err = nil
+	if err := wait(waitCtx); !errors.Is(err, context.DeadlineExceeded) || ctx.Err() != nil {
+		return err
 	}
-	return row.Describe(), err
+	return nil
+}
+
+// awaitTeardown returns the box once no action is changing it, or its restore point stops its removal.
+func (s *Service) awaitTeardown(ctx context.Context, id string) (protocol.Box, error) {
+	var row seenBox
+	err := forAWhile(ctx, func(ctx context.Context) (err error) {
+		row, err = s.awaitBox(ctx, id, func(b seenBox) bool {
+			return b.Step == 0 || b.described.Error != nil && b.described.Error.Code == protocol.CodeRestorePointFailed
+		})
+		return err
+	})
+	return row.described, err
+}
+
+// letRemovalEnd waits for a box that is on its way out, so that its restore point can be used.
+func (s *Service) letRemovalEnd(ctx context.Context, ref string) error {
+	row, err := s.resolve(ctx, ref)
+	if err == nil && row.State == protocol.BoxRemoving {
+		_, err = s.awaitTeardown(ctx, row.ID)
+	}
+	return err
 }
 
 // Heartbeat implements protocol.OpBoxHeartbeat.
@@ -131,18 +105,29 @@ func (s *Service) Remove(ctx context.Context, caller Caller, r protocol.RemoveRe
 	if err != nil {
 		return answer, err
 	}
-	return s.awaitTeardown(ctx, answer.ID)
+	if answer, err = s.awaitTeardown(ctx, answer.ID); err != nil || !r.Purge {
+		return answer, err
+	}
+	row, err := s.resolve(ctx, answer.ID)
+	if err == nil && row.RestorePoint != "" {
+		err = s.awaitDeleted(ctx, row.RestorePoint)
+	}
+	return answer, err
 }
 
 // Box implements protocol.OpBoxGet.
 func (s *Service) Box(ctx context.Context, _ Caller, r protocol.BoxRequest) (protocol.Box, error) {
 	row, err := s.resolve(ctx, r.Box)
-	return row.Describe(), err
+	if err == nil && row.Spec.Manifest != nil {
+		row.described.Manifest, _ = s.Vault.Unseal(*row.Spec.Manifest) // unless it has been erased
+	}
+	return row.described, err
 }
 
-func (s *Service) resolve(ctx context.Context, ref string) (row box.Box, err error) {
+func (s *Service) resolve(ctx context.Context, ref string) (row seenBox, err error) {
 	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
-		row, err = box.Resolve(v, ref)
+		row.Box, err = box.Resolve(v, ref)
+		row.described = row.Describe(v)
 		return err
 	})
 	return row, err

@@ -3,7 +3,9 @@ package service
 import (
 	"context"
 	"fmt"
+	"slices"
 
+	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/ident"
@@ -39,12 +41,28 @@ func (s *Service) requestExec(ctx context.Context, caller Caller, op string, r p
 	if err := box.CheckExec(r); err != nil {
 		return protocol.Exec{}, err
 	}
+	if err := s.admitBlobs(ctx, caller, r); err != nil {
+		return protocol.Exec{}, err
+	}
 	requested, err := s.sealExec(caller, r)
 	if err != nil {
 		return protocol.Exec{}, err
 	}
 	requested.LeaseMs = leaseMs
 	return submit[protocol.Exec](ctx, s, caller, change{op, r, true, box.StartExec{ID: ident.New(), Box: r.Box, Request: requested}})
+}
+
+// admitBlobs refuses early a request that is large enough to be sealed into blobs, which a refusal would leave behind.
+func (s *Service) admitBlobs(ctx context.Context, caller Caller, r protocol.ExecRequest) error {
+	size := len(r.Input)
+	for _, text := range slices.Concat(r.Args, r.Env) {
+		size += len(text)
+	}
+	if size <= vault.InlineLimit {
+		return nil
+	}
+	_, err := engine.Do[any](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.AdmitExec{Box: r.Box}})
+	return err
 }
 
 func (s *Service) sealExec(caller Caller, r protocol.ExecRequest) (requested events.ExecRequested, err error) {

@@ -15,7 +15,6 @@ import (
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
-	"github.com/berthworks/berth/internal/scrub"
 	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -32,11 +31,14 @@ func (s *Service) Stat(ctx context.Context, caller Caller, r protocol.PathReques
 	if err := box.CheckPath("the path", r.Path); err != nil {
 		return info, err
 	}
-	woken, err := engine.Do[protocol.Box](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.Wake{Box: r.Box}})
+	woken, err := engine.Do[protocol.Box](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.Power{Box: r.Box, To: events.PowerRunning}})
 	if err != nil {
 		return info, err
 	}
 	err = s.withFiles(ctx, woken.ID, func(files provider.Files) (err error) {
+		// Nothing keeps the box from being paused meanwhile.
+		ctx, cancel := context.WithTimeout(ctx, teardownWait)
+		defer cancel()
 		info, err = files.Stat(ctx, r.Path)
 		return err
 	})
@@ -118,28 +120,24 @@ func (s *Service) withFiles(ctx context.Context, id string, use func(provider.Fi
 	if err != nil {
 		return err
 	}
-	guest, err := s.Boxes.Connect(ctx, row)
+	guest, err := s.Boxes.Connect(ctx, row.Box)
 	if errors.Is(err, provider.ErrAsleep) || errors.Is(err, provider.ErrNoBox) {
 		if row, err = s.wakeUnnoticedSleeper(ctx, row); err == nil {
-			guest, err = s.Boxes.Connect(ctx, row)
+			guest, err = s.Boxes.Connect(ctx, row.Box)
 		}
 	}
 	if err == nil {
 		defer guest.Close()
 		err = use(guest)
 	}
-	if err == nil || protocol.CodeOf(err) != "" || ctx.Err() != nil {
-		return err
-	}
-	return protocol.Errorf(protocol.CodeTransferFailed, "see with `berth show` that the box is still there, and copy the files again",
-		"the transfer was cut off: %s", scrub.Line(err.Error()))
+	return asTransferFailure(ctx, err)
 }
 
-func (s *Service) wakeUnnoticedSleeper(ctx context.Context, row box.Box) (box.Box, error) {
-	if err := s.probe(ctx, row); err != nil {
+func (s *Service) wakeUnnoticedSleeper(ctx context.Context, row seenBox) (seenBox, error) {
+	if err := s.probe(ctx, row.Box); err != nil {
 		return row, err
 	}
-	if _, err := engine.Do[protocol.Box](ctx, s.Engine, engine.Request{Actor: events.SystemActor, Command: box.Wake{Box: row.ID}}); err != nil {
+	if _, err := engine.Do[protocol.Box](ctx, s.Engine, engine.Request{Actor: events.SystemActor, Command: box.Power{Box: row.ID, To: events.PowerRunning}}); err != nil {
 		return row, err
 	}
 	return s.awaitAwake(ctx, row.ID)

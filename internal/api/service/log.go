@@ -1,22 +1,28 @@
 package service
 
 import (
+	"bytes"
 	"cmp"
 	"context"
 	"encoding/json"
 	"errors"
 	"time"
 
+	"github.com/go-json-experiment/json/jsontext"
+
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/box"
 )
 
 const (
 	maxPageEvents = 1000
 	// maxPageUnsealed ends a page early, since one small event can unseal to a long command line.
-	maxPageUnsealed = 4 << 20
-	followWait      = 30 * time.Second
+	maxPageUnsealed   = 4 << 20
+	maxPublishedSize  = 32 << 10
+	maxPublishedDepth = 64
+	followWait        = 30 * time.Second
 )
 
 // Events implements protocol.OpEventList.
@@ -85,6 +91,25 @@ func (s *Service) unseal(event *events.Event) (field string, content []byte) {
 		return "path", content
 	}
 	return "", nil
+}
+
+// Publish implements protocol.OpEventPublish.
+func (s *Service) Publish(ctx context.Context, caller Caller, r protocol.PublishRequest) (protocol.Published, error) {
+	if len(r.Data) > maxPublishedSize || nestsDeeper(r.Data, maxPublishedDepth) {
+		return protocol.Published{}, protocol.Errorf(protocol.CodeRequestTooLarge, "keep large content in a file, and publish its name",
+			"an event's data may have %d KiB, and nest %d deep", maxPublishedSize>>10, maxPublishedDepth)
+	}
+	return submit[protocol.Published](ctx, s, caller, change{op: protocol.OpEventPublish, request: r, command: box.Publish(r)})
+}
+
+// nestsDeeper keeps out data that would pass here and, a few levels down in its commit, be too deep to read back.
+func nestsDeeper(data []byte, limit int) bool {
+	for tokens := jsontext.NewDecoder(bytes.NewReader(data)); tokens.StackDepth() <= limit; {
+		if _, err := tokens.ReadToken(); err != nil {
+			return false
+		}
+	}
+	return true
 }
 
 // Replay implements protocol.OpLogReplay.

@@ -9,6 +9,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 )
 
@@ -19,7 +20,7 @@ type Kind string
 const (
 	Command Kind = "command" // stores events, and takes a request key
 	Query   Kind = "query"
-	Control Kind = "control" // acts on the running server and stores nothing
+	Control Kind = "control" // acts on the running server, and needs no key to be repeated
 )
 
 // Op is one row of the table.
@@ -41,6 +42,23 @@ func Table() []Op {
 		define(protocol.OpBoxHeartbeat, Control, (*Service).Heartbeat, "Renew a hold without an event"),
 		define(protocol.OpBoxDetach, Command, (*Service).Detach, "End a hold; the end of the last closes the box"),
 		define(protocol.OpBoxRemove, Command, (*Service).Remove, "Destroy a box, and answer once it has gone or after 30 seconds"),
+		define(protocol.OpBoxWhy, Query, (*Service).Why, "Say why a box is alive, paused or ended, and what happens next"),
+		define(protocol.OpBoxPause, Command, power(protocol.OpBoxPause, events.PowerPaused), "Freeze a box's processes"),
+		define(protocol.OpBoxResume, Command, power(protocol.OpBoxResume, events.PowerRunning), "Wake a box that is paused or asleep"),
+		define(protocol.OpBoxSleep, Command, power(protocol.OpBoxSleep, events.PowerAsleep), "End a box's processes and keep its files"),
+		define(protocol.OpBoxRestart, Command, power(protocol.OpBoxRestart, events.PowerRestarted), "Start a box's processes afresh"),
+		define(protocol.OpBoxExtend, Command, (*Service).Extend, "Move the end of a box's lifetime"),
+		define(protocol.OpBoxShape, Command, (*Service).Shape, "Change a box's limits, now or from its next restart"),
+		define(protocol.OpSnapshotTake, Command, (*Service).Snapshot, "Keep a copy of a box's files"),
+		define(protocol.OpSnapshotList, Query, (*Service).ListSnapshots, "List snapshots and restore points"),
+		define(protocol.OpSnapshotDrop, Command, (*Service).DropSnapshot, "Delete a snapshot or a restore point"),
+		define(protocol.OpBoxFork, Command, (*Service).Fork, "Boot a box with the settings and the present files of another"),
+		define(protocol.OpBoxUndelete, Command, (*Service).Undelete, "Bring a box back from its restore point"),
+		define(protocol.OpBoxApplied, Command, (*Service).MarkApplied, "Record that the workspace, as last read, has been brought back"),
+		define(protocol.OpBoxCollect, Control, (*Service).Collect, "Remove boxes that providers have and the ledger does not hold"),
+		define(protocol.OpSpecAdd, Command, (*Service).AddSpec, "Register a manifest under its id"),
+		define(protocol.OpSpecGet, Query, (*Service).Spec, "Read a registered manifest"),
+		define(protocol.OpEventPublish, Command, (*Service).Publish, "Add an event from outside"),
 		define(protocol.OpExecRun, Command, (*Service).RunExec, "Run a command, and answer with its result and captured output"),
 		define(protocol.OpExecStart, Command, (*Service).StartExec, "Start a command whose output is read from "+protocol.RouteExecStream),
 		define(protocol.OpExecGet, Query, (*Service).Exec, "Describe a command, with its captured output once it has finished"),

@@ -1,35 +1,67 @@
 package box
 
 import (
+	"time"
+
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
 )
 
 // Describe returns the box as callers see it.
-func (b Box) Describe() protocol.Box {
+func (b Box) Describe(v *state.View) protocol.Box {
 	described := protocol.Box{
 		ID: b.ID, Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Node: b.Spec.Node, Owner: b.Owner,
 		Attachments: make([]protocol.Attachment, len(b.Attachments)), Execs: append([]string{}, b.Execs...),
 		Labels: b.Spec.Labels, CPUs: b.Spec.CPUs, MemoryMB: b.Spec.MemoryMB, Notes: b.Notes,
+		IdleMs: b.Spec.IdleMs, DestroyOn: b.Spec.DestroyOn, ReadOnly: b.Spec.ReadOnly, Mounts: b.Spec.Mounts, CopiedFrom: b.Spec.CopiedFrom,
+		ExpiresAt: orNever(b.Spec.ExpiresAt),
 		CreatedAt: b.Created.Time, EndedAt: b.Ended.Time, EndReason: string(b.EndReason), Error: rules.ErrorOf(b.Error),
 	}
 	for i, attachment := range b.Attachments {
 		described.Attachments[i] = attachment.Attachment
 	}
-	if expires := b.Spec.ExpiresAt; !expires.IsZero() {
-		described.ExpiresAt = &expires
+	if b.NextShape != nil {
+		described.NextShape = new(b.NextShape.Shape)
+	}
+	if point, kept := b.restorePoint(v); kept {
+		described.RestorePoint = point.ID
+	}
+	if b.State == protocol.BoxRemoving && described.Error == nil {
+		described.Error = rules.ErrorOf(b.StepAction(v).LastError)
 	}
 	return described
 }
 
+func orNever(t time.Time) *time.Time {
+	if t.IsZero() {
+		return nil
+	}
+	return &t
+}
+
+// Describe returns the snapshot as callers see it.
+func (s Snapshot) Describe() protocol.Snapshot {
+	return protocol.Snapshot{
+		ID: s.ID, Name: s.Name, Box: s.Box, BoxName: s.Spec.Name, RestorePoint: s.RestorePoint, Unapplied: s.unapplied(),
+		Provider: s.Spec.Provider, CreatedAt: s.Created.Time, ExpiresAt: orNever(s.ExpiresAt),
+	}
+}
+
+func answerSnapshot(id string) func(*state.View) any {
+	return func(v *state.View) any {
+		snapshot, _ := Snapshots.Get(v, id)
+		return snapshot.Describe()
+	}
+}
+
 // Describe returns the exec as callers see it, without its captured output.
 func (e Exec) Describe() protocol.Exec {
-	described := protocol.Exec{ID: e.ID, Box: e.Box, Actor: e.Actor, State: protocol.ExecRunning, RequestedAt: e.Requested.Time}
+	described := protocol.Exec{ID: e.ID, Box: e.Box, Actor: e.Actor, State: protocol.ExecRunning, RequestedAt: e.Requested.Time, TimeoutMs: e.Request.TimeoutMs}
 	if r := e.Result; r != nil {
 		described.State, described.StartedAt, described.EndedAt = protocol.ExecFinished, r.StartedAt, r.EndedAt
 		described.ExitCode, described.Signal, described.Error = r.ExitCode, r.Signal, rules.ErrorOf(r.Error)
-		described.TimedOut, described.OutOfMemory = r.TimedOut, r.OutOfMemory
+		described.TimedOut, described.OutOfMemory, described.OutOfCPUTime = r.TimedOut, r.OutOfMemory, r.OutOfCPUTime
 		described.Stdout.Size, described.Stderr.Size = r.Stdout.Size, r.Stderr.Size
 	} else if e.Boot == "" {
 		described.State = protocol.ExecWaiting
@@ -40,7 +72,7 @@ func (e Exec) Describe() protocol.Exec {
 func answerBox(id string) func(*state.View) any {
 	return func(v *state.View) any {
 		box, _ := Boxes.Get(v, id)
-		return box.Describe()
+		return box.Describe(v)
 	}
 }
 

@@ -20,49 +20,90 @@ type evolution struct {
 
 // Evolve implements rules.Set.
 func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
-	kind, id, _ := strings.Cut(fact.Subject, "/")
-	if kind != "box" && kind != "exec" && kind != "transfer" {
-		return
+	switch kind, id, _ := strings.Cut(fact.Subject, "/"); kind {
+	case "box", "exec", "transfer", "snapshot":
+		evolveBox(tx, fact, kind, id)
+	case "upload":
+		evolveUpload(tx, fact, id)
+	case "cleanup":
+		evolveCleanup(tx, fact)
+	case "published":
+		lastPublished.Put(tx, "", fact.Position)
+	case "node":
+		if described, ok := fact.Payload.(*events.NodeDescribed); ok {
+			offers.Put(tx, id, described.Providers)
+		}
 	}
+}
+
+func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 	requested, creates := fact.Payload.(*events.BoxBootRequested)
 	e, exists := evolution{tx: tx, fact: fact}, false
 	if !creates {
 		e.box, exists = Boxes.Get(&tx.View, fact.Box)
 	}
+	before := e.box
 	switch {
 	case creates:
 		e.create(requested)
+	case kind == "snapshot":
+		e.snapshot(id, exists)
 	case !exists:
-		return
 	case kind == "exec":
 		e.exec(id)
 	case kind == "transfer":
 		e.transfer(id)
 	default:
-		e.holders()
-		e.lifecycle()
+		e.wishes()
+		e.power()
+		e.shape()
+		e.ending()
 	}
-	Boxes.Put(tx, e.box.ID, e.box)
+	if creates || exists {
+		e.watchForIdleness()
+		moveLoad(tx, &before, &e.box)
+		Boxes.Put(tx, e.box.ID, e.box)
+	}
 }
 
 func (e *evolution) mark() Mark { return Mark{Position: e.fact.Position, Time: e.fact.Time} }
 
+func (e *evolution) cause(reason events.Reason) *Cause {
+	return &Cause{Mark: e.mark(), Actor: e.fact.Actor, Reason: reason}
+}
+
 func (e *evolution) create(spec *events.BoxBootRequested) {
-	id := e.fact.Box
-	e.box = Box{ID: id, Spec: *spec, Incarnation: e.fact.Incarnation, Owner: e.fact.Actor, Created: e.mark(), State: protocol.BoxBooting}
-	All.Put(e.tx, state.NumberKey(e.fact.Position), id)
-	Live.Put(e.tx, state.NumberKey(e.fact.Position), id)
-	if spec.Name != "" {
-		names.Put(e.tx, spec.Name, id)
-	}
+	e.box = Box{ID: e.fact.Box, Spec: *spec, Incarnation: e.fact.Incarnation, Owner: e.fact.Actor, Created: e.mark()}
 	if !spec.ExpiresAt.IsZero() {
-		e.setTimer(rules.Timer{Kind: timerLifetime, Target: id, Due: spec.ExpiresAt})
+		e.box.TTLMs = spec.ExpiresAt.Sub(e.fact.Time).Milliseconds()
 	}
+	All.Put(e.tx, state.NumberKey(e.fact.Position), e.box.ID)
+	e.beginLife()
+}
+
+func (e *evolution) beginLife() {
+	box := &e.box
+	box.State = protocol.BoxBooting
+	Live.Put(e.tx, state.NumberKey(box.Created.Position), box.ID)
+	if box.Spec.Name != "" {
+		names.Put(e.tx, box.Spec.Name, box.ID)
+	}
+	countUploadUsers(e.tx, box.Spec.Upload, +1)
+	changeSnapshot(e.tx, box.Spec.From, func(s *Snapshot) { s.Readers = with(s.Readers, box.ID) })
+	e.setLifetime()
 	e.begin(ActionBoot, maxLifecycleFailures)
 }
 
+func (e *evolution) setLifetime() {
+	if e.box.Spec.ExpiresAt.IsZero() {
+		rules.ClearTimer(e.tx, timerLifetime, e.box.ID)
+	} else {
+		e.setTimer(rules.Timer{Kind: timerLifetime, Target: e.box.ID, Due: e.box.Spec.ExpiresAt})
+	}
+}
+
 func (e *evolution) setTimer(timer rules.Timer) {
-	timer.Set, timer.Cause = Name, e.fact.Position
+	timer.Set, timer.Cause = Name, cmp.Or(timer.Cause, e.fact.Position)
 	rules.SetTimer(e.tx, timer)
 }
 
@@ -75,116 +116,126 @@ func (e *evolution) addAction(action rules.Action) {
 	rules.AddAction(e.tx, action)
 }
 
-func (e *evolution) holders() {
+// watchForIdleness keeps the idle timer set for exactly as long as the box runs with nothing to do.
+func (e *evolution) watchForIdleness() {
+	box := &e.box
+	if box.Spec.IdleMs == nil {
+		return
+	}
+	if box.Ready() && !box.Busy() && box.canPause(&e.tx.View) {
+		e.setTimer(rules.Timer{Kind: timerIdle, Target: box.ID, Due: box.Active.Time.Add(max(rules.Millis(*box.Spec.IdleMs), minIdle)), Cause: box.Active.Position})
+	} else {
+		rules.ClearTimer(e.tx, timerIdle, box.ID)
+	}
+}
+
+func (e *evolution) wishes() {
 	without := func(holder string) []Attachment {
 		return slices.DeleteFunc(slices.Clone(e.box.Attachments), func(a Attachment) bool { return a.Holder == holder })
 	}
 	switch p := e.fact.Payload.(type) {
 	case *events.BoxAttached:
-		attachment := Attachment{Joined: p.Joined, Position: e.fact.Position, Attachment: protocol.Attachment{
+		attachment := Attachment{Joined: p.Joined, Extends: p.Extends, Position: e.fact.Position, Attachment: protocol.Attachment{
 			Holder: p.Holder, Actor: e.fact.Actor, Since: e.fact.Time, LeaseMs: p.LeaseMs, ExpiresAt: p.ExpiresAt,
 		}}
 		if earlier, renewed := e.box.attachment(p.Holder); renewed {
 			attachment.Since = earlier.Since
 		}
-		e.box.Attachments, e.box.Closing, e.box.Wanted = append(without(p.Holder), attachment), "", !e.box.Ready()
+		e.box.Attachments, e.box.Closing = append(without(p.Holder), attachment), ""
+		if !e.box.Ready() && e.box.Want != events.PowerRestarted {
+			e.box.Want = events.PowerRunning
+		}
 		e.setTimer(rules.Timer{Kind: timerAttachment, Target: attachmentTarget(e.box.ID, p.Holder), Due: p.ExpiresAt, LeaseMs: p.LeaseMs})
 	case *events.BoxDetached:
 		e.box.Attachments = without(p.Holder)
 		rules.ClearTimer(e.tx, timerAttachment, attachmentTarget(e.box.ID, p.Holder))
 	case *events.BoxClosed:
-		e.box.Closing, e.box.Wanted = p.Then, false
-		e.dropPointlessPause()
-	case *events.BoxWanted:
-		e.box.Wanted = true
-	}
-}
-
-// dropPointlessPause keeps a box that closed while at rest from being paused the moment that something wakes it.
-func (e *evolution) dropPointlessPause() {
-	atRest := e.box.Step == 0 && (e.box.State == protocol.BoxPaused || e.box.State == protocol.BoxAsleep)
-	if atRest && e.box.Closing == events.TeardownPause {
-		e.box.Closing = ""
-	}
-}
-
-func (e *evolution) lifecycle() {
-	switch p := e.fact.Payload.(type) {
-	case *events.BoxBooted:
-		e.box.Boot, e.box.Notes = p.Boot, p.Notes
-		e.arrive(protocol.BoxRunning, nil)
-	case *events.BoxBootFailed:
-		e.arrive(protocol.BoxBooting, &p.Error)
-	case *events.BoxPauseRequested:
-		e.begin(ActionPause, maxLifecycleFailures)
-	case *events.BoxPaused:
-		e.arrive(protocol.BoxPaused, nil)
-	case *events.BoxPauseFailed:
-		if e.box.Closing == events.TeardownPause {
-			e.box.Closing = ""
+		e.box.Closing, e.box.Asked = p.Then, e.cause(events.ReasonClosed)
+		e.box.Asked.Holder, e.box.Asked.Lapsed = p.Holder, p.Reason == events.ReasonLeaseExpired
+		if e.box.Want == events.PowerRunning {
+			e.box.Want = ""
 		}
-		e.arrive(protocol.BoxRunning, &p.Error)
-	case *events.BoxResumeRequested:
-		e.begin(ActionResume, maxLifecycleFailures)
-	case *events.BoxResumed:
-		e.box.Boot = p.Boot
-		e.arrive(protocol.BoxRunning, nil)
-	case *events.BoxResumeFailed:
-		e.box.Wanted = false
-		e.arrive(e.box.State, &p.Error)
-	case *events.BoxObserved:
-		e.box.Boot = cmp.Or(p.Boot, e.box.Boot)
-		e.arrive(protocol.BoxState(p.State), p.Error)
+		e.dropFulfilledWishes()
+	case *events.BoxWanted:
+		e.box.Want, e.box.Asked = p.State, e.cause(events.ReasonRequested)
+		e.dropFulfilledWishes()
+	case *events.BoxExtended:
+		e.box.Spec.ExpiresAt = p.ExpiresAt
+		e.setLifetime()
+	}
+}
+
+// dropFulfilledWishes also keeps a box that closed while at rest from being paused the moment that something wakes it.
+func (e *evolution) dropFulfilledWishes() {
+	box := &e.box
+	if box.Step != 0 {
+		return
+	}
+	if box.Closing == events.TeardownPause && Fulfils(box.State, events.PowerPaused) {
+		box.Closing = ""
+	}
+	switch {
+	case Fulfils(box.State, box.Want):
+		box.Want = ""
+	case box.Want == events.PowerRestarted && box.State == protocol.BoxAsleep:
+		box.Want = events.PowerRunning
+	}
+}
+
+// ending folds the events that end a box's life, or begin another.
+func (e *evolution) ending() {
+	box := &e.box
+	switch p := e.fact.Payload.(type) {
 	case *events.BoxRemoveRequested:
+		if box.State != protocol.BoxRemoving {
+			e.becauseOf(p.Reason, e.cause(p.Reason))
+		}
+		box.Purge = p.Purge
 		e.leave(protocol.BoxRemoving, p.Reason)
 		e.begin(ActionRemove, 0)
 	case *events.BoxCleanupRequested:
 		e.begin(ActionRemove, 0)
-	case *events.BoxCleanedUp:
-		e.endStep()
 	case *events.BoxRemoved:
-		if e.box.EndReason == events.ReasonBootFailed {
+		e.keepRestorePoint(p)
+		if box.EndReason == events.ReasonBootFailed {
 			e.end(protocol.BoxFailed)
 		} else {
 			e.end(protocol.BoxRemoved)
 		}
 	case *events.BoxGone:
+		box.Cause = e.cause("")
 		e.end(protocol.BoxGone)
-	}
-}
-
-// begin makes this event's action the box's step, in place of any other.
-func (e *evolution) begin(kind string, maxFailures int) {
-	e.endStep()
-	e.box.Step = e.fact.Position
-	e.addAction(rules.Action{ID: e.fact.Position, Kind: kind, Subject: e.fact.Subject, MaxFailures: maxFailures})
-}
-
-func (e *evolution) endStep() {
-	if e.box.Step != 0 {
-		rules.DropAction(e.tx, e.box.Step)
-	}
-	e.box.Step, e.box.Changed = 0, e.fact.Position
-}
-
-func (e *evolution) arrive(at protocol.BoxState, failure *events.Failure) {
-	e.endStep()
-	e.box.State, e.box.Error = at, failure
-	e.dropPointlessPause()
-	if !e.box.Ready() {
-		return
-	}
-	e.box.Wanted = false
-	for _, id := range e.box.Execs {
-		if exec, _ := Execs.Get(&e.tx.View, id); exec.Boot == "" {
-			Execs.Put(e.tx, id, e.dispatch(exec))
+	case *events.BoxUndeleteRequested:
+		*box = Box{
+			ID: box.ID, Spec: box.Spec, Incarnation: box.Incarnation, Owner: box.Owner, Created: box.Created, TTLMs: box.TTLMs,
+			Life: box.Life + 1, RestorePoint: box.RestorePoint, Applied: box.Applied,
+		}
+		box.Spec.Name, box.Spec.From, box.Spec.ExpiresAt, box.Spec.Fallbacks = p.Name, p.From, p.ExpiresAt, nil
+		e.beginLife()
+	case *events.BoxWorkspaceRead:
+		if box.Read = e.fact.Position; box.Busy() {
+			box.Read = 0
+		}
+	case *events.BoxWorkApplied:
+		box.Applied = box.Read > box.Active.Position
+		if box.State.Ended() {
+			changeSnapshot(e.tx, box.RestorePoint, func(s *Snapshot) { s.Applied = box.Applied })
 		}
 	}
 }
 
+// becauseOf blames the wish or the closing that was behind a step, if one was, and otherwise the event given.
+func (e *evolution) becauseOf(reason events.Reason, otherwise *Cause) {
+	e.box.Cause = otherwise
+	if asked := e.box.Asked; asked != nil && asked.Reason == reason && e.fact.Actor == events.SystemActor {
+		e.box.Cause = asked
+	}
+}
+
 func (e *evolution) leave(at protocol.BoxState, reason events.Reason) {
-	e.box.State, e.box.EndReason, e.box.Wanted, e.box.Closing = at, reason, false, ""
-	rules.ClearTimer(e.tx, timerLifetime, e.box.ID)
+	box := &e.box
+	box.State, box.EndReason, box.Want, box.Closing, box.Asked, box.NextShape, box.Growing = at, reason, "", "", nil, nil, nil
+	rules.ClearTimer(e.tx, timerLifetime, box.ID)
 }
 
 func (e *evolution) end(at protocol.BoxState) {
@@ -192,4 +243,6 @@ func (e *evolution) end(at protocol.BoxState) {
 	e.endStep()
 	e.box.Ended = e.mark()
 	Live.Delete(e.tx, state.NumberKey(e.box.Created.Position))
+	e.stopReading()
+	countUploadUsers(e.tx, e.box.Spec.Upload, -1)
 }

@@ -15,7 +15,7 @@ func without(ids []string, id string) []string {
 
 func (e *evolution) exec(id string) {
 	if requested, creates := e.fact.Payload.(*events.ExecRequested); creates {
-		e.box.Execs = with(e.box.Execs, id)
+		e.box.Execs, e.box.Active, e.box.Applied = with(e.box.Execs, id), e.mark(), false
 		if requested.LeaseMs != 0 {
 			e.setLease(timerExec, id, requested.LeaseMs)
 		}
@@ -44,7 +44,7 @@ func (e *evolution) exec(id string) {
 		if exec.Request.LeaseMs != 0 {
 			rules.ClearTimer(e.tx, timerExec, id)
 		}
-		exec.Result, e.box.Execs = p, without(e.box.Execs, id)
+		exec.Result, e.box.Execs, e.box.Active = p, without(e.box.Execs, id), e.mark()
 	}
 	Execs.Put(e.tx, id, exec)
 }
@@ -62,9 +62,10 @@ func (e *evolution) dispatch(exec Exec) Exec {
 }
 
 func (e *evolution) transfer(id string) {
+	e.box.Active = e.mark()
 	switch p := e.fact.Payload.(type) {
 	case *events.TransferStarted:
-		e.box.Transfers = with(e.box.Transfers, id)
+		e.box.Transfers, e.box.Applied = with(e.box.Transfers, id), e.box.Applied && p.Direction == events.OutOfBox
 		transfers.Put(e.tx, id, e.box.ID)
 		e.setLease(timerTransfer, id, p.LeaseMs)
 	case *events.TransferFinished:

@@ -29,13 +29,19 @@ func (c StartExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	if err != nil {
 		return rules.Decision{}, err
 	}
+	if box.Spec.ReadOnly {
+		return rules.Decision{}, readOnly(box)
+	}
+	if most := box.Spec.TimeoutMs; most != 0 && c.Request.TimeoutMs > most {
+		return rules.Decision{}, invalid("the time-out", "ask for less, or leave it out", "is longer than the %v that box %s allows a command", rules.Millis(most), box.label())
+	}
 	if len(box.Execs) >= maxExecs {
 		return rules.Decision{}, limitReached(box, "running commands", maxExecs)
 	}
 	if _, held := box.attachment(c.Request.Holder); c.Request.Holder != "" && !held {
 		return rules.Decision{}, notAttached(box, c.Request.Holder)
 	}
-	c.Request.Node = box.Spec.Node
+	c.Request.Node, c.Request.TimeoutMs = box.Spec.Node, cmp.Or(c.Request.TimeoutMs, box.Spec.TimeoutMs)
 	return rules.Decision{Events: []rules.Draft{aboutExec(Exec{ID: c.ID, Box: box.ID}, &c.Request)}, Answer: answerExec(c.ID)}, nil
 }
 
@@ -99,4 +105,22 @@ func outcomeUnknown(why string) *events.ExecFinished {
 	return &events.ExecFinished{Error: rules.FailureOf(protocol.Errorf(protocol.CodeExecOutcomeUnknown,
 		"berth never runs a command twice: look in the box to see what it did before you run it again",
 		"the command may have run in full, in part or not at all: %s", why))}
+}
+
+func interruptedBySleep() *events.Failure {
+	return rules.FailureOf(protocol.Errorf(protocol.CodeExecInterrupted, "look in the box to see what it did before you run it again",
+		"the box was put to sleep or restarted while the command was under way"))
+}
+
+func readOnly(box Box) error {
+	return protocol.Errorf(protocol.CodeReadOnly, "files can still be copied out; for more, boot a box without read_only", "box %s takes no commands and no writes", box.label())
+}
+
+// AdmitExec decides nothing. It is refused when the disk is low or there never was such a box.
+type AdmitExec protocol.BoxRequest
+
+// Decide implements rules.Command.
+func (c AdmitExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	_, err := Resolve(v, c.Box)
+	return rules.Decision{}, err
 }

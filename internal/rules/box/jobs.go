@@ -1,6 +1,7 @@
 package box
 
 import (
+	"strconv"
 	"strings"
 
 	"github.com/berthworks/berth/events"
@@ -11,15 +12,19 @@ import (
 
 // The kinds of this set's actions. Beside each is what its worker returns as rules.Outcome.Result.
 const (
-	ActionBoot   = "boot"   // BoxBooted
-	ActionPause  = "pause"  // BoxPaused; BoxObserved or BoxGone if there was nothing to pause
-	ActionResume = "resume" // BoxResumed, or BoxGone
-	ActionRemove = "remove" // BoxRemoved
-	ActionExec   = "exec"   // ExecFinished; ExecDeferred if it surely never started; else BoxObserved or BoxGone
-	ActionCancel = "cancel" // nothing
+	ActionBoot     = "boot"     // BoxBooted
+	ActionPause    = "pause"    // BoxPaused; BoxObserved or BoxGone if there was nothing to pause
+	ActionSleep    = "sleep"    // BoxSlept, or BoxGone
+	ActionResume   = "resume"   // BoxResumed, or BoxGone
+	ActionShape    = "shape"    // BoxShaped; BoxObserved or BoxGone if there was nothing to shape
+	ActionRemove   = "remove"   // BoxRemoved
+	ActionExec     = "exec"     // ExecFinished; ExecDeferred if it surely never started; else BoxObserved or BoxGone
+	ActionCancel   = "cancel"   // nothing
+	ActionSnapshot = "snapshot" // SnapshotSaved, or BoxGone
+	ActionCleanup  = "cleanup"  // nothing
 )
 
-// How many passing faults end an action. A removal and a cancellation are never given up.
+// How many passing faults end an action. A removal, a cleanup and a cancellation are never given up.
 const (
 	maxLifecycleFailures = 4
 	maxExecFailures      = 8
@@ -27,55 +32,96 @@ const (
 
 // Job is all that a worker is told for one of this set's actions.
 type Job struct {
-	Box  Box
-	Exec Exec // for ActionExec and ActionCancel
+	Box      Box
+	Exec     *Exec     // for ActionExec and ActionCancel
+	Snapshot *Snapshot // for ActionSnapshot, and for an ActionBoot that starts from one
+	Cleanup  *Cleanup  // for ActionCleanup, in the place of Box
 }
 
 func execNamed(v *state.View, subject string) Exec {
-	id, ok := strings.CutPrefix(subject, ExecSubject(""))
-	if !ok {
-		return Exec{}
-	}
-	exec, _ := Execs.Get(v, id)
+	exec, _ := Execs.Get(v, strings.TrimPrefix(subject, ExecSubject("")))
 	return exec
+}
+
+func snapshotNamed(v *state.View, subject string) Snapshot {
+	snapshot, _ := Snapshots.Get(v, strings.TrimPrefix(subject, SnapshotSubject("")))
+	return snapshot
 }
 
 // Brief implements rules.Set.
 func (Rules) Brief(v *state.View, action rules.Action) any {
-	box, _ := Boxes.Get(v, action.Box)
-	return Job{Box: box, Exec: execNamed(v, action.Subject)}
+	if action.Kind == ActionCleanup {
+		cleanup, _ := Cleanups.Get(v, action.Subject)
+		return Job{Cleanup: &cleanup}
+	}
+	var job Job
+	job.Box, _ = Boxes.Get(v, action.Box)
+	switch {
+	case action.Kind == ActionExec || action.Kind == ActionCancel:
+		job.Exec = new(execNamed(v, action.Subject))
+	case action.Kind == ActionSnapshot:
+		job.Snapshot = new(snapshotNamed(v, action.Subject))
+	case action.Kind == ActionBoot && job.Box.Spec.From != "":
+		job.Snapshot = new(snapshotNamed(v, job.Box.Spec.From))
+	}
+	return job
 }
 
 // Settle implements rules.Set.
 func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) []rules.Draft {
+	if action.Kind == ActionCleanup {
+		return settleCleanup(v, action, outcome)
+	}
 	box, _ := Boxes.Get(v, action.Box)
-	switch {
+	switch _, gone := outcome.Result.(*events.BoxGone); {
+	case gone:
+		return about(box.ID, outcome.Result)
 	case action.Kind == ActionCancel:
 		return nil
 	case action.Kind == ActionExec:
-		return settleExec(box, execNamed(v, action.Subject), outcome)
-	case outcome.Err == nil && box.State.Ended():
-		return about(box.ID, &events.BoxCleanedUp{})
-	case outcome.Err == nil:
-		return about(box.ID, outcome.Result)
+		return settleExec(v, box, execNamed(v, action.Subject), outcome)
+	case action.Kind == ActionSnapshot && outcome.Err != nil:
+		return []rules.Draft{snapshotNamed(v, action.Subject).event(&events.SnapshotFailed{Error: *rules.FailureOf(outcome.Err)})}
+	case action.Kind == ActionSnapshot:
+		return []rules.Draft{snapshotNamed(v, action.Subject).event(outcome.Result)}
+	case outcome.Err != nil:
+		return about(box.ID, failedStep(v, box, action.Kind, rules.FailureOf(outcome.Err))...)
 	}
-	failure := *rules.FailureOf(outcome.Err)
-	switch action.Kind {
-	case ActionBoot:
-		return about(box.ID, &events.BoxBootFailed{Error: failure})
-	case ActionPause:
-		return about(box.ID, &events.BoxPauseFailed{Error: failure})
-	case ActionResume:
-		return about(box.ID, &events.BoxResumeFailed{Error: failure})
+	if removed, ok := outcome.Result.(*events.BoxRemoved); ok && removed.RestorePoint != "" {
+		return about(box.ID, &events.BoxRemoved{RestorePoint: removed.RestorePoint, KeepMs: keepFor.Milliseconds()})
 	}
-	// Only a removal is left, and that must happen.
-	return about(box.ID, &events.BoxCleanupRequested{})
+	return about(box.ID, outcome.Result)
 }
 
-func settleExec(box Box, exec Exec, outcome rules.Outcome) []rules.Draft {
+func settleCleanup(v *state.View, action rules.Action, outcome rules.Outcome) []rules.Draft {
+	draft := rules.Draft{Subject: action.Subject, Box: action.Box, Payload: &events.CleanupDone{}}
+	if outcome.Err != nil {
+		pending, _ := Cleanups.Get(v, action.Subject)
+		draft.Payload = &pending.CleanupRequested
+	}
+	return []rules.Draft{draft}
+}
+
+func failedStep(v *state.View, box Box, kind string, failure *events.Failure) []events.Payload {
+	if code := protocol.Code(failure.Code); kind == ActionBoot && (code == protocol.CodeQuotaExceeded || code == protocol.CodeCapacity) {
+		if way, found := fallBack(v, box, failure); found {
+			return way
+		}
+	}
+	return []events.Payload{map[string]events.Payload{
+		ActionBoot:   &events.BoxBootFailed{Error: *failure},
+		ActionPause:  &events.BoxPauseFailed{Error: *failure},
+		ActionSleep:  &events.BoxSleepFailed{Error: *failure},
+		ActionResume: &events.BoxResumeFailed{Error: *failure},
+		ActionShape:  &events.BoxShapeFailed{Error: *failure},
+		ActionRemove: &events.BoxCleanupRequested{}, // it must happen
+	}[kind]}
+}
+
+func settleExec(v *state.View, box Box, exec Exec, outcome rules.Outcome) []rules.Draft {
 	// What the worker met says something about the box only if the box has not moved on since.
 	var slept []rules.Draft
-	if box.Ready() && box.Boot == exec.Boot {
+	if box.Step == 0 && box.State != protocol.BoxAsleep && box.Boot == exec.Boot {
 		slept = about(box.ID, &events.BoxObserved{State: string(protocol.BoxAsleep)})
 	}
 	switch result := outcome.Result.(type) {
@@ -87,9 +133,10 @@ func settleExec(box Box, exec Exec, outcome rules.Outcome) []rules.Draft {
 		}
 		return append(slept, aboutExec(exec, result))
 	case *events.BoxObserved:
+		if box.StepAction(v).Kind == ActionSleep {
+			return []rules.Draft{aboutExec(exec, &events.ExecFinished{Error: interruptedBySleep()})}
+		}
 		return append(slept, aboutExec(exec, outcomeUnknown("the box's processes ended while it was under way")))
-	case *events.BoxGone:
-		return about(box.ID, result)
 	}
 	if !outcome.Retryable {
 		return []rules.Draft{aboutExec(exec, &events.ExecFinished{Error: rules.FailureOf(outcome.Err)})}
@@ -97,11 +144,25 @@ func settleExec(box Box, exec Exec, outcome rules.Outcome) []rules.Draft {
 	return []rules.Draft{aboutExec(exec, outcomeUnknown(outcome.Err.Message))}
 }
 
-// Superseded implements rules.Set. A boot or a waking that outlasted the box's removal may have brought it back.
+// Superseded implements rules.Set. An attempt that outlasted the box's removal may have made something all the same.
 func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
+	if action.Kind == ActionSnapshot {
+		if snapshot := snapshotNamed(v, action.Subject); snapshot.Error != nil {
+			return []rules.Draft{snapshot.cleanup()}
+		}
+	}
 	box, ok := Boxes.Get(v, action.Box)
-	if !ok || !box.Leaving() || action.Kind != ActionBoot && action.Kind != ActionResume {
+	if !ok || action.Kind != ActionBoot && action.Kind != ActionResume {
 		return nil
 	}
-	return about(box.ID, &events.BoxCleanupRequested{})
+	switch life, _ := strconv.Atoi(action.Fence); {
+	case life < box.Life || box.State.Ended():
+		return []rules.Draft{cleanup(box.ID, &events.CleanupRequested{
+			Kind: events.LitterBox, ID: box.ID, Node: box.Spec.Node, Provider: box.Spec.Provider, Reason: events.ReasonBoxEnded,
+			Installation: box.Spec.Installation, Incarnation: box.Incarnation, Life: life,
+		})}
+	case box.State == protocol.BoxRemoving:
+		return about(box.ID, &events.BoxCleanupRequested{})
+	}
+	return nil
 }

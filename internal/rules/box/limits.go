@@ -8,6 +8,7 @@ import (
 	"time"
 	"unicode"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 )
 
@@ -22,6 +23,14 @@ const (
 	maxTTL       = 365 * day
 	maxTimeout   = 365 * day
 
+	// minIdle gives whoever woke a box the time to use it.
+	minIdle = time.Second
+	// minExtension keeps a holder who extends a short lifetime from filling the log.
+	minExtension = time.Minute
+	// keepFor is how long restore points and snapshots without a name are kept.
+	keepFor   = 30 * day
+	uploadTTL = time.Hour
+
 	// StreamLease is how long the client of a streamed exec or of a transfer may stay away.
 	StreamLease = 15 * time.Second
 
@@ -32,6 +41,10 @@ const (
 	maxAttachments  = 64
 	maxExecs        = 256
 	maxTransfers    = 64
+	maxSnapshots    = 8
+	maxMounts       = 64
+	maxFallbacks    = 8
+	maxTypeLength   = 128
 
 	minCPUs     = 0.1
 	maxCPUs     = 1024
@@ -65,22 +78,71 @@ func CheckBoot(r protocol.BootRequest) error {
 		return invalid("reuse", "give the name of the box to join", "needs a name")
 	case r.LeaseMs != 0 && r.Holder == "":
 		return invalid("the lease", "name its holder, with --as", "has no holder")
-	case r.CPUs != 0 && !(r.CPUs >= minCPUs && r.CPUs <= maxCPUs):
-		return invalid("cpus", "leave it out for no limit", "must be from %v to %v, not %v", minCPUs, maxCPUs, r.CPUs)
-	case r.MemoryMB != 0 && (r.MemoryMB < minMemoryMB || r.MemoryMB > maxMemoryMB):
-		return invalid("memory", "leave it out for no limit", "must be from %d MiB to %d TiB, not %d MiB", minMemoryMB, maxMemoryMB>>20, r.MemoryMB)
+	case r.Upload != "" && r.From != "":
+		return invalid("the box", "give --copy or --from", "cannot start both as a copy and from a snapshot")
+	case len(r.Fallbacks) > maxFallbacks:
+		return tooLarge("the request", "name fewer", "has %d fallbacks, and may have %d", len(r.Fallbacks), maxFallbacks)
+	case r.IdleMs != nil && (*r.IdleMs < 0 || *r.IdleMs > maxTTL.Milliseconds()):
+		return invalid("the idle window", "choose a duration in that range", "must be from 0 to %d days", maxTTL/day)
 	}
-	var nameErr, holderErr, ttlErr error
-	if r.Name != "" {
-		nameErr = checkName("the name", r.Name)
+	errs := []error{
+		CheckName(r.Name), checkShape(events.Shape{CPUs: r.CPUs, MemoryMB: r.MemoryMB}), checkLabels(r.Labels), checkEnv(r.Env),
+		checkDuration("the time-out", r.TimeoutMs, time.Millisecond, maxTimeout), checkDuration("the processor time", r.CPUTimeMs, time.Millisecond, maxTimeout),
+		checkPlaces(r),
 	}
 	if r.Holder != "" {
-		holderErr = checkHolder(r.Holder, r.LeaseMs)
+		errs = append(errs, checkHolder(r.Holder, r.LeaseMs))
 	}
 	if r.TTLMs != protocol.NoTTL {
-		ttlErr = checkDuration("the lifetime", r.TTLMs, minTTL, maxTTL)
+		errs = append(errs, checkDuration("the lifetime", r.TTLMs, minTTL, maxTTL))
 	}
-	return cmp.Or(nameErr, holderErr, ttlErr, checkLabels(r.Labels), checkEnv(r.Env))
+	if r.DestroyOn != "" {
+		errs = append(errs, checkEventType("destroy_on", r.DestroyOn))
+	}
+	return cmp.Or(errs...)
+}
+
+func checkShape(shape events.Shape) error {
+	switch {
+	case shape.CPUs != 0 && !(shape.CPUs >= minCPUs && shape.CPUs <= maxCPUs):
+		return invalid("cpus", "leave it out for no limit", "must be from %v to %v, not %v", minCPUs, maxCPUs, shape.CPUs)
+	case shape.MemoryMB != 0 && (shape.MemoryMB < minMemoryMB || shape.MemoryMB > maxMemoryMB):
+		return invalid("memory", "leave it out for no limit", "must be from %d MiB to %d TiB, not %d MiB", minMemoryMB, maxMemoryMB>>20, shape.MemoryMB)
+	}
+	return nil
+}
+
+// checkPlaces leaves it to the provider to judge the paths of its node.
+func checkPlaces(r protocol.BootRequest) error {
+	if len(r.Mounts) > maxMounts || len(r.Path) > maxMounts {
+		return tooLarge("the request", "mount a folder that holds several of them", "has more than %d mounts or folders for PATH", maxMounts)
+	}
+	var errs []error
+	if r.Cwd != "" {
+		errs = append(errs, checkAbsolute("cwd", r.Cwd))
+	}
+	for _, folder := range r.Path {
+		if errs = append(errs, checkAbsolute("a folder for PATH", folder)); strings.Contains(folder, ":") {
+			return invalid("a folder for PATH", "move the program to a folder without one", "has a colon: %.200q", folder)
+		}
+	}
+	for i, mount := range r.Mounts {
+		if (mount.Host == "") == (mount.LinkTo == "") || mount.At == "/" {
+			return invalid("a mount", "give a path on the host, and a place below / for it", "at %.200q is incomplete, or would cover the whole box", mount.At)
+		}
+		if slices.ContainsFunc(r.Mounts[:i], func(other events.Mount) bool { return other.At == mount.At }) {
+			return invalid("the box", "keep one of them", "has two mounts at %.200q", mount.At)
+		}
+		errs = append(errs, checkAbsolute("a mount's place", mount.At), CheckPath("a mount's source", mount.Host+mount.LinkTo))
+	}
+	return cmp.Or(errs...)
+}
+
+func checkAbsolute(field, path string) error {
+	if !strings.HasPrefix(path, "/") || slices.Contains(strings.Split(path, "/"), "..") {
+		return invalid(field, "start it with /, and leave out ..", "%.200q is not an absolute path in the box", path)
+	}
+	return CheckPath(field, path)
 }
 
 // CheckExec refuses a request that no state would accept. It comes before anything of the request is sealed.
@@ -111,13 +173,26 @@ func CheckPath(field, path string) error {
 	return nil
 }
 
-func checkName(field, name string) error {
-	valid := name != "" && len(name) <= maxNameLength
-	for i, c := range name {
-		plain := c < unicode.MaxASCII && (unicode.IsLetter(c) || unicode.IsDigit(c))
-		valid = valid && (plain || i > 0 && strings.ContainsRune("_.-", c))
+// CheckName refuses what cannot name a box or a snapshot. They need no name.
+func CheckName(name string) error {
+	if name == "" {
+		return nil
 	}
-	if !valid {
+	return checkName("the name", name)
+}
+
+// plain reports whether text has only ASCII letters and digits, and after its start the extra characters.
+func plain(text, extra string) bool {
+	for i, c := range text {
+		if alphanumeric := c < unicode.MaxASCII && (unicode.IsLetter(c) || unicode.IsDigit(c)); !alphanumeric && (i == 0 || !strings.ContainsRune(extra, c)) {
+			return false
+		}
+	}
+	return true
+}
+
+func checkName(field, name string) error {
+	if name == "" || len(name) > maxNameLength || !plain(name, "_.-") {
 		return invalid(field, "start with a letter or digit, and go on with those, '_', '.' or '-'", "%.70q is not a name of 1 to %d plain characters", name, maxNameLength)
 	}
 	return nil

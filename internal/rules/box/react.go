@@ -1,8 +1,8 @@
 package box
 
 import (
-	"strings"
-	"time"
+	"cmp"
+	"slices"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -10,115 +10,161 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
-// The kinds of this set's timers.
-const (
-	timerLifetime   = "lifetime"
-	timerAttachment = "attachment"
-	timerExec       = "exec"
-	timerTransfer   = "transfer"
-)
-
-func attachmentTarget(box, holder string) string { return box + "/" + holder }
-
 // React implements rules.Set.
 func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 	switch fact.Payload.(type) {
 	case *events.ActionClaimed, *events.ActionCompleted, *events.ActionFailed:
 		return nil // what they mean for the box comes as an event of its own, which is the better cause
+	case *events.BoxDetached:
+		return nil // if it was the last, box.closed follows
 	}
 	if fact.Box == "" {
 		return nil
 	}
-	box, ok := Boxes.Get(v, fact.Box)
-	if !ok {
-		return nil
-	}
-	switch e := fact.Payload.(type) {
-	case *events.BoxBootFailed:
-		return about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonBootFailed})
-	case *events.BoxResumeFailed:
-		return endWork(v, box, &e.Error, false)
-	case *events.ExecFinished:
-		if request := execNamed(v, fact.Subject).Request; request.Detach && !box.Leaving() {
-			if leaving := detach(box, request.Holder, events.ReasonRequested, false); leaving != nil {
-				return about(box.ID, leaving...)
-			}
-		}
-	case *events.BoxDetached:
-		return nil // if it was the last, box.closed follows
-	}
-	return next(v, box)
-}
-
-// next returns the step, if any, that brings a box closer to what is wanted of it.
-func next(v *state.View, box Box) []rules.Draft {
-	switch {
-	case box.Leaving():
-		drafts := endWork(v, box, rules.FailureOf(box.EndError()), true)
-		for _, attachment := range box.Attachments {
-			drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: attachment.Holder, Reason: events.ReasonBoxEnded})...)
-		}
-		return drafts
-	case box.Closing == events.TeardownDestroy && !box.Busy():
-		return about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonClosed})
-	case box.Step != 0:
-		return nil
-	case box.State != protocol.BoxRunning && (box.Wanted || box.awaited(v)):
-		return about(box.ID, &events.BoxResumeRequested{})
-	case box.State == protocol.BoxRunning && box.Closing == events.TeardownPause && !box.Busy():
-		return about(box.ID, &events.BoxPauseRequested{Reason: events.ReasonClosed})
-	}
-	return nil
-}
-
-// awaited reports whether any work cannot go on until the box runs.
-func (b Box) awaited(v *state.View) bool {
-	for _, id := range b.Execs {
-		if exec, _ := Execs.Get(v, id); exec.Boot == "" || b.State == protocol.BoxPaused {
-			return true
-		}
-	}
-	return len(b.Transfers) > 0
-}
-
-// endWork fails the box's transfers and waiting commands, and if started is set its running commands too.
-func endWork(v *state.View, box Box, why *events.Failure, started bool) (drafts []rules.Draft) {
-	for _, id := range box.Execs {
-		if exec, _ := Execs.Get(v, id); started || exec.Boot == "" || box.State == protocol.BoxPaused {
-			drafts = append(drafts, aboutExec(exec, &events.ExecFinished{Error: why}))
-		}
-	}
-	for _, id := range box.Transfers {
-		drafts = append(drafts, aboutTransfer(id, box.ID, &events.TransferFinished{Error: why}))
+	drafts := releaseFiles(v, fact)
+	if box, ok := Boxes.Get(v, fact.Box); ok {
+		drafts = append(drafts, reactToEvent(v, box, fact)...)
 	}
 	return drafts
 }
 
-// Fire implements rules.Set.
-func (Rules) Fire(v *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
-	switch timer.Kind {
-	case timerLifetime:
-		return about(timer.Target, &events.BoxRemoveRequested{Reason: events.ReasonExpired})
-	case timerAttachment:
-		id, holder, _ := strings.Cut(timer.Target, "/")
-		box, _ := Boxes.Get(v, id)
-		return expireAttachment(v, box, holder)
-	case timerExec:
-		exec, _ := Execs.Get(v, timer.Target)
-		return cancelAbandoned(exec)
-	case timerTransfer:
-		box, _ := transfers.Get(v, timer.Target)
-		return []rules.Draft{aboutTransfer(timer.Target, box, transferCutOff())}
+// releaseFiles has those snapshots and uploads deleted whose last use an event has ended.
+func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
+	switch fact.Payload.(type) {
+	case *events.SnapshotDropped, *events.SnapshotFailed:
+		snapshot := snapshotNamed(v, fact.Subject)
+		return append(releaseSnapshot(v, snapshot.ID), releaseUpload(v, snapshot.Spec.Upload)...)
+	case *events.BoxBooted:
+		box, _ := Boxes.Get(v, fact.Box)
+		if point, kept := box.restorePoint(v); kept {
+			return []rules.Draft{point.drop(events.ReasonUsed)}
+		}
+		return releaseSnapshot(v, box.Spec.From)
+	case *events.BoxRemoved, *events.BoxGone:
+		box, _ := Boxes.Get(v, fact.Box)
+		return append(releaseSnapshot(v, box.Spec.From), releaseUpload(v, box.Spec.Upload)...)
 	}
 	return nil
 }
 
-// expireAttachment also ends the holder's commands, which the box's closing would otherwise wait for.
-func expireAttachment(v *state.View, box Box, holder string) (drafts []rules.Draft) {
-	for _, id := range box.Execs {
-		if exec, _ := Execs.Get(v, id); exec.Request.Holder == holder {
-			drafts = append(drafts, cancelAbandoned(exec)...)
+func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
+	if box.Leaving() {
+		return clearOut(v, box)
+	}
+	var first []rules.Draft
+	switch e := fact.Payload.(type) {
+	case *events.BoxBootFailed:
+		first = about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonBootFailed})
+	case *events.BoxResumeFailed:
+		first = append(endExecs(v, box, &e.Error, box.holdsUp), endTransfers(box, &e.Error)...)
+	case *events.BoxSlept:
+		first = endExecs(v, box, interruptedBySleep(), func(exec Exec) bool { return exec.Boot != "" })
+	case *events.ExecFinished:
+		if request := execNamed(v, fact.Subject).Request; request.Detach {
+			first = about(box.ID, detach(v, box, request.Holder, events.ReasonRequested, false)...)
+		}
+	case *events.Published:
+		if e.Type == box.Spec.DestroyOn {
+			first = about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonEvent})
 		}
 	}
-	return append(drafts, about(box.ID, detach(box, holder, events.ReasonLeaseExpired, false)...)...)
+	if len(first) > 0 {
+		return first // whose own reactions go on from there
+	}
+	return about(box.ID, next(v, box)...)
+}
+
+// clearOut ends all that is in a box that is leaving.
+func clearOut(v *state.View, box Box) []rules.Draft {
+	if !box.Busy() && len(box.Attachments) == 0 {
+		return nil
+	}
+	why := rules.FailureOf(box.EndError())
+	drafts := slices.Concat(endExecs(v, box, why, func(Exec) bool { return true }), endTransfers(box, why))
+	for _, id := range box.Snapshots {
+		drafts = append(drafts, Snapshot{ID: id, Box: box.ID}.event(&events.SnapshotFailed{Error: *why}))
+	}
+	for _, attachment := range box.Attachments {
+		drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: attachment.Holder, Reason: events.ReasonBoxEnded})...)
+	}
+	return drafts
+}
+
+// next returns the step, if any, that brings a live box closer to what is wanted of it.
+func next(v *state.View, box Box) []events.Payload {
+	one := func(payload events.Payload) []events.Payload { return []events.Payload{payload} }
+	// A transfer is short, and would be cut off or hang.
+	mayStop := len(box.Transfers) == 0 && box.State != protocol.BoxAsleep
+	switch {
+	case box.Closing == events.TeardownDestroy && !box.Busy():
+		return one(&events.BoxRemoveRequested{Reason: events.ReasonClosed})
+	case box.Step != 0 || box.State == protocol.BoxBooting:
+		return nil
+	case box.NextShape != nil && !box.NextShape.NextRestart:
+		return one(reshape(v, box))
+	case box.Want == events.PowerRestarted && mayStop:
+		return one(&events.BoxSleepRequested{Reason: events.ReasonRestart})
+	case box.Want == events.PowerAsleep && mayStop:
+		return one(&events.BoxSleepRequested{Reason: events.ReasonRequested})
+	case box.Want == events.PowerPaused && mayStop:
+		return one(&events.BoxPauseRequested{Reason: events.ReasonRequested})
+	case box.State != protocol.BoxRunning && (box.Want == events.PowerRunning || box.awaited(v)):
+		return wake(v, box)
+	case box.State == protocol.BoxRunning && box.Closing == events.TeardownPause && !box.Busy():
+		return one(&events.BoxPauseRequested{Reason: events.ReasonClosed})
+	}
+	return nil
+}
+
+func reshape(v *state.View, box Box) events.Payload {
+	shape := box.NextShape.Shape
+	if box.State == protocol.BoxAsleep || shape == box.Shape() {
+		return &events.BoxShaped{Shape: shape}
+	}
+	if shortage := box.shortage(v, shape); shortage != nil {
+		return &events.BoxShapeFailed{Error: *shortage}
+	}
+	return &events.BoxShapeRequested{Shape: shape}
+}
+
+func wake(v *state.View, box Box) (steps []events.Payload) {
+	if box.State == protocol.BoxAsleep {
+		saved := cmp.Or(box.NextShape, &SavedShape{BoxShapeSaved: events.BoxShapeSaved{Shape: box.Shape()}})
+		if shortage := box.shortage(v, saved.Shape); shortage != nil {
+			return []events.Payload{&events.BoxResumeFailed{Error: *shortage}}
+		}
+		if box.NextShape != nil {
+			steps = append(steps, &events.BoxShaped{Shape: saved.Shape})
+		}
+	}
+	return append(steps, &events.BoxResumeRequested{})
+}
+
+// awaited reports whether any work cannot go on until the box runs.
+func (b Box) awaited(v *state.View) bool {
+	return len(b.Transfers) > 0 || slices.ContainsFunc(b.Execs, func(id string) bool {
+		exec, _ := Execs.Get(v, id)
+		return b.holdsUp(exec)
+	})
+}
+
+// holdsUp reports whether a command needs the box to wake. One that a pause has frozen stays so, unless it is to end.
+func (b Box) holdsUp(exec Exec) bool {
+	return exec.Boot == "" || b.State == protocol.BoxPaused && (exec.Cancel != nil || b.Closing == events.TeardownDestroy)
+}
+
+func endExecs(v *state.View, box Box, why *events.Failure, chosen func(Exec) bool) (drafts []rules.Draft) {
+	for _, id := range box.Execs {
+		if exec, _ := Execs.Get(v, id); chosen(exec) {
+			drafts = append(drafts, aboutExec(exec, &events.ExecFinished{Error: why}))
+		}
+	}
+	return drafts
+}
+
+func endTransfers(box Box, why *events.Failure) (drafts []rules.Draft) {
+	for _, id := range box.Transfers {
+		drafts = append(drafts, aboutTransfer(id, box.ID, &events.TransferFinished{Error: why}))
+	}
+	return drafts
 }

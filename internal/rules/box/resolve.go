@@ -8,7 +8,7 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
-const remedyNewBox = "start a new one with `berth up`; `berth events --box` tells this one's story"
+const remedyNewBox = "`berth why` tells its story, and `berth undelete` brings back a workspace that had changed"
 
 // Resolve finds the box that a user means by an id, a name, or the start of exactly one id. A name means the latest box
 // to bear it, which is the live one if there is any.
@@ -40,7 +40,8 @@ func named(v *state.View, name string) (Box, bool) {
 	if !ok {
 		return Box{}, false
 	}
-	return Boxes.Get(v, id)
+	box, _ := Boxes.Get(v, id)
+	return box, box.Spec.Name == name // unless it was undeleted under another
 }
 
 func resolveLive(v *state.View, ref string) (Box, error) {
@@ -55,12 +56,14 @@ func resolveLive(v *state.View, ref string) (Box, error) {
 func (b Box) EndError() *protocol.Error {
 	switch {
 	case b.State == protocol.BoxGone:
-		return protocol.Errorf(protocol.CodeBoxGone, remedyNewBox, "box %s is gone: provider %s no longer has it", b.label(), b.Spec.Provider)
+		return protocol.Errorf(protocol.CodeBoxGone, "start a new one with `berth up`", "box %s is gone: provider %s no longer has it", b.label(), b.Spec.Provider)
 	case b.EndReason == events.ReasonExpired:
-		return protocol.Errorf(protocol.CodeBoxExpired, "start a new one with `berth up`, and give it a longer --ttl",
+		return protocol.Errorf(protocol.CodeBoxExpired, "`berth undelete` brings back a workspace that had changed; give the next box a longer --ttl",
 			"box %s reached the end of its lifetime at %s", b.label(), b.Spec.ExpiresAt.Format(time.RFC3339))
 	case b.EndReason == events.ReasonBootFailed && b.Error != nil:
 		return protocol.Errorf(protocol.CodeBoxFailed, b.Error.Remedy, "box %s failed to boot: %s", b.label(), b.Error.Message)
+	case b.EndReason == events.ReasonEvent:
+		return protocol.Errorf(protocol.CodeBoxRemoved, remedyNewBox, "box %s was removed on the event %s", b.label(), b.Spec.DestroyOn)
 	case b.EndReason == events.ReasonClosed:
 		return protocol.Errorf(protocol.CodeBoxRemoved, remedyNewBox, "box %s was removed when its last attachment ended", b.label())
 	}

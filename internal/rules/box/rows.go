@@ -1,4 +1,4 @@
-// Package box decides the life of boxes and of the commands and transfers in them, and keeps their ledger.
+// Package box decides the life of boxes, of the work in them and of what is kept of them, and keeps their ledger.
 //
 // Commands record what people want: a holder, a command to run, a removal. After every event, next compares that with
 // where the box stands and asks for at most one lifecycle action at a time, which keeps those in order. Commands run side
@@ -11,6 +11,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -22,31 +23,66 @@ type Rules struct{}
 
 // Box is one row of the ledger.
 type Box struct {
-	ID          string                  `json:"id"`
+	ID string `json:"id"`
+	// Spec is the request that made the box, with the provider, shape, name and end of life that it has now.
 	Spec        events.BoxBootRequested `json:"spec"`
 	Incarnation string                  `json:"incarnation"`
 	Owner       string                  `json:"owner"`
 	Created     Mark                    `json:"created"`
+	TTLMs       int64                   `json:"ttlMs,omitzero"` // its first lifetime, or 0 for none
+	Life        int                     `json:"life,omitzero"`  // how often it has been undeleted
 
 	State protocol.BoxState `json:"state"`
 	// Changed is the position at which State, Boot or Step last changed. A probe that began before it is out of date.
 	Changed uint64          `json:"changed"`
-	Boot    string          `json:"boot,omitempty"`
+	Boot    string          `json:"boot,omitzero"`
 	Notes   []string        `json:"notes,omitempty"`
-	Error   *events.Failure `json:"error,omitempty"`
+	Error   *events.Failure `json:"error,omitzero"`
 	// Step is the lifecycle action that is under way, or 0.
 	Step uint64 `json:"step,omitzero"`
+	// Cause is why the box was last paused, put to sleep or removed.
+	Cause *Cause `json:"cause,omitzero"`
+	// Active is the latest boot, waking, or start or end of work.
+	Active Mark `json:"active,omitzero"`
 
 	Attachments []Attachment `json:"attachments,omitempty"`
 	Execs       []string     `json:"execs,omitempty"`
 	Transfers   []string     `json:"transfers,omitempty"`
-	// Wanted is set from an attach until the box runs, or fails to wake.
-	Wanted bool `json:"wanted,omitzero"`
-	// Closing is what happens once no command runs, after the last attachment has ended.
-	Closing events.Teardown `json:"closing,omitempty"`
+	Snapshots   []string     `json:"snapshots,omitempty"` // that are being taken
 
-	EndReason events.Reason `json:"endReason,omitempty"`
-	Ended     Mark          `json:"ended,omitzero"`
+	// Want is set until the box is so, or has failed to be.
+	Want events.Power `json:"want,omitzero"`
+	// Closing is what happens once no command runs, after the last attachment has ended.
+	Closing events.Teardown `json:"closing,omitzero"`
+	// Asked is the latest wish or closing.
+	Asked     *Cause      `json:"asked,omitzero"`
+	NextShape *SavedShape `json:"nextShape,omitzero"`
+	// Growing is the shape that the step under way gives it.
+	Growing *events.Shape `json:"growing,omitzero"`
+
+	// Read is the position at which the workspace was last read, and Applied says that nothing has run since that was applied.
+	Read    uint64 `json:"read,omitzero"`
+	Applied bool   `json:"applied,omitzero"`
+
+	Purge        bool          `json:"purge,omitzero"`
+	EndReason    events.Reason `json:"endReason,omitzero"`
+	Ended        Mark          `json:"ended,omitzero"`
+	RestorePoint string        `json:"restorePoint,omitzero"` // the latest, which may have been dropped
+}
+
+// Cause points at the event that set something going.
+type Cause struct {
+	Mark
+	Actor  string        `json:"actor"`
+	Reason events.Reason `json:"reason,omitzero"`
+	Holder string        `json:"holder,omitzero"` // of a closing: the last one
+	Lapsed bool          `json:"lapsed,omitzero"` // and that its lease ran out
+}
+
+// SavedShape is a shape that a box does not have yet.
+type SavedShape struct {
+	events.BoxShapeSaved
+	Position uint64 `json:"position"`
 }
 
 // Mark points at an event.
@@ -59,6 +95,7 @@ type Mark struct {
 type Attachment struct {
 	protocol.Attachment
 	Joined   bool   `json:"joined,omitzero"`
+	Extends  bool   `json:"extends,omitzero"`
 	Position uint64 `json:"position"`
 }
 
@@ -96,14 +133,26 @@ func ExecSubject(id string) string { return "exec/" + id }
 
 func transferSubject(id string) string { return "transfer/" + id }
 
-// Leaving reports whether the box has ended or is on its way to, from where nothing brings it back.
+// Leaving reports whether the box has ended or is on its way to.
 func (b Box) Leaving() bool { return b.State == protocol.BoxRemoving || b.State.Ended() }
 
 // Ready reports whether the box takes commands now.
 func (b Box) Ready() bool { return b.State == protocol.BoxRunning && b.Step == 0 }
 
-// Busy reports whether a command or a transfer is under way or waits.
-func (b Box) Busy() bool { return len(b.Execs)+len(b.Transfers) > 0 }
+// Busy reports whether a command, a transfer or a snapshot is under way or waits.
+func (b Box) Busy() bool { return len(b.Execs)+len(b.Transfers)+len(b.Snapshots) > 0 }
+
+// Shape returns the box's limits.
+func (b Box) Shape() events.Shape { return events.Shape{CPUs: b.Spec.CPUs, MemoryMB: b.Spec.MemoryMB} }
+
+// StepAction returns the lifecycle action that is under way, if any.
+func (b Box) StepAction(v *state.View) rules.Action {
+	if b.Step == 0 {
+		return rules.Action{}
+	}
+	action, _ := rules.Actions.Get(v, rules.ActionKey(b.Step))
+	return action
+}
 
 func (b Box) attachment(holder string) (Attachment, bool) {
 	i := slices.IndexFunc(b.Attachments, func(a Attachment) bool { return a.Holder == holder })
@@ -119,4 +168,16 @@ func (b Box) label() string {
 		return b.ID
 	}
 	return b.Spec.Name
+}
+
+func about(id string, payloads ...events.Payload) []rules.Draft {
+	drafts := make([]rules.Draft, len(payloads))
+	for i, payload := range payloads {
+		drafts[i] = rules.Draft{Subject: Subject(id), Box: id, Payload: payload}
+	}
+	return drafts
+}
+
+func decided(id string, payloads ...events.Payload) (rules.Decision, error) {
+	return rules.Decision{Events: about(id, payloads...), Answer: answerBox(id)}, nil
 }

@@ -47,7 +47,7 @@ func (w *world) user() {
 		box.StartExec{ID: id, Box: name, Request: events.ExecRequested{Holder: pick(w, "", "", holder), Detach: true}},
 		box.CancelExec{Exec: pick(w, append(w.execs, id)...), Abandon: flag},
 		box.StartTransfer{ID: id, Box: name},
-		box.Wake{Box: name},
+		box.Power{Box: name, To: events.PowerRunning},
 		pick[rules.Command](w, box.Remove{Box: name, Force: flag}, box.Heartbeat{Box: name, Holder: holder}),
 	)
 	_, err := w.Do(command)

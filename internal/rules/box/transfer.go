@@ -26,6 +26,9 @@ func (c StartTransfer) Decide(v *state.View, _ rules.Call) (rules.Decision, erro
 	if err != nil {
 		return rules.Decision{}, err
 	}
+	if box.Spec.ReadOnly && c.Direction == events.IntoBox {
+		return rules.Decision{}, readOnly(box)
+	}
 	if len(box.Transfers) >= maxTransfers {
 		return rules.Decision{}, limitReached(box, "transfers", maxTransfers)
 	}

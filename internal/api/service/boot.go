@@ -1,0 +1,106 @@
+package service
+
+import (
+	"cmp"
+	"context"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/manifest"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/vault"
+)
+
+// Boot implements protocol.OpBoxBoot.
+func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootRequest) (protocol.Box, error) {
+	command, err := s.prepareBoot(caller, r)
+	if err != nil {
+		return protocol.Box{}, err
+	}
+	if r.Upload != "" {
+		r.Upload = "any" // since a command that is repeated uploads its folder again
+	}
+	answer, err := submit[protocol.Box](ctx, s, caller, change{protocol.OpBoxBoot, r, len(r.Env)+len(r.Manifest) > 0, command})
+	if err != nil || r.NoWait {
+		return answer, err
+	}
+	if r.Holder != "" && answer.State == protocol.BoxBooting { // who cannot send heartbeats before it knows the box
+		defer s.keepAlive(ctx, caller, box.Heartbeat{Box: answer.ID, Holder: r.Holder})()
+	}
+	return s.onceBooted(ctx, answer, nil)
+}
+
+// prepareBoot gives a request what its manifest says, checks it, and seals what is private.
+func (s *Service) prepareBoot(caller Caller, r protocol.BootRequest) (command box.Boot, err error) {
+	var spec manifest.Spec
+	if len(r.Manifest) > 0 {
+		if spec, err = manifest.FromJSON(r.Manifest); err == nil {
+			err = spec.Apply(r.ManifestDir, &r)
+		}
+	}
+	if err := cmp.Or(err, box.CheckBoot(r), s.Boxes.Admit(cmp.Or(r.Provider, box.DefaultProvider)), s.Boxes.Admit(r.Fallbacks...)); err != nil {
+		return command, err
+	}
+	command = box.Boot{Request: r, ID: ident.New(), Node: s.Node}
+	command.Request.Env, command.Request.Manifest = nil, nil
+	if command.Env, err = s.sealEnv(caller, r.Env); err != nil || len(r.Manifest) == 0 {
+		return command, err
+	}
+	sealed, err := s.Vault.SealJSON(caller.Actor, vault.Manifests, spec)
+	command.Manifest = &sealed
+	return command, err
+}
+
+func (s *Service) sealEnv(caller Caller, env []string) (*events.Sealed, error) {
+	if len(env) == 0 {
+		return nil, nil
+	}
+	sealed, err := s.Vault.SealJSON(caller.Actor, vault.Commands, env)
+	return &sealed, err
+}
+
+// onceBooted holds back the answer to a command that boots or joins a box until that takes commands.
+func (s *Service) onceBooted(ctx context.Context, answer protocol.Box, err error) (protocol.Box, error) {
+	if err != nil || answer.State != protocol.BoxBooting {
+		return s.onceAwake(ctx, answer, err)
+	}
+	row, err := s.awaitBox(ctx, answer.ID, func(b seenBox) bool { return b.State != protocol.BoxBooting })
+	if err != nil || row.Boot != "" {
+		return row.described, err
+	}
+	if row.EndReason != events.ReasonBootFailed {
+		return protocol.Box{}, row.EndError()
+	}
+	_, err = s.awaitTeardown(ctx, row.ID)
+	return protocol.Box{}, cmp.Or(err, error(rules.ErrorOf(row.Error)))
+}
+
+// Undelete implements protocol.OpBoxUndelete.
+func (s *Service) Undelete(ctx context.Context, caller Caller, r protocol.UndeleteRequest) (protocol.Box, error) {
+	if err := s.letRemovalEnd(ctx, r.Box); err != nil {
+		return protocol.Box{}, err
+	}
+	answer, err := submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxUndelete, request: r, command: box.Undelete(r)})
+	return s.onceBooted(ctx, answer, err)
+}
+
+// Fork implements protocol.OpBoxFork. If the server stops half way, the snapshot expires.
+func (s *Service) Fork(ctx context.Context, caller Caller, r protocol.ForkRequest) (protocol.Box, error) {
+	take := box.TakeSnapshot{ID: ident.New(), Request: protocol.SnapshotRequest{Box: r.Box}, Fork: &r}
+	first := caller
+	if first.RequestKey != "" {
+		first.RequestKey = ident.Derive(caller.RequestKey, "snapshot")
+	}
+	snapshot, err := s.takeSnapshot(ctx, first, change{op: protocol.OpBoxFork, request: r, command: take})
+	if err != nil {
+		return protocol.Box{}, err
+	}
+	fork := box.Fork{ID: ident.New(), Name: r.Name, Snapshot: snapshot.ID}
+	answer, err := submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxFork, request: r, command: fork})
+	if code := protocol.CodeOf(err); code == protocol.CodeNameInUse || code == protocol.CodeCapacity {
+		_, _ = s.DropSnapshot(ctx, Caller{Actor: caller.Actor}, protocol.DropSnapshotRequest{Snapshot: snapshot.ID}) // or it expires
+	}
+	return s.onceBooted(ctx, answer, err)
+}

@@ -1,0 +1,66 @@
+package service
+
+import (
+	"context"
+
+	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/box"
+)
+
+// power returns the handler of an operation that wants a box to be so, and waits until it is.
+func power(op string, to events.Power) func(*Service, context.Context, Caller, protocol.BoxRequest) (protocol.Box, error) {
+	return func(s *Service, ctx context.Context, caller Caller, r protocol.BoxRequest) (protocol.Box, error) {
+		answer, err := submit[protocol.Box](ctx, s, caller, change{op: op, request: r, command: box.Power{Box: r.Box, To: to}})
+		if err != nil {
+			return answer, err
+		}
+		row, err := s.awaitSettled(ctx, answer.ID, func(b seenBox) bool { return b.Want == "" })
+		// An error that is left over from another change is none of this one's.
+		if err == nil && row.Error != nil && !box.Fulfils(row.State, to) {
+			err = rules.ErrorOf(row.Error)
+		}
+		return row.described, err
+	}
+}
+
+// awaitSettled returns a live box once no action is changing it and done agrees.
+func (s *Service) awaitSettled(ctx context.Context, id string, done func(seenBox) bool) (seenBox, error) {
+	row, err := s.awaitBox(ctx, id, func(b seenBox) bool { return b.Leaving() || b.Step == 0 && done(b) })
+	if err == nil && row.Leaving() {
+		return row, row.EndError()
+	}
+	return row, err
+}
+
+// Extend implements protocol.OpBoxExtend.
+func (s *Service) Extend(ctx context.Context, caller Caller, r protocol.ExtendRequest) (protocol.Box, error) {
+	return submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxExtend, request: r, command: box.Extend(r)})
+}
+
+// Shape implements protocol.OpBoxShape.
+func (s *Service) Shape(ctx context.Context, caller Caller, r protocol.ShapeRequest) (protocol.Box, error) {
+	row, err := s.resolve(ctx, r.Box)
+	if err == nil {
+		err = s.Boxes.AdmitShape(row.Box, events.Shape{CPUs: r.CPUs, MemoryMB: r.MemoryMB})
+	}
+	if err != nil {
+		return protocol.Box{}, err
+	}
+	answer, err := submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxShape, request: r, command: box.Reshape(r)})
+	if err != nil || r.Forget || r.NextRestart {
+		return answer, err
+	}
+	row, err = s.awaitSettled(ctx, answer.ID, func(b seenBox) bool { return b.NextShape == nil || b.NextShape.NextRestart })
+	if err == nil && row.Error != nil {
+		err = rules.ErrorOf(row.Error)
+	}
+	return row.described, err
+}
+
+// Why implements protocol.OpBoxWhy.
+func (s *Service) Why(ctx context.Context, caller Caller, r protocol.BoxRequest) (protocol.Why, error) {
+	return engine.Do[protocol.Why](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.Why(r)})
+}

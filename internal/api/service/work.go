@@ -1,0 +1,165 @@
+package service
+
+import (
+	"context"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/reserve"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/scrub"
+	"github.com/berthworks/berth/internal/state"
+	"github.com/berthworks/berth/projections"
+	"github.com/berthworks/berth/workers/provider"
+)
+
+// emptyArchiveSize is that of tar's end mark.
+const emptyArchiveSize = 1024
+
+// StoreUpload keeps an archive for a box to start from.
+func (s *Service) StoreUpload(ctx context.Context, caller Caller, folder string, archive io.Reader) (upload protocol.Upload, err error) {
+	if folder != "" {
+		if err := box.CheckPath("the folder", folder); err != nil {
+			return upload, err
+		}
+	}
+	start := box.StartUpload{ID: ident.New(), Node: s.Node, Folder: strings.ToValidUTF8(folder, "\ufffd")}
+	if _, err := engine.Do[any](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: start}); err != nil {
+		return upload, err
+	}
+	size, err := s.Boxes.StoreUpload(start.ID, archive)
+	return protocol.Upload{ID: start.ID, Size: size}, asTransferFailure(ctx, err)
+}
+
+func asTransferFailure(ctx context.Context, err error) error {
+	if err == nil || protocol.CodeOf(err) != "" || ctx.Err() != nil || reserve.IsNoSpace(err) {
+		return err
+	}
+	return protocol.Errorf(protocol.CodeTransferFailed, "see with `berth show` that the box is still there, and copy the files again",
+		"the transfer was cut off: %s", scrub.Line(err.Error()))
+}
+
+// findWork returns a box whose workspace can be read, and the restore point that holds that if the box has ended.
+func (s *Service) findWork(ctx context.Context, ref string) (row box.Box, restorePoint string, err error) {
+	if err := s.letRemovalEnd(ctx, ref); err != nil {
+		return row, "", err
+	}
+	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
+		if row, err = box.Resolve(v, ref); err != nil || !row.State.Ended() {
+			return err
+		}
+		point, err := row.FindRestorePoint(v)
+		restorePoint = point.ID
+		return err
+	})
+	if err == nil && row.State == protocol.BoxBooting {
+		err = protocol.Errorf(protocol.CodeUnavailable, "try again once it runs", "box %s is still booting", row.ID)
+	}
+	return row, restorePoint, err
+}
+
+// DownloadStart writes the archive that a box's workspace began as.
+func (s *Service) DownloadStart(ctx context.Context, _ Caller, ref string, to io.Writer) error {
+	row, _, err := s.findWork(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if row.Spec.Upload == "" {
+		_, err := to.Write(make([]byte, emptyArchiveSize))
+		return err
+	}
+	archive, err := s.Boxes.ReadUpload(row.Spec.Upload)
+	return send(ctx, to, archive, err)
+}
+
+// DownloadWorkspace writes a box's workspace, or else its restore point, as an archive.
+func (s *Service) DownloadWorkspace(ctx context.Context, caller Caller, ref string, to io.Writer) error {
+	row, restorePoint, err := s.findWork(ctx, ref)
+	if err != nil {
+		return err
+	}
+	if _, err := engine.Do[any](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.ReadWork{Box: row.ID}}); err != nil {
+		return err
+	}
+	archive, err := s.Boxes.ReadWorkspace(ctx, row, restorePoint)
+	if errors.Is(err, provider.ErrNoSaved) {
+		return protocol.Errorf(protocol.CodeNoRestorePoint, "`berth snapshots` lists what is kept", "provider %s no longer has the restore point of box %s", row.Spec.Provider, row.ID)
+	}
+	return send(ctx, to, archive, err)
+}
+
+func send(ctx context.Context, to io.Writer, archive io.ReadCloser, err error) error {
+	if err == nil {
+		defer archive.Close()
+		_, err = io.Copy(to, archive)
+	}
+	return asTransferFailure(ctx, err)
+}
+
+// MarkApplied implements protocol.OpBoxApplied.
+func (s *Service) MarkApplied(ctx context.Context, caller Caller, r protocol.BoxRequest) (protocol.Box, error) {
+	return submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxApplied, request: r, command: box.MarkApplied(r)})
+}
+
+// Snapshot implements protocol.OpSnapshotTake.
+func (s *Service) Snapshot(ctx context.Context, caller Caller, r protocol.SnapshotRequest) (protocol.Snapshot, error) {
+	return s.takeSnapshot(ctx, caller, change{op: protocol.OpSnapshotTake, request: r, command: box.TakeSnapshot{ID: ident.New(), Request: r}})
+}
+
+func (s *Service) takeSnapshot(ctx context.Context, caller Caller, take change) (protocol.Snapshot, error) {
+	answer, err := submit[protocol.Snapshot](ctx, s, caller, take)
+	if err != nil {
+		return answer, err
+	}
+	row, err := s.awaitSnapshot(ctx, answer.ID, func(row box.Snapshot) bool { return row.State != box.SnapshotSaving })
+	if err == nil && row.Error != nil {
+		err = rules.ErrorOf(row.Error)
+	}
+	return answer, err
+}
+
+func (s *Service) awaitSnapshot(ctx context.Context, id string, done func(box.Snapshot) bool) (row box.Snapshot, err error) {
+	err = s.Engine.Read(ctx, func(v *state.View) error {
+		row, _ = box.Snapshots.Get(v, id)
+		return nil
+	})
+	if err != nil {
+		return row, err
+	}
+	// Its cleanup has another subject, but concerns the same box.
+	err = s.Engine.Await(ctx, engine.BoxScope(row.Box), func(v *state.View) (bool, error) {
+		row, _ = box.Snapshots.Get(v, id)
+		return done(row), nil
+	})
+	return row, err
+}
+
+// ListSnapshots implements protocol.OpSnapshotList.
+func (s *Service) ListSnapshots(ctx context.Context, _ Caller, r protocol.SnapshotListRequest) (page protocol.SnapshotPage, err error) {
+	err = s.Engine.Read(ctx, func(v *state.View) error {
+		page = projections.Snapshots(v, r.After)
+		return nil
+	})
+	return page, err
+}
+
+// DropSnapshot implements protocol.OpSnapshotDrop.
+func (s *Service) DropSnapshot(ctx context.Context, caller Caller, r protocol.DropSnapshotRequest) (protocol.Snapshot, error) {
+	answer, err := submit[protocol.Snapshot](ctx, s, caller, change{op: protocol.OpSnapshotDrop, request: r, command: box.DropSnapshot(r)})
+	if err != nil {
+		return answer, err
+	}
+	return answer, s.awaitDeleted(ctx, answer.ID)
+}
+
+func (s *Service) awaitDeleted(ctx context.Context, snapshot string) error {
+	return forAWhile(ctx, func(ctx context.Context) error {
+		_, err := s.awaitSnapshot(ctx, snapshot, func(row box.Snapshot) bool { return row.State == box.SnapshotDeleted })
+		return err
+	})
+}

@@ -1,0 +1,3 @@
+package home
+
+func (Dir) checkOwner() error { return nil }

@@ -1,0 +1,167 @@
+package box
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// DefaultProvider hosts a box that names none.
+const DefaultProvider = "local"
+
+// Boot creates a box, or with Reuse joins the live one of that name. Its request has passed CheckBoot.
+type Boot struct {
+	Request       protocol.BootRequest // without Env and Manifest
+	Env, Manifest *events.Sealed
+	ID            string
+	Node          string
+}
+
+// Decide implements rules.Command.
+func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	r := c.Request
+	if existing, ok := named(v, r.Name); ok && !existing.Leaving() && r.Reuse {
+		return c.join(existing, call.Now)
+	}
+	spec := events.BoxBootRequested{
+		Name: r.Name, Provider: r.Provider, Node: c.Node, Labels: r.Labels, CPUs: r.CPUs, MemoryMB: r.MemoryMB, Env: c.Env,
+		ExpiresAt: endOfLife(call.Now, cmp.Or(r.TTLMs, defaultTTL.Milliseconds())),
+		BoxSetup: events.BoxSetup{
+			Fallbacks: r.Fallbacks, TimeoutMs: r.TimeoutMs, CPUTimeMs: r.CPUTimeMs, ReadOnly: r.ReadOnly, Cwd: r.Cwd, Path: r.Path,
+			Mounts: r.Mounts, IdleMs: r.IdleMs, DestroyOn: r.DestroyOn, Manifest: c.Manifest,
+		},
+	}
+	if err := cmp.Or(startFromUpload(v, &spec, r.Upload), startFromSnapshot(v, &spec, r.From)); err != nil {
+		return rules.Decision{}, err
+	}
+	spec.Provider = cmp.Or(spec.Provider, DefaultProvider)
+	payloads, err := create(v, c.ID, spec)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	if r.Holder != "" {
+		holder := attached(r.Holder, r.LeaseMs, call.Now)
+		holder.Extends = r.HolderExtends
+		payloads = append(payloads, holder)
+	}
+	return decided(c.ID, payloads...)
+}
+
+func endOfLife(now time.Time, ttlMs int64) time.Time {
+	if ttlMs <= 0 {
+		return time.Time{}
+	}
+	return now.Add(rules.Millis(ttlMs))
+}
+
+// create returns the events of a new box, on the first of its providers that has room.
+func create(v *state.View, id string, spec events.BoxBootRequested) ([]events.Payload, error) {
+	if err := checkNameIsFree(v, spec.Name, "choose another name, join that box with --reuse, or remove it with `berth rm`"); err != nil {
+		return nil, err
+	}
+	if _, taken := Boxes.Get(v, id); taken {
+		return nil, protocol.Errorf(protocol.CodeUnavailable, "try again", "the id %s is taken", id)
+	}
+	spec.Installation = rules.Installation(v)
+	box := Box{ID: id, Spec: spec, State: protocol.BoxRemoved} // which as yet takes no room
+	shortage := box.shortage(v, box.Shape())
+	if shortage == nil {
+		return []events.Payload{&spec}, nil
+	}
+	fallbacks, found := fallBack(v, box, shortage)
+	if !found {
+		return nil, rules.ErrorOf(shortage)
+	}
+	return append([]events.Payload{&spec}, fallbacks...), nil
+}
+
+// fallBack returns the way from a provider that refused a box to the next one that has room, if there is any.
+func fallBack(v *state.View, box Box, refusal *events.Failure) (way []events.Payload, found bool) {
+	box.State = protocol.BoxRemoved
+	for _, next := range box.Spec.Fallbacks {
+		way = append(way, &events.BoxFellBack{From: box.Spec.Provider, To: next, Error: *refusal})
+		box.Spec.Provider = next
+		if refusal = box.shortage(v, box.Shape()); refusal == nil {
+			return way, true
+		}
+	}
+	return nil, false
+}
+
+func checkNameIsFree(v *state.View, name, remedy string) error {
+	if box, ok := named(v, name); ok && !box.Leaving() {
+		return protocol.Errorf(protocol.CodeNameInUse, remedy, "the name %s belongs to box %s, which is %s", name, box.ID, box.State)
+	}
+	return nil
+}
+
+func (c Boot) join(box Box, now time.Time) (rules.Decision, error) {
+	r, has := c.Request, box.Spec
+	providerFits := r.Provider == "" || r.Provider == has.Provider || slices.Contains(r.Fallbacks, has.Provider)
+	lacksMount := slices.ContainsFunc(r.Mounts, func(m events.Mount) bool { return !slices.Contains(has.Mounts, m) })
+	if !providerFits || lacksMount || r.ReadOnly && !has.ReadOnly || looser(has.CPUs, r.CPUs) || looser(has.MemoryMB, r.MemoryMB) ||
+		looser(has.TimeoutMs, r.TimeoutMs) || looser(has.CPUTimeMs, r.CPUTimeMs) {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "ask for what `berth show` says that it has, or choose another name",
+			"box %s has another provider, other mounts or looser limits than were asked for", box.label())
+	}
+	if r.Holder != "" {
+		return attach(box, r.Holder, r.LeaseMs, now)
+	}
+	return want(box, events.PowerRunning)
+}
+
+func looser[T int64 | float64](limit, asked T) bool {
+	return asked != 0 && (limit == 0 || limit > asked)
+}
+
+// Fork creates a box with the settings and files of a snapshot that was taken for that, and gives the snapshot up.
+type Fork struct {
+	ID, Name, Snapshot string
+}
+
+// Decide implements rules.Command.
+func (c Fork) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	snapshot, err := FindSnapshot(v, c.Snapshot)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	spec := snapshot.Spec
+	spec.Name, spec.From, spec.Fallbacks, spec.ExpiresAt = c.Name, snapshot.ID, nil, endOfLife(call.Now, snapshot.TTLMs)
+	payloads, err := create(v, c.ID, spec)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	return rules.Decision{Events: append(about(c.ID, payloads...), snapshot.drop(events.ReasonUsed)), Answer: answerBox(c.ID)}, nil
+}
+
+// Undelete boots an ended box again from its restore point.
+type Undelete protocol.UndeleteRequest
+
+// Decide implements rules.Command.
+func (c Undelete) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := Resolve(v, c.Box)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	point, err := box.FindRestorePoint(v)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	name := cmp.Or(c.Name, box.Spec.Name)
+	if err := cmp.Or(CheckName(name), checkNameIsFree(v, name, "give it a new one, with --name")); err != nil {
+		return rules.Decision{}, err
+	}
+	if shortage := box.shortage(v, box.Shape()); shortage != nil {
+		return rules.Decision{}, rules.ErrorOf(shortage)
+	}
+	ttlMs := box.TTLMs
+	if ttlMs != 0 { // a short one would end it again before its work could be looked at
+		ttlMs = max(ttlMs, defaultTTL.Milliseconds())
+	}
+	return decided(box.ID, &events.BoxUndeleteRequested{Name: name, From: point.ID, ExpiresAt: endOfLife(call.Now, ttlMs)})
+}

@@ -1,0 +1,89 @@
+package box
+
+import (
+	"fmt"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// Cleanup is the deletion, still to be done, of something that the ledger has no more use for.
+type Cleanup struct {
+	events.CleanupRequested
+	Action uint64 `json:"action"`
+}
+
+// Cleanups holds them by their subjects.
+var Cleanups = state.NewWorkingSet[Cleanup]("cleanup")
+
+// CleanupSubject returns the subject of a cleanup's events.
+func CleanupSubject(c events.CleanupRequested) string {
+	if c.Kind == events.LitterBox {
+		return fmt.Sprintf("cleanup/box-%s-%d-%s", c.ID, c.Life, c.Provider)
+	}
+	return fmt.Sprintf("cleanup/%s-%s", c.Kind, c.ID)
+}
+
+func cleanup(box string, request *events.CleanupRequested) rules.Draft {
+	return rules.Draft{Subject: CleanupSubject(*request), Box: box, Payload: request}
+}
+
+// Orphaned reports whether a box that a provider lists under this installation's mark is one that the ledger does not
+// hold, and if so whether the ledger knows it as ended.
+func Orphaned(v *state.View, found events.CleanupRequested) (orphan, known bool) {
+	box, exists := Boxes.Get(v, found.ID)
+	if !exists || found.Life > box.Life || found.Incarnation != box.Incarnation {
+		return true, false
+	}
+	return box.State.Ended() || found.Life < box.Life || found.Provider != box.Spec.Provider, true
+}
+
+// Collect removes a box that a provider lists, after a last check that the ledger does not hold it. Its answer is
+// whether the removal is under way.
+type Collect struct {
+	Found events.CleanupRequested
+	Force bool // also one that the ledger does not know
+}
+
+// Essential implements rules.Essential.
+func (Collect) Essential() {}
+
+// Decide implements rules.Command.
+func (c Collect) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	if orphan, known := Orphaned(v, c.Found); !orphan || !known && !c.Force {
+		return rules.Decision{}, nil
+	}
+	decision := rules.Decision{Answer: func(*state.View) any { return true }}
+	if _, pending := Cleanups.Get(v, CleanupSubject(c.Found)); !pending {
+		box, _ := Boxes.Get(v, c.Found.ID)
+		decision.Events = []rules.Draft{cleanup(box.ID, &c.Found)}
+	}
+	return decision, nil
+}
+
+func evolveCleanup(tx *state.Tx, fact rules.Fact) {
+	earlier, pending := Cleanups.Get(&tx.View, fact.Subject)
+	if pending {
+		rules.DropAction(tx, earlier.Action)
+	}
+	switch p := fact.Payload.(type) {
+	case *events.CleanupRequested:
+		Cleanups.Put(tx, fact.Subject, Cleanup{*p, fact.Position})
+		rules.AddAction(tx, rules.Action{ID: fact.Position, Set: Name, Kind: ActionCleanup, Subject: fact.Subject, Box: fact.Box, Node: p.Node})
+		if p.Kind == events.LitterUpload {
+			uploads.Delete(tx, p.ID)
+			rules.ClearTimer(tx, timerUpload, p.ID)
+		}
+		markSnapshot(tx, *p, SnapshotDeleting)
+	case *events.CleanupDone:
+		Cleanups.Delete(tx, fact.Subject)
+		markSnapshot(tx, earlier.CleanupRequested, SnapshotDeleted)
+	}
+}
+
+func markSnapshot(tx *state.Tx, cleaned events.CleanupRequested, at SnapshotState) {
+	if cleaned.Kind == events.LitterSnapshot {
+		changeSnapshot(tx, cleaned.ID, func(s *Snapshot) { s.State = at })
+	}
+}

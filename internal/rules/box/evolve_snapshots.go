@@ -1,0 +1,86 @@
+package box
+
+import (
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+func changeSnapshot(tx *state.Tx, id string, change func(*Snapshot)) {
+	if id == "" {
+		return
+	}
+	if snapshot, ok := Snapshots.Get(&tx.View, id); ok {
+		change(&snapshot)
+		Snapshots.Put(tx, id, snapshot)
+	}
+}
+
+func (e *evolution) snapshot(id string, boxExists bool) {
+	if p, creates := e.fact.Payload.(*events.SnapshotRequested); creates && boxExists {
+		snapshot := e.newSnapshot(id)
+		snapshot.Name, snapshot.ExpiresAt, snapshot.ForFork = p.Name, p.ExpiresAt, p.ForFork
+		if p.Name != "" {
+			snapshotNames.Put(e.tx, p.Name, id)
+		}
+		Snapshots.Put(e.tx, id, snapshot)
+		e.box.Snapshots = with(e.box.Snapshots, id)
+		e.addAction(rules.Action{ID: e.fact.Position, Kind: ActionSnapshot, Subject: e.fact.Subject, MaxFailures: maxLifecycleFailures})
+		return
+	}
+	changeSnapshot(e.tx, id, func(s *Snapshot) {
+		if s.State == SnapshotSaving {
+			rules.DropAction(e.tx, s.Created.Position)
+			// A probe that began meanwhile may have met the box frozen for the copy.
+			e.box.Snapshots, e.box.Changed = without(e.box.Snapshots, id), e.fact.Position
+		}
+		switch p := e.fact.Payload.(type) {
+		case *events.SnapshotSaved:
+			e.keep(s)
+		case *events.SnapshotFailed:
+			s.Error = &p.Error
+			e.drop(s, "")
+		case *events.SnapshotDropped:
+			e.drop(s, p.Reason)
+		}
+	})
+}
+
+func (e *evolution) newSnapshot(id string) Snapshot {
+	countUploadUsers(e.tx, e.box.Spec.Upload, +1)
+	return Snapshot{ID: id, Box: e.box.ID, Spec: e.box.Spec, TTLMs: e.box.TTLMs, Created: e.mark(), State: SnapshotSaving}
+}
+
+func (e *evolution) keep(s *Snapshot) {
+	s.State = SnapshotKept
+	Kept.Put(e.tx, state.NumberKey(s.Created.Position), s.ID)
+	if !s.ExpiresAt.IsZero() {
+		e.setTimer(rules.Timer{Kind: timerSnapshot, Target: s.ID, Due: s.ExpiresAt})
+	}
+}
+
+func (e *evolution) drop(s *Snapshot, reason events.Reason) {
+	s.State, s.Dropped = snapshotDropped, e.cause(reason)
+	Kept.Delete(e.tx, state.NumberKey(s.Created.Position))
+	if s.Name != "" {
+		snapshotNames.Delete(e.tx, s.Name)
+	}
+	rules.ClearTimer(e.tx, timerSnapshot, s.ID)
+	countUploadUsers(e.tx, s.Spec.Upload, -1)
+}
+
+func (e *evolution) keepRestorePoint(removed *events.BoxRemoved) {
+	if removed.RestorePoint == "" {
+		return
+	}
+	point := e.newSnapshot(removed.RestorePoint)
+	point.RestorePoint, point.Applied, point.ExpiresAt = true, e.box.Applied, endOfLife(e.fact.Time, removed.KeepMs)
+	e.keep(&point)
+	Snapshots.Put(e.tx, point.ID, point)
+	e.box.RestorePoint = point.ID
+}
+
+// stopReading lets go of the snapshot that the box has booted from, or never will.
+func (e *evolution) stopReading() {
+	changeSnapshot(e.tx, e.box.Spec.From, func(s *Snapshot) { s.Readers = without(s.Readers, e.box.ID) })
+}

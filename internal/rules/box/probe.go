@@ -1,0 +1,36 @@
+package box
+
+import (
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// Observe gives the ledger what a probe found: a *events.BoxObserved or a *events.BoxGone.
+type Observe struct {
+	Box string
+	// Changed is the box's when the probe began. If the box has changed since, the finding is out of date.
+	Changed uint64
+	Finding events.Payload
+}
+
+// Essential implements rules.Essential.
+func (Observe) Essential() {}
+
+// Decide implements rules.Command.
+func (c Observe) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	box, ok := Boxes.Get(v, c.Box)
+	if !ok || box.Changed != c.Changed || !box.Settled() || !box.DiffersFrom(c.Finding) {
+		return rules.Decision{}, nil
+	}
+	return rules.Decision{Events: about(box.ID, c.Finding)}, nil
+}
+
+// Settled reports whether the box lives and no action is changing it, so that a probe can tell something.
+func (b Box) Settled() bool { return b.Step == 0 && len(b.Snapshots) == 0 && !b.Leaving() }
+
+// DiffersFrom reports whether a probe's finding is news.
+func (b Box) DiffersFrom(finding events.Payload) bool {
+	observed, ok := finding.(*events.BoxObserved)
+	return !ok || observed.State != string(b.State) || observed.Boot != "" && observed.Boot != b.Boot
+}

@@ -1,0 +1,194 @@
+package box
+
+import (
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// SnapshotState says how far a snapshot has come.
+type SnapshotState string
+
+// The states of a snapshot, in order.
+const (
+	SnapshotSaving   SnapshotState = "saving"
+	SnapshotKept     SnapshotState = "kept"
+	snapshotDropped  SnapshotState = "dropped" // boots may still read it
+	SnapshotDeleting SnapshotState = "deleting"
+	SnapshotDeleted  SnapshotState = "deleted"
+)
+
+// Snapshot is a box's files as its provider keeps them. A restore point is one that the box's removal made.
+type Snapshot struct {
+	ID           string                  `json:"id"`
+	Name         string                  `json:"name,omitzero"`
+	Box          string                  `json:"box"`
+	Spec         events.BoxBootRequested `json:"spec"` // the box's, at the time
+	TTLMs        int64                   `json:"ttlMs,omitzero"`
+	RestorePoint bool                    `json:"restorePoint,omitzero"`
+	ForFork      bool                    `json:"forFork,omitzero"`
+	Applied      bool                    `json:"applied,omitzero"`
+	Created      Mark                    `json:"created"`
+	ExpiresAt    time.Time               `json:"expiresAt,omitzero"`
+
+	State   SnapshotState   `json:"state"`
+	Readers []string        `json:"readers,omitempty"` // the boxes that are booting from it
+	Error   *events.Failure `json:"error,omitzero"`
+	Dropped *Cause          `json:"dropped,omitzero"`
+}
+
+// The tables of snapshots.
+var (
+	Snapshots = state.NewTable[Snapshot]("snapshot")
+	// Kept has the id of each that can be used, by the position of its first event.
+	Kept = state.NewIndex[string]("snapshot-kept")
+
+	snapshotNames = state.NewTable[string]("snapshot-name")
+)
+
+// SnapshotSubject returns the subject of a snapshot's events.
+func SnapshotSubject(id string) string { return "snapshot/" + id }
+
+func (s Snapshot) event(payload events.Payload) rules.Draft {
+	return rules.Draft{Subject: SnapshotSubject(s.ID), Box: s.Box, Payload: payload}
+}
+
+func (s Snapshot) drop(reason events.Reason) rules.Draft {
+	return s.event(&events.SnapshotDropped{Reason: reason})
+}
+
+// unapplied reports whether a restore point holds work on a copied folder that has not been brought back.
+func (s Snapshot) unapplied() bool { return s.RestorePoint && s.Spec.Upload != "" && !s.Applied }
+
+// FindSnapshot returns the snapshot or restore point with that name or id, if it can be used.
+func FindSnapshot(v *state.View, ref string) (Snapshot, error) {
+	id, isName := snapshotNames.Get(v, ref)
+	if !isName {
+		id = ref
+	}
+	snapshot, _ := Snapshots.Get(v, id)
+	if snapshot.State != SnapshotKept {
+		return snapshot, protocol.Errorf(protocol.CodeSnapshotNotFound, "`berth snapshots` lists what is kept", "no snapshot has the name or id %.70q", ref)
+	}
+	return snapshot, nil
+}
+
+func startFromSnapshot(v *state.View, spec *events.BoxBootRequested, ref string) error {
+	if ref == "" {
+		return nil
+	}
+	snapshot, err := FindSnapshot(v, ref)
+	switch {
+	case err != nil:
+		return err
+	case snapshot.RestorePoint || snapshot.ForFork:
+		// The boot that they are meant for may take their files.
+		return invalid("from", "bring its box back with `berth undelete`, and take a snapshot of that", "names %s, which is no snapshot that can be shared", snapshot.ID)
+	case spec.Provider != "" && spec.Provider != snapshot.Spec.Provider || len(spec.Fallbacks) > 0:
+		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the provider out", "snapshot %s can only be used on provider %s", ref, snapshot.Spec.Provider)
+	}
+	spec.From, spec.Provider, spec.Node = snapshot.ID, snapshot.Spec.Provider, snapshot.Spec.Node
+	spec.Upload, spec.CopiedFrom = snapshot.Spec.Upload, snapshot.Spec.CopiedFrom
+	return nil
+}
+
+// TakeSnapshot asks for a copy of a box's files. It wakes nothing.
+type TakeSnapshot struct {
+	ID      string
+	Request protocol.SnapshotRequest
+	// Fork, if set, is the box that the snapshot is only taken for, whose refusal is better told before the copy is made.
+	Fork *protocol.ForkRequest
+}
+
+// Decide implements rules.Command.
+func (c TakeSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := resolveLive(v, c.Request.Box)
+	if err == nil {
+		err = c.check(v, box)
+	}
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	requested := &events.SnapshotRequested{Name: c.Request.Name, ForFork: c.Fork != nil}
+	switch {
+	case requested.ForFork:
+		requested.ExpiresAt = call.Now.Add(day)
+	case requested.Name == "":
+		requested.ExpiresAt = call.Now.Add(keepFor)
+	}
+	return rules.Decision{Events: []rules.Draft{Snapshot{ID: c.ID, Box: box.ID}.event(requested)}, Answer: answerSnapshot(c.ID)}, nil
+}
+
+func (c TakeSnapshot) check(v *state.View, box Box) error {
+	if err := CheckName(c.Request.Name); err != nil {
+		return err
+	}
+	if _, taken := snapshotNames.Get(v, c.Request.Name); taken {
+		return protocol.Errorf(protocol.CodeNameInUse, "choose another name, or delete that one with `berth snapshots rm`", "there is already a snapshot named %s", c.Request.Name)
+	}
+	if box.State == protocol.BoxBooting {
+		return protocol.Errorf(protocol.CodeUnavailable, "try again once it runs", "box %s is still booting", box.label())
+	}
+	if len(box.Snapshots) >= maxSnapshots {
+		return limitReached(box, "snapshots under way", maxSnapshots)
+	}
+	if c.Fork == nil {
+		return nil
+	}
+	if err := CheckName(c.Fork.Name); err != nil {
+		return err
+	}
+	spec := box.Spec
+	spec.Name, spec.Fallbacks = c.Fork.Name, nil
+	_, err := create(v, c.ID, spec)
+	return err
+}
+
+// DropSnapshot gives up a snapshot or a restore point.
+type DropSnapshot protocol.DropSnapshotRequest
+
+// Essential implements rules.Essential.
+func (DropSnapshot) Essential() {}
+
+// Decide implements rules.Command.
+func (c DropSnapshot) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	snapshot, err := FindSnapshot(v, c.Snapshot)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	return rules.Decision{Events: []rules.Draft{snapshot.drop(events.ReasonRequested)}, Answer: answerSnapshot(snapshot.ID)}, nil
+}
+
+// Reclaim gives up the oldest restore point of a node that can be spared. Its answer is that one's id, or nil.
+type Reclaim struct{ Node string }
+
+// Essential implements rules.Essential.
+func (Reclaim) Essential() {}
+
+// Decide implements rules.Command.
+func (c Reclaim) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	for _, id := range Kept.Scan(v, "", "") {
+		if s, _ := Snapshots.Get(v, id); s.RestorePoint && !s.unapplied() && len(s.Readers) == 0 && s.Spec.Node == c.Node {
+			return rules.Decision{Events: []rules.Draft{s.drop(events.ReasonLowDisk)}, Answer: func(*state.View) any { return id }}, nil
+		}
+	}
+	return rules.Decision{}, nil
+}
+
+// releaseSnapshot has the files of a dropped snapshot deleted, once no boot reads them.
+func releaseSnapshot(v *state.View, id string) []rules.Draft {
+	if id == "" {
+		return nil
+	}
+	if snapshot, _ := Snapshots.Get(v, id); snapshot.State == snapshotDropped && len(snapshot.Readers) == 0 {
+		return []rules.Draft{snapshot.cleanup()}
+	}
+	return nil
+}
+
+func (s Snapshot) cleanup() rules.Draft {
+	return cleanup(s.Box, &events.CleanupRequested{Kind: events.LitterSnapshot, ID: s.ID, Node: s.Spec.Node, Provider: s.Spec.Provider})
+}

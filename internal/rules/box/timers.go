@@ -1,0 +1,67 @@
+package box
+
+import (
+	"slices"
+	"strings"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// The kinds of this set's timers.
+const (
+	timerLifetime   = "lifetime"
+	timerIdle       = "idle"
+	timerAttachment = "attachment"
+	timerExec       = "exec"
+	timerTransfer   = "transfer"
+	timerSnapshot   = "snapshot"
+	timerUpload     = "upload"
+)
+
+func attachmentTarget(box, holder string) string { return box + "/" + holder }
+
+// Fire implements rules.Set.
+func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft {
+	switch timer.Kind {
+	case timerLifetime:
+		if box, _ := Boxes.Get(v, timer.Target); box.extendedByHolder() {
+			return about(box.ID, &events.BoxExtended{ExpiresAt: now.Add(max(rules.Millis(box.TTLMs), minExtension)), Reason: events.ReasonHeld})
+		}
+		return about(timer.Target, &events.BoxRemoveRequested{Reason: events.ReasonExpired})
+	case timerIdle:
+		return about(timer.Target, &events.BoxPauseRequested{Reason: events.ReasonIdle})
+	case timerAttachment:
+		id, holder, _ := strings.Cut(timer.Target, "/")
+		box, _ := Boxes.Get(v, id)
+		return expireAttachment(v, box, holder)
+	case timerExec:
+		exec, _ := Execs.Get(v, timer.Target)
+		return cancelAbandoned(exec)
+	case timerTransfer:
+		box, _ := transfers.Get(v, timer.Target)
+		return []rules.Draft{aboutTransfer(timer.Target, box, transferCutOff())}
+	case timerSnapshot:
+		snapshot, _ := Snapshots.Get(v, timer.Target)
+		return []rules.Draft{snapshot.drop(events.ReasonExpired)}
+	case timerUpload:
+		return releaseUpload(v, timer.Target)
+	}
+	return nil
+}
+
+func (b Box) extendedByHolder() bool {
+	return slices.ContainsFunc(b.Attachments, func(a Attachment) bool { return a.Extends })
+}
+
+// expireAttachment also ends the holder's commands, which the box's closing would otherwise wait for.
+func expireAttachment(v *state.View, box Box, holder string) (drafts []rules.Draft) {
+	for _, id := range box.Execs {
+		if exec, _ := Execs.Get(v, id); exec.Request.Holder == holder {
+			drafts = append(drafts, cancelAbandoned(exec)...)
+		}
+	}
+	return append(drafts, about(box.ID, detach(v, box, holder, events.ReasonLeaseExpired, false)...)...)
+}

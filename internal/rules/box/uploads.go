@@ -1,0 +1,66 @@
+package box
+
+import (
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// upload is an archive that workspaces began as. It stays while a box or a snapshot can be compared with it.
+type upload struct {
+	events.UploadStarted
+	Users int `json:"users,omitzero"`
+}
+
+var uploads = state.NewTable[upload]("upload")
+
+// StartUpload records an archive before it is stored, so that whatever a crash leaves of it is deleted.
+type StartUpload struct{ ID, Node, Folder string }
+
+// Decide implements rules.Command.
+func (c StartUpload) Decide(_ *state.View, call rules.Call) (rules.Decision, error) {
+	started := &events.UploadStarted{Node: c.Node, Folder: c.Folder, ExpiresAt: call.Now.Add(uploadTTL)}
+	return rules.Decision{Events: []rules.Draft{{Subject: "upload/" + c.ID, Payload: started}}}, nil
+}
+
+func startFromUpload(v *state.View, spec *events.BoxBootRequested, id string) error {
+	if id == "" {
+		return nil
+	}
+	archive, ok := uploads.Get(v, id)
+	if !ok {
+		return protocol.Errorf(protocol.CodeUploadNotFound, "upload the folder again, and boot within the hour", "no upload has the id %.64q", id)
+	}
+	spec.Upload, spec.CopiedFrom, spec.Node = id, archive.Folder, archive.Node
+	return nil
+}
+
+func evolveUpload(tx *state.Tx, fact rules.Fact, id string) {
+	if started, ok := fact.Payload.(*events.UploadStarted); ok {
+		uploads.Put(tx, id, upload{UploadStarted: *started})
+		rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerUpload, Target: id, Due: started.ExpiresAt, Cause: fact.Position})
+	}
+}
+
+func countUploadUsers(tx *state.Tx, id string, change int) {
+	if id == "" {
+		return
+	}
+	if archive, ok := uploads.Get(&tx.View, id); ok {
+		archive.Users += change
+		uploads.Put(tx, id, archive)
+		rules.ClearTimer(tx, timerUpload, id)
+	}
+}
+
+// releaseUpload has an archive deleted if nothing uses it.
+func releaseUpload(v *state.View, id string) []rules.Draft {
+	if id == "" {
+		return nil
+	}
+	if archive, ok := uploads.Get(v, id); ok && archive.Users == 0 {
+		return []rules.Draft{cleanup("", &events.CleanupRequested{Kind: events.LitterUpload, ID: id, Node: archive.Node})}
+	}
+	return nil
+}

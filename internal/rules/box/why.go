@@ -1,0 +1,245 @@
+package box
+
+import (
+	"fmt"
+	"strings"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// Why explains a box, and decides nothing. It is a command so that it reads the very deadlines that the sequencer acts on.
+type Why protocol.BoxRequest
+
+// Essential implements rules.Essential.
+func (Why) Essential() {}
+
+// Decide implements rules.Command.
+func (c Why) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := Resolve(v, c.Box)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	x := explainer{v: v, call: call, box: box}
+	if box.Leaving() {
+		x.end()
+		x.step()
+		x.restorePoint()
+	} else {
+		x.state()
+		x.step()
+		x.holders()
+		x.work()
+		x.rest()
+	}
+	why := protocol.Why{Box: box.ID, Name: box.Spec.Name, State: box.State, Reasons: x.reasons}
+	return rules.Decision{Answer: func(*state.View) any { return why }}, nil
+}
+
+type explainer struct {
+	v       *state.View
+	call    rules.Call
+	box     Box
+	reasons []protocol.Reason
+}
+
+func (x *explainer) say(kind string, position uint64, due time.Time, format string, args ...any) {
+	x.reasons = append(x.reasons, protocol.Reason{Kind: kind, Position: position, Due: due, Text: fmt.Sprintf(format, args...)})
+}
+
+func (x *explainer) fact(kind string, position uint64, format string, args ...any) {
+	x.say(kind, position, time.Time{}, format, args...)
+}
+
+func (x *explainer) timer(kind, target string) (due time.Time, cause uint64, set bool) {
+	key := rules.TimerKey(kind, target)
+	timer, set := rules.Timers.Get(x.v, key)
+	if !set {
+		return time.Time{}, 0, false
+	}
+	return x.call.Due(key, timer), timer.Cause, true
+}
+
+func stamp(t time.Time) string { return t.Format(time.RFC3339) }
+
+// span gives the two largest units of a duration.
+func span(d time.Duration) string {
+	var parts []string
+	for _, unit := range []struct {
+		size time.Duration
+		name string
+	}{{day, "d"}, {time.Hour, "h"}, {time.Minute, "m"}, {time.Second, "s"}} {
+		if n := d / unit.size; n > 0 {
+			parts = append(parts, fmt.Sprintf("%d%s", n, unit.name))
+		} else if len(parts) > 0 {
+			break
+		}
+		d %= unit.size
+	}
+	if len(parts) == 0 {
+		return "0s"
+	}
+	return strings.Join(parts[:min(len(parts), 2)], " ")
+}
+
+func (x *explainer) when(t time.Time) string {
+	ahead := t.Sub(x.call.Now)
+	if ahead > 0 {
+		return fmt.Sprintf("in %s (%s)", span(ahead.Round(time.Second)), stamp(t))
+	}
+	return fmt.Sprintf("%s ago (%s)", span(-ahead), stamp(t))
+}
+
+func (x *explainer) state() {
+	box, cause := x.box, x.box.Cause
+	switch {
+	case box.State == protocol.BoxBooting || box.State == protocol.BoxRunning || cause == nil:
+		x.fact("state", box.Created.Position, "%s created it %s, on provider %s", box.Owner, x.when(box.Created.Time), box.Spec.Provider)
+	case box.State == protocol.BoxUnknown:
+		x.fact("state", cause.Position, "its provider stopped answering %s; berth goes on asking", x.when(cause.Time))
+	case cause.Reason == "":
+		x.fact("state", cause.Position, "its provider found it %s %s, as after a restart of the host; it wakes on use", box.State, x.when(cause.Time))
+	default:
+		x.fact("state", cause.Position, "it is %s because %s %s; it wakes on use", box.State, x.reasonFor(cause), x.when(cause.Time))
+	}
+	if box.Error != nil {
+		x.fact("error", box.Changed, "its last change failed: %s; %s", box.Error.Message, box.Error.Remedy)
+	}
+}
+
+func (x *explainer) reasonFor(cause *Cause) string {
+	switch cause.Reason {
+	case events.ReasonIdle:
+		return "it had been idle for " + span(max(rules.Millis(*x.box.Spec.IdleMs), minIdle)) + ","
+	case events.ReasonClosed:
+		if cause.Lapsed {
+			return fmt.Sprintf("the lease of its last holder, %s, ran out", cause.Holder)
+		}
+		return fmt.Sprintf("its last holder, %s, left", cause.Holder)
+	case events.ReasonExpired:
+		return "its lifetime ended"
+	case events.ReasonEvent:
+		return "the event " + x.box.Spec.DestroyOn + " was published"
+	}
+	return cause.Actor + " asked for that"
+}
+
+func (x *explainer) end() {
+	box, cause := x.box, x.box.Cause
+	switch {
+	case cause == nil: // a repair lost the event
+		x.fact("end", box.Changed, "it is %s", box.State)
+	case box.State == protocol.BoxGone:
+		x.fact("end", cause.Position, "provider %s said %s that it has no such box", box.Spec.Provider, x.when(cause.Time))
+	case box.EndReason == events.ReasonBootFailed && box.Error != nil:
+		x.fact("end", cause.Position, "it failed to boot %s, so what there was of it is destroyed: %s", x.when(cause.Time), box.Error.Message)
+	case box.State == protocol.BoxRemoving:
+		x.fact("end", cause.Position, "it is being removed because %s %s", x.reasonFor(cause), x.when(cause.Time))
+	default:
+		x.fact("end", cause.Position, "it was removed because %s %s", x.reasonFor(cause), x.when(cause.Time))
+	}
+}
+
+func (x *explainer) restorePoint() {
+	if !x.box.State.Ended() {
+		return
+	}
+	point, kept := x.box.restorePoint(x.v)
+	switch {
+	case kept:
+		x.say("restorePoint", point.Created.Position, point.ExpiresAt,
+			"its workspace is kept for `berth undelete`, `diff` and `apply`, and is deleted %s", x.when(point.ExpiresAt))
+	case point.Dropped != nil:
+		x.fact("restorePoint", point.Dropped.Position, "it has no restore point: %s", x.box.whyNoRestorePoint(point))
+	default:
+		x.fact("restorePoint", x.box.Ended.Position, "it has no restore point: %s", x.box.whyNoRestorePoint(point))
+	}
+}
+
+func (x *explainer) step() {
+	switch step := x.box.StepAction(x.v); {
+	case step.ID == 0:
+	case step.LastError != nil && step.Worker == "":
+		x.say("step", step.Claim, step.Due, "attempt %d to %s it failed: %s; the next is %s; %s",
+			step.Attempt, step.Kind, step.LastError.Message, x.when(step.Due), step.LastError.Remedy)
+	case step.Worker == "":
+		x.fact("step", step.ID, "it waits for a worker that is free to %s it", step.Kind)
+	default:
+		x.fact("step", step.Claim, "attempt %d to %s it is under way", step.Attempt, step.Kind)
+	}
+}
+
+var teardownWords = map[events.Teardown]string{events.TeardownDestroy: "destroyed", events.TeardownPause: "paused"}
+
+func (x *explainer) holders() {
+	box := x.box
+	for _, a := range box.Attachments {
+		due, _, _ := x.timer(timerAttachment, attachmentTarget(box.ID, a.Holder))
+		then := ""
+		if len(box.Attachments) == 1 {
+			then = "; when this last holder leaves, the box is " + teardownWords[box.teardown(x.v, a.Joined)]
+		}
+		x.say("holder", a.Position, due, "%s holds it (attached by %s), with a lease that ends %s unless renewed%s", a.Holder, a.Actor, x.when(due), then)
+	}
+	switch {
+	case box.Closing != "" && box.Asked != nil:
+		x.fact("closing", box.Asked.Position, "its last holder has left, and it is %s once its work has ended", teardownWords[box.Closing])
+	case len(box.Attachments) == 0:
+		x.fact("unheld", box.Created.Position, "nobody holds it, so it stays until it is removed or its lifetime ends")
+	}
+}
+
+func (x *explainer) work() {
+	box := x.box
+	for _, id := range box.Execs {
+		exec, _ := Execs.Get(x.v, id)
+		doing := "is running"
+		switch {
+		case exec.Boot == "":
+			doing = "waits for the box"
+		case exec.Cancel != nil:
+			doing = "is being ended"
+		case box.State == protocol.BoxPaused:
+			doing = "is frozen"
+		}
+		x.fact("command", exec.Requested.Position, "command %s, which %s started %s, %s", id, exec.Actor, x.when(exec.Requested.Time), doing)
+	}
+	for _, id := range box.Transfers {
+		_, started, _ := x.timer(timerTransfer, id)
+		x.fact("transfer", started, "files are being copied")
+	}
+	for _, id := range box.Snapshots {
+		snapshot, _ := Snapshots.Get(x.v, id)
+		x.fact("snapshot", snapshot.Created.Position, "snapshot %s is being taken", id)
+	}
+	if !box.Busy() && box.Active.Position != 0 {
+		x.fact("activity", box.Active.Position, "it was last active %s", x.when(box.Active.Time))
+	}
+}
+
+// rest tells what will pause, change or end the box.
+func (x *explainer) rest() {
+	box := x.box
+	if due, cause, set := x.timer(timerIdle, box.ID); set {
+		x.say("idle", cause, due, "unless it is used, it pauses %s", x.when(due))
+	} else if box.Spec.IdleMs != nil && !box.canPause(x.v) {
+		x.fact("idle", box.Created.Position, "it does not pause when idle, since provider %s cannot", box.Spec.Provider)
+	}
+	if box.NextShape != nil {
+		x.fact("shape", box.NextShape.Position, "it gets new limits when its processes next start")
+	}
+	if box.Spec.DestroyOn != "" {
+		x.fact("destroyOn", box.Created.Position, "it is destroyed when the event %s is published for it", box.Spec.DestroyOn)
+	}
+	switch due, cause, set := x.timer(timerLifetime, box.ID); {
+	case !set:
+		x.fact("lifetime", box.Created.Position, "its lifetime has no end")
+	case box.extendedByHolder():
+		x.say("lifetime", cause, due, "its lifetime ends %s, and is extended then if its `berth run` goes on", x.when(due))
+	default:
+		x.say("lifetime", cause, due, "its lifetime ends %s, when it is destroyed, whoever holds it; `berth extend` moves that", x.when(due))
+	}
+}
