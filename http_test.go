@@ -53,6 +53,8 @@ func wantFailure(t *testing.T, answer []byte, code protocol.Code) protocol.Error
 
 func TestBadRequestsGetACodeAndARemedyAndStoreNothing(t *testing.T) {
 	n := startNode(t, berth.Config{})
+	before, err := n.Status(n.ctx)
+	want.NoError(t, err)
 	for _, c := range []struct {
 		op, body string
 		status   int
@@ -71,6 +73,10 @@ func TestBadRequestsGetACodeAndARemedyAndStoreNothing(t *testing.T) {
 		{"exec.run", `{"box":"b","args":["` + strings.Repeat("x", 1<<20) + `"]}`, 413, protocol.CodeRequestTooLarge, "the command"},
 		{"exec.get", `{"exec":"none"}`, 404, protocol.CodeExecNotFound, "none"},
 		{"event.list", `{"limit":1001}`, 400, protocol.CodeInvalidRequest, "1000"},
+		{"box.boot", `{"manifest":{"provider":"local","limit":{}}}`, 400, protocol.CodeManifestInvalid, ""},
+		{"box.boot", `{"memoryMb":16000000}`, 429, protocol.CodeCapacity, "16000000 MiB"},
+		{"event.publish", `{"type":"box.removed"}`, 400, protocol.CodeInvalidRequest, "berth's own"},
+		{"event.publish", `{"type":"deep","data":` + strings.Repeat("[", 9998) + strings.Repeat("]", 9998) + `}`, 413, protocol.CodeRequestTooLarge, "deep"},
 		{"box.teleport", `{}`, 404, protocol.CodeUnknownRoute, "box.teleport"},
 	} {
 		status, answer := n.request(http.MethodPost, "/v1/"+c.op, n.token(), strings.NewReader(c.body))
@@ -84,7 +90,7 @@ func TestBadRequestsGetACodeAndARemedyAndStoreNothing(t *testing.T) {
 	}
 	status, err := n.Status(n.ctx)
 	want.NoError(t, err)
-	want.Equal(t, status.Position, 1)
+	want.Equal(t, status.Position, before.Position)
 }
 
 func TestEveryRouteNeedsTheToken(t *testing.T) {
@@ -92,7 +98,7 @@ func TestEveryRouteNeedsTheToken(t *testing.T) {
 	_, described := n.request(http.MethodGet, "/openapi.json", "", nil)
 	var document struct{ Paths map[string]map[string]any }
 	want.NoError(t, json.Unmarshal(described, &document))
-	want.Equal(t, len(document.Paths), len(service.Table())+3)
+	want.Equal(t, len(document.Paths), len(service.Table())+6)
 	for path, methods := range document.Paths {
 		for method := range methods {
 			for _, token := range []string{"", "berth_wrong"} {
@@ -119,8 +125,17 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 		"box.boot": `{"name":"new","holder":"h","labels":{"a":"b"}}`, "box.get": `{"box":"dev"}`, "box.attach": `{"box":"dev","holder":"h"}`,
 		"box.heartbeat": `{"box":"dev","holder":"h"}`, "box.detach": `{"box":"dev","holder":"h"}`, "box.remove": `{"box":"new","force":true}`,
 		"exec.run": `{"box":"dev","args":["missing"]}`, "exec.start": `{"box":"dev","args":["true"]}`, "file.stat": `{"box":"dev","path":"/"}`,
+		"box.extend": `{"box":"dev","byMs":1000}`, "box.shape": `{"box":"dev","forget":true}`, "box.fork": `{"box":"dev"}`, "box.undelete": `{"box":"old"}`,
+		"snapshot.take": `{"box":"dev","name":"s"}`, "snapshot.drop": `{"snapshot":"s"}`, "event.publish": `{"type":"manual"}`,
+		"spec.add": `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "spec.get": `{"id":"@a/b"}`,
 		"exec.get": `{"exec":"` + exec.ID + `"}`, "exec.cancel": `{"exec":"` + exec.ID + `"}`,
 	}
+	for _, op := range []string{"why", "pause", "resume", "sleep", "restart", "applied"} {
+		requests["box."+op] = `{"box":"dev"}`
+	}
+	n.sh(n.boot(protocol.BootRequest{Name: "old"}).ID, "touch work")
+	_, err = n.Remove(n.ctx, protocol.RemoveRequest{Box: "old"})
+	want.NoError(t, err)
 	_, described := n.request(http.MethodGet, "/openapi.json", "", nil)
 	var document any
 	want.NoError(t, json.Unmarshal(described, &document))

@@ -177,6 +177,8 @@ type failing struct {
 func (failing) ID() string   { return "failing" }
 func (failing) Close() error { return nil }
 
+func (failing) Abilities() provider.Abilities { return provider.Abilities{} }
+
 func (f failing) Boot(_ context.Context, spec provider.Spec) (provider.Instance, error) {
 	f.boots <- spec.Ref
 	return provider.Instance{}, f.failure

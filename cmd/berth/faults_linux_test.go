@@ -32,20 +32,20 @@ func TestAFlippedByteIsNamedAndRepairedWithALossRecord(t *testing.T) {
 	needBoxes(t)
 	u := newUser(t)
 	u.must("up", "dev")
-	u.must("attach", "dev", "--as", "unlucky") // commit 4, event 6
+	u.must("attach", "dev", "--as", "unlucky") // commit 5, event 7
 	u.must("exec", "dev", "--", "sh", "-c", "echo kept > file")
 	want.Equal(t, decode[protocol.Repair](t, u.must("repair", "--json")).Repaired, false)
 
 	u.must("ls")
 	u.flipByteAt("unlucky")
-	want.Contains(t, u.refused(protocol.CodeLogDamaged, "replay").Message, "at commit 4:")
+	want.Contains(t, u.refused(protocol.CodeLogDamaged, "replay").Message, "at commit 5:")
 	want.Contains(t, u.try("doctor").stdout, "berth repair")
 	u.must("server", "stop")
 	refusal := u.refused(protocol.CodeLogDamaged, "ls")
-	want.Contains(t, refusal.Message, "at commit 4:")
+	want.Contains(t, refusal.Message, "at commit 5:")
 	want.Contains(t, refusal.Remedy, "berth repair")
 
-	const loss = "lost: commit 4, with event 6\n"
+	const loss = "lost: commit 5, with event 7\n"
 	want.Contains(t, u.must("repair"), loss)
 	kept, _ := filepath.Glob(filepath.Join(u.home, "damaged", "*", "log"))
 	want.Equal(t, len(kept), 1)

@@ -218,8 +218,8 @@ func TestABootThatOutlastsItsRemovalIsRemovedToo(t *testing.T) {
 	s.Must(box.Remove{Box: "dev"})
 	s.work(box.ActionRemove, &events.BoxRemoved{})
 	s.Report(late, rules.Outcome{Result: &events.BoxBooted{Boot: "late"}})
-	s.work(box.ActionRemove, &events.BoxRemoved{})
-	s.told("box.remove_requested box.removed box.cleanup_requested box.cleaned_up")
+	s.work(box.ActionCleanup, nil)
+	s.told("box.remove_requested box.removed cleanup.requested cleanup.done")
 	want.Equal(t, s.box().State, protocol.BoxRemoved)
 }
 
