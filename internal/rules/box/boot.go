@@ -36,6 +36,9 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			Mounts: r.Mounts, IdleMs: r.IdleMs, DestroyOn: r.DestroyOn, Manifest: c.Manifest,
 		},
 	}
+	if r.DestroyOn != "" {
+		spec.IdleMs = nil // which it overrules
+	}
 	if err := cmp.Or(startFromUpload(v, &spec, r.Upload), startFromSnapshot(v, &spec, r.From)); err != nil {
 		return rules.Decision{}, err
 	}
