@@ -44,7 +44,7 @@ func startNode(t *testing.T, config berth.Config) *node {
 		boxes, err := n.Boxes(ctx, protocol.ListRequest{})
 		want.NoError(t, err)
 		for _, box := range boxes {
-			_, err := n.Remove(ctx, protocol.RemoveRequest{Box: box.ID, Force: true})
+			_, err := n.Remove(ctx, protocol.RemoveRequest{Box: box.ID, Force: true, Purge: true})
 			want.NoError(t, err)
 		}
 	})

@@ -7,6 +7,7 @@ import (
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
+	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -209,4 +210,89 @@ func TestAFailedBootIsExplainedAndCleanedAway(t *testing.T) {
 		want.NoError(t, err)
 		want.Equal(t, box.State, protocol.BoxFailed)
 	}
+}
+
+// stuck is a writer that says when it is first called, and then waits to be let go.
+type stuck struct {
+	bytes.Buffer
+	entered, release chan struct{}
+}
+
+func newStuck() *stuck { return &stuck{entered: make(chan struct{}), release: make(chan struct{})} }
+
+func (s *stuck) Write(p []byte) (int, error) {
+	if s.Len() == 0 {
+		close(s.entered)
+		<-s.release
+	}
+	return s.Buffer.Write(p)
+}
+
+func TestAClientWhoseWriterBlocksStillComesBackAndCanGiveUp(t *testing.T) {
+	n := startNode(t, berth.Config{})
+	request := shell(n.boot(protocol.BootRequest{}).ID, "echo first; read line; touch reconnected")
+	request.StreamedInput = true
+	started, err := n.Start(n.ctx, request)
+	want.NoError(t, err)
+	input, typed := io.Pipe()
+	defer typed.Close()
+	out, ended := newStuck(), make(chan error)
+	defer close(out.release)
+	ctx, giveUp := context.WithCancel(n.ctx)
+	go func() {
+		_, err := n.Stream(ctx, started.ID, client.Stdio{Stdin: input, Stdout: out})
+		ended <- err
+	}()
+	<-out.entered
+	n.restart()
+	_, err = typed.Write([]byte("\n"))
+	want.NoError(t, err)
+	n.sh(request.Box, "until test -e reconnected; do :; done")
+	giveUp()
+	want.Equal(t, errors.Is(<-ended, context.Canceled), true)
+}
+
+// leaves is a writer that ends its client's stream once a frame has been acknowledged.
+type leaves struct {
+	frames int
+	next   io.Writer
+	leave  func()
+}
+
+func (l *leaves) Write(p []byte) (int, error) {
+	if l.frames++; l.frames == 1 {
+		_, _ = l.next.Write([]byte("\n"))
+	} else {
+		l.leave()
+	}
+	return len(p), nil
+}
+
+func TestASecondClientGetsTheWholeOutputOrIsToldThatItDoesNot(t *testing.T) {
+	n := startNode(t, berth.Config{})
+	box := n.boot(protocol.BootRequest{}).ID
+	for size, code := range map[int]protocol.Code{100: "", 3 << 20: protocol.CodeOutputTruncated} {
+		request := shell(box, fmt.Sprintf("echo first; read line; head -c %d /dev/zero", size))
+		request.StreamedInput = true
+		started, err := n.Start(n.ctx, request)
+		want.NoError(t, err)
+		ctx, leave := context.WithCancel(n.ctx)
+		input, typed := io.Pipe()
+		_, _ = n.Stream(ctx, started.ID, client.Stdio{Stdin: input, Stdout: &leaves{next: typed, leave: leave}})
+		want.NoError(t, typed.Close())
+
+		var out bytes.Buffer
+		_, err = n.Stream(n.ctx, started.ID, client.Stdio{Stdout: &out})
+		want.Equal(t, protocol.CodeOf(err), code)
+		want.Equal(t, out.String() == "first\n"+strings.Repeat("\x00", min(size, 1<<20-6)), true)
+	}
+}
+
+func TestDeletingTheSocketLetsNoSecondServerInAndStopsTheFirst(t *testing.T) {
+	n := startNode(t, berth.Config{})
+	want.NoError(t, os.RemoveAll(filepath.Join(n.config.Home, "run")))
+	_, err := berth.Start(n.ctx, n.config)
+	want.Code(t, err, protocol.CodeHomeInUse)
+	<-n.server.StopRequested()
+	n.restart()
 }

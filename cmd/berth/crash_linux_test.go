@@ -100,3 +100,21 @@ func TestACrashThatNoClientFollowsUpLeaksNothing(t *testing.T) {
 		}
 	})
 }
+
+func TestNoCrashLosesWork(t *testing.T) {
+	project := t.TempDir()
+	want.NoError(t, os.WriteFile(filepath.Join(project, "file"), []byte("copied\n"), 0o644))
+	atEachStep(t, func(u *user, name string, killed func() bool) {
+		// An upload is the one call that a client does not make again.
+		args := []string{"run", "--name", name, "--copy", project, "--", "sh", "-c", "echo ran >> file"}
+		if got := u.try(args...); strings.Contains(got.stderr, string(protocol.CodeTransferFailed)) {
+			u.must(args...)
+		}
+		u.must("undelete", name)
+		u.must("restart", name)
+		killed()
+		want.Equal(t, u.must("exec", name, "--", "cat", "file"), "copied\nran\n")
+		u.must("rm", "--purge", name)
+		u.wantOnlyWhatTheLedgerHolds(u.awaitLedger(ended))
+	})
+}

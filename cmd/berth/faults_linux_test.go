@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -77,15 +78,19 @@ func fillDisk(t *testing.T, path string) {
 	want.Contains(t, err.Error(), "no space left")
 }
 
+func userOnSmallDisk(t *testing.T) (u *user, filler string) {
+	disk := t.TempDir()
+	want.NoError(t, syscall.Mount("small", disk, "tmpfs", 0, "size=160m"))
+	t.Cleanup(func() { want.NoError(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
+	return userIn(t, disk), filepath.Join(disk, "filler")
+}
+
 func TestAFullDiskRefusesNewWorkAndLosesNothing(t *testing.T) {
 	t.Parallel()
 	if !inOwnNamespaces(t, 0) {
 		return
 	}
-	disk := t.TempDir()
-	want.NoError(t, syscall.Mount("small", disk, "tmpfs", 0, "size=160m"))
-	t.Cleanup(func() { want.NoError(t, syscall.Unmount(disk, syscall.MNT_DETACH)) })
-	u, filler := userIn(t, disk), filepath.Join(disk, "filler")
+	u, filler := userOnSmallDisk(t)
 	for _, name := range []string{"one", "two", "three"} {
 		u.must("up", name)
 	}
@@ -135,4 +140,42 @@ func TestWithoutIsolationBootingIsRefusedAndDoctorExplains(t *testing.T) {
 	_, fix, _ := strings.Cut(doctor.stdout, "fix:")
 	want.Contains(t, fix, "max_user_namespaces")
 	u.wantOnlyWhatTheLedgerHolds(u.awaitLedger(ended))
+}
+
+func TestLowDiskTakesRestorePointsButNotUnappliedWork(t *testing.T) {
+	t.Parallel()
+	if !inOwnNamespaces(t, 0) {
+		return
+	}
+	u, filler := userOnSmallDisk(t)
+	u.must("run", "--name", "copied", "--copy", t.TempDir(), "--", "sh", "-c", "echo work > file")
+	u.must("run", "--name", "scratch", "--", "sh", "-c", "echo work > file")
+	fillDisk(t, filler)
+	c := u.impatientClient()
+	defer c.Close()
+	for _, err := range c.Events(u.ctx, protocol.EventsRequest{Type: "cleanup.done", Wait: true}) {
+		want.NoError(t, err)
+		break
+	}
+	want.Contains(t, u.refused(protocol.CodeNoRestorePoint, "diff", "scratch").Message, "the disk was nearly full")
+	want.Contains(t, u.must("diff", "copied"), "+work")
+	want.NoError(t, os.Remove(filler))
+}
+
+func TestAWorkspaceThatCannotBeKeptStopsTheDestruction(t *testing.T) {
+	t.Parallel()
+	needBoxes(t)
+	u := newUser(t)
+	u.must("up", "dev")
+	u.must("exec", "dev", "--", "sh", "-c", "echo work > file")
+	saved := filepath.Join(u.home, "local", "saved")
+	want.NoError(t, os.Rename(saved, saved+".aside"))
+	want.NoError(t, os.WriteFile(saved, nil, 0o600))
+	u.refused(protocol.CodeRestorePointFailed, "rm", "dev")
+	want.Contains(t, u.must("diff", "dev"), "+work")
+
+	want.NoError(t, errors.Join(os.Remove(saved), os.Rename(saved+".aside", saved)))
+	u.awaitLedger(ended)
+	u.must("undelete", "dev")
+	want.Equal(t, u.must("exec", "dev", "--", "cat", "file"), "work\n")
 }

@@ -90,7 +90,7 @@ func (u *user) leave() {
 	var boxes []protocol.Box
 	_ = json.Unmarshal([]byte(u.try("ls", "--json").stdout), &boxes)
 	for _, box := range boxes {
-		u.must("rm", "--force", box.ID)
+		u.must("rm", "--force", "--purge", box.ID)
 	}
 	u.must("server", "stop")
 }
