@@ -21,13 +21,13 @@ type BoxExtended struct {
 	Reason    Reason    `json:"reason"`
 }
 
-// BoxShapeSaved says what size a box is to have, in the place of any other that was saved.
+// BoxShapeSaved says what size a box is to have, in the place of any other that was saved for the same time.
 type BoxShapeSaved struct {
 	Shape
 	NextRestart bool `json:"nextRestart,omitzero"` // and not as soon as can be
 }
 
-// BoxShapeForgotten undoes BoxShapeSaved.
+// BoxShapeForgotten drops the size that was saved for the next restart.
 type BoxShapeForgotten struct{}
 
 // BoxShapeRequested asks the provider to change the limits of a box that has processes.

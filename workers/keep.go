@@ -24,10 +24,20 @@ func keeperOf(p provider.Provider) (provider.Keeper, error) {
 	return nil, cannot(p, "keep a box's files", "move files with `berth cp`")
 }
 
-func remove(ctx context.Context, p provider.Provider, row box.Box) (events.Payload, error) {
+func remove(ctx context.Context, p provider.Provider, job box.Job) (events.Payload, error) {
+	row := job.Box
 	keeper, keeps := p.(provider.Keeper)
 	name, removed := row.RestorePointName(), &events.BoxRemoved{}
 	if keeps && row.KeepsWork() {
+		if sleeper, sleeps := p.(provider.Sleeper); sleeps && job.HoldsOnlyCopy() {
+			err := sleeper.Sleep(ctx, refOf(row))
+			if err == nil {
+				err = keeper.Snapshot(ctx, refOf(row), name)
+			}
+			if err != nil && !errors.Is(err, provider.ErrNoBox) {
+				return nil, err
+			}
+		}
 		kept, err := keeper.RemoveKeeping(ctx, refOf(row), name)
 		if kept {
 			removed.RestorePoint = name
@@ -62,7 +72,7 @@ func (b *Boxes) cleanUp(ctx context.Context, litter box.Cleanup) error {
 func (b *Boxes) seed(p provider.Provider, job box.Job) (seed provider.Seed, err error) {
 	switch upload := job.Box.Spec.Upload; {
 	case job.Snapshot != nil:
-		seed = provider.Seed{Saved: job.Snapshot.ID, Last: job.Snapshot.RestorePoint || job.Snapshot.ForFork}
+		seed = provider.Seed{Saved: job.Snapshot.ID, Last: job.Snapshot.IsForOneBoot()}
 	case upload != "":
 		seed.Archive = b.uploadPath(upload)
 		if _, err := os.Stat(seed.Archive); err != nil {

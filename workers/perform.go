@@ -130,7 +130,7 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		}
 		return asFinding(&events.BoxShaped{Shape: *row.Growing}, shaper.Reshape(ctx, specOf(row, *row.Growing)))
 	case box.ActionRemove:
-		return remove(ctx, p, row)
+		return remove(ctx, p, job)
 	case box.ActionSnapshot:
 		keeper, err := keeperOf(p)
 		if err != nil {

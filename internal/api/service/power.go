@@ -53,7 +53,7 @@ func (s *Service) Shape(ctx context.Context, caller Caller, r protocol.ShapeRequ
 	if err != nil || r.Forget || r.NextRestart {
 		return answer, err
 	}
-	row, err = s.awaitSettled(ctx, answer.ID, func(b seenBox) bool { return b.NextShape == nil || b.NextShape.NextRestart })
+	row, err = s.awaitSettled(ctx, answer.ID, func(b seenBox) bool { return b.WantShape == nil })
 	if err == nil && row.Error != nil {
 		err = rules.ErrorOf(row.Error)
 	}

@@ -26,7 +26,7 @@ type Boot struct {
 func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	r := c.Request
 	if existing, ok := named(v, r.Name); ok && !existing.Leaving() && r.Reuse {
-		return c.join(existing, call.Now)
+		return c.join(v, existing, call.Now)
 	}
 	spec := events.BoxBootRequested{
 		Name: r.Name, Provider: r.Provider, Node: c.Node, Labels: r.Labels, CPUs: r.CPUs, MemoryMB: r.MemoryMB, Env: c.Env,
@@ -103,17 +103,21 @@ func checkNameIsFree(v *state.View, name, remedy string) error {
 	return nil
 }
 
-func (c Boot) join(box Box, now time.Time) (rules.Decision, error) {
+func (c Boot) join(v *state.View, box Box, now time.Time) (rules.Decision, error) {
 	r, has := c.Request, box.Spec
 	providerFits := r.Provider == "" || r.Provider == has.Provider || slices.Contains(r.Fallbacks, has.Provider)
 	lacksMount := slices.ContainsFunc(r.Mounts, func(m events.Mount) bool { return !slices.Contains(has.Mounts, m) })
 	if !providerFits || lacksMount || r.ReadOnly && !has.ReadOnly || looser(has.CPUs, r.CPUs) || looser(has.MemoryMB, r.MemoryMB) ||
-		looser(has.TimeoutMs, r.TimeoutMs) || looser(has.CPUTimeMs, r.CPUTimeMs) {
+		looser(has.TimeoutMs, r.TimeoutMs) || looser(has.CPUTimeMs, r.CPUTimeMs) || r.DestroyOn != "" && r.DestroyOn != has.DestroyOn {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "ask for what `berth show` says that it has, or choose another name",
-			"box %s has another provider, other mounts or looser limits than were asked for", box.label())
+			"box %s has another provider, other mounts, another destroy_on or looser limits than were asked for", box.label())
 	}
 	if r.Holder != "" {
-		return attach(box, r.Holder, r.LeaseMs, now)
+		return attach(v, box, r.Holder, r.LeaseMs, now)
+	}
+	if box.Closing == events.TeardownDestroy {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeNameInUse, "keep it by holding it, with --as, or wait until it has gone",
+			"box %s is destroyed once its commands have ended", box.label())
 	}
 	return want(box, events.PowerRunning)
 }

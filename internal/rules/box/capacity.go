@@ -100,6 +100,13 @@ func (b Box) shortage(v *state.View, shape events.Shape) *events.Failure {
 	return nil
 }
 
+func (b Box) shortageToWake(v *state.View) *events.Failure {
+	if b.NextShape != nil {
+		return b.shortage(v, b.NextShape.Shape)
+	}
+	return b.shortage(v, b.Shape())
+}
+
 // DescribeNode tells the ledger what a node's providers offer.
 type DescribeNode struct {
 	Node      string

@@ -160,7 +160,9 @@ func (e *evolution) wishes() {
 		e.box.Want, e.box.Asked = p.State, e.cause(events.ReasonRequested)
 		e.dropFulfilledWishes()
 	case *events.BoxExtended:
-		e.box.Spec.ExpiresAt = p.ExpiresAt
+		if e.box.Spec.ExpiresAt = p.ExpiresAt; p.ExpiresAt.IsZero() {
+			e.box.TTLMs = 0
+		}
 		e.setLifetime()
 	}
 }
@@ -213,8 +215,9 @@ func (e *evolution) ending() {
 		box.Spec.Name, box.Spec.From, box.Spec.ExpiresAt, box.Spec.Fallbacks = p.Name, p.From, p.ExpiresAt, nil
 		e.beginLife()
 	case *events.BoxWorkspaceRead:
-		if box.Read = e.fact.Position; box.Busy() {
-			box.Read = 0
+		// While it has processes, one of them may write behind the reader's back.
+		if box.Read = 0; box.Step == 0 && (box.State == protocol.BoxAsleep || box.State.Ended()) {
+			box.Read = e.fact.Position
 		}
 	case *events.BoxWorkApplied:
 		box.Applied = box.Read > box.Active.Position
@@ -234,7 +237,8 @@ func (e *evolution) becauseOf(reason events.Reason, otherwise *Cause) {
 
 func (e *evolution) leave(at protocol.BoxState, reason events.Reason) {
 	box := &e.box
-	box.State, box.EndReason, box.Want, box.Closing, box.Asked, box.NextShape, box.Growing = at, reason, "", "", nil, nil, nil
+	box.State, box.EndReason, box.Want, box.Closing, box.Asked = at, reason, "", "", nil
+	box.NextShape, box.WantShape, box.Growing = nil, nil, nil
 	rules.ClearTimer(e.tx, timerLifetime, box.ID)
 }
 

@@ -61,11 +61,15 @@ func (e *evolution) shape() {
 	box := &e.box
 	switch p := e.fact.Payload.(type) {
 	case *events.BoxShapeSaved:
-		box.NextShape = &SavedShape{*p, e.fact.Position}
+		if p.NextRestart {
+			box.NextShape = &SavedShape{p.Shape, e.fact.Position}
+		} else {
+			box.WantShape = &p.Shape
+		}
 	case *events.BoxShapeForgotten:
 		box.NextShape = nil
 	case *events.BoxShapeRequested:
-		box.NextShape, box.Growing = nil, &p.Shape
+		box.WantShape, box.Growing = nil, &p.Shape
 		e.begin(ActionShape, maxLifecycleFailures)
 	case *events.BoxShaped:
 		box.Spec.CPUs, box.Spec.MemoryMB = p.CPUs, p.MemoryMB
@@ -77,19 +81,20 @@ func (e *evolution) shape() {
 
 // endReshaping ends the step, or where the rules needed none, the wish.
 func (e *evolution) endReshaping(failure *events.Failure) {
-	if e.box.Growing == nil {
-		e.box.NextShape = nil
+	switch box := &e.box; {
+	case box.Growing != nil:
+		box.Growing = nil
+	case box.WantShape != nil:
+		box.WantShape = nil
+	default:
+		box.NextShape = nil
 	}
-	e.box.Growing = nil
 	e.arrive(e.box.State, failure)
 }
 
 // dropReshaping turns a step that found the box asleep back into a wish.
 func (e *evolution) dropReshaping() {
-	if e.box.Growing != nil && e.box.NextShape == nil {
-		e.box.NextShape = &SavedShape{events.BoxShapeSaved{Shape: *e.box.Growing}, e.box.Step}
-	}
-	e.box.Growing = nil
+	e.box.WantShape, e.box.Growing = cmp.Or(e.box.WantShape, e.box.Growing), nil
 }
 
 // begin makes this event's action the box's step, in place of any other.

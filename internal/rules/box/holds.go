@@ -15,10 +15,13 @@ func attached(holder string, leaseMs int64, now time.Time) *events.BoxAttached {
 	return &events.BoxAttached{Holder: holder, LeaseMs: leaseMs, ExpiresAt: now.Add(rules.Millis(leaseMs))}
 }
 
-func attach(box Box, holder string, leaseMs int64, now time.Time) (rules.Decision, error) {
+func attach(v *state.View, box Box, holder string, leaseMs int64, now time.Time) (rules.Decision, error) {
 	present, renewal := box.attachment(holder)
 	if !renewal && len(box.Attachments) >= maxAttachments {
 		return rules.Decision{}, limitReached(box, "attachments", maxAttachments)
+	}
+	if shortage := box.shortageToWake(v); shortage != nil && box.State == protocol.BoxAsleep {
+		return rules.Decision{}, rules.ErrorOf(shortage)
 	}
 	event := attached(holder, cmp.Or(leaseMs, present.LeaseMs), now)
 	event.Joined, event.Extends = !renewal || present.Joined, present.Extends
@@ -37,7 +40,7 @@ func (c Attach) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	return attach(box, c.Holder, c.LeaseMs, call.Now)
+	return attach(v, box, c.Holder, c.LeaseMs, call.Now)
 }
 
 // Heartbeat renews an attachment without an event.

@@ -34,7 +34,7 @@ const (
 type Job struct {
 	Box      Box
 	Exec     *Exec     // for ActionExec and ActionCancel
-	Snapshot *Snapshot // for ActionSnapshot, and for an ActionBoot that starts from one
+	Snapshot *Snapshot // for ActionSnapshot, and for the boot and the removal of a box that started from one
 	Cleanup  *Cleanup  // for ActionCleanup, in the place of Box
 }
 
@@ -61,7 +61,7 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 		job.Exec = new(execNamed(v, action.Subject))
 	case action.Kind == ActionSnapshot:
 		job.Snapshot = new(snapshotNamed(v, action.Subject))
-	case action.Kind == ActionBoot && job.Box.Spec.From != "":
+	case (action.Kind == ActionBoot || action.Kind == ActionRemove) && job.Box.Spec.From != "":
 		job.Snapshot = new(snapshotNamed(v, job.Box.Spec.From))
 	}
 	return job
@@ -165,4 +165,10 @@ func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
 		return about(box.ID, &events.BoxCleanupRequested{})
 	}
 	return nil
+}
+
+// HoldsOnlyCopy reports whether the box began from a snapshot that has since been given up, so that its workspace is to be
+// kept even if it has not changed.
+func (j Job) HoldsOnlyCopy() bool {
+	return j.Snapshot != nil && j.Snapshot.State != SnapshotKept && !j.Snapshot.IsForOneBoot()
 }

@@ -85,9 +85,7 @@ func TestWhatIsKeptExpiresUnlessItHasAName(t *testing.T) {
 func TestLowDiskSparesCopiedWorkUntilAllOfItIsApplied(t *testing.T) {
 	s := copied(t)
 	s.Must(box.ReadWork{Box: "dev"})
-	s.Must(run("later"))
-	s.work(box.ActionExec, exited)
-	s.Must(box.MarkApplied{Box: "dev"})
+	s.Must(box.MarkApplied{Box: "dev"}) // of a box whose background processes may still write
 	s.removeChanged("dev")
 	for _, id := range []string{"id2", "id3"} {
 		s.Must(boot(id, protocol.BootRequest{}))

@@ -130,6 +130,9 @@ func checkPlaces(r protocol.BootRequest) error {
 		if (mount.Host == "") == (mount.LinkTo == "") || mount.At == "/" {
 			return invalid("a mount", "give a path on the host, and a place below / for it", "at %.200q is incomplete, or would cover the whole box", mount.At)
 		}
+		if strings.TrimRight(mount.At, "/") == "/workspace" && r.Upload+r.From != "" {
+			return invalid("the mount at /workspace", "mount it elsewhere, or leave --copy and --from out", "would hide the files that the box starts with")
+		}
 		if slices.ContainsFunc(r.Mounts[:i], func(other events.Mount) bool { return other.At == mount.At }) {
 			return invalid("the box", "keep one of them", "has two mounts at %.200q", mount.At)
 		}

@@ -15,6 +15,8 @@ func TestBadBootRequestsAreRefusedAndNeverClipped(t *testing.T) {
 	want.NoError(t, box.CheckBoot(protocol.BootRequest{Name: "A.b-c_9", CPUs: 0.1, MemoryMB: 16, TTLMs: 1000, Holder: "é d", LeaseMs: 1000}))
 	for blamed, requests := range map[string][]protocol.BootRequest{
 		"the name":        {{Name: "-x"}, {Name: "a b"}, {Name: "é"}, {Name: "a/b"}, {Name: strings.Repeat("n", 64)}},
+		"would hide":      {{Upload: "u", Mounts: []protocol.Mount{{At: "/workspace", Host: "/h"}}}},
+		"absolute path":   {{Cwd: "src"}, {Mounts: []protocol.Mount{{At: "/a/../b", Host: "/h"}}}},
 		"reuse":           {{Reuse: true}},
 		"cpus":            {{CPUs: 0.05}, {CPUs: -1}, {CPUs: math.NaN()}},
 		"memory":          {{MemoryMB: 15}, {MemoryMB: math.MaxInt64}},

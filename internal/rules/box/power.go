@@ -82,11 +82,8 @@ func (c Reshape) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	case c.Forget:
 		return decided(box.ID, &events.BoxShapeForgotten{})
 	}
-	shape := box.Shape()
-	if box.Growing != nil {
-		shape = *box.Growing
-	}
-	if box.NextShape != nil && box.NextShape.NextRestart == c.NextRestart {
+	shape := *cmp.Or(box.WantShape, box.Growing, new(box.Shape()))
+	if box.NextShape != nil && c.NextRestart {
 		shape = box.NextShape.Shape
 	}
 	shape = events.Shape{CPUs: max(cmp.Or(c.CPUs, shape.CPUs), 0), MemoryMB: max(cmp.Or(c.MemoryMB, shape.MemoryMB), 0)}

@@ -1,7 +1,6 @@
 package box
 
 import (
-	"cmp"
 	"slices"
 
 	"github.com/berthworks/berth/events"
@@ -100,7 +99,7 @@ func next(v *state.View, box Box) []events.Payload {
 		return one(&events.BoxRemoveRequested{Reason: events.ReasonClosed})
 	case box.Step != 0 || box.State == protocol.BoxBooting:
 		return nil
-	case box.NextShape != nil && !box.NextShape.NextRestart:
+	case box.WantShape != nil:
 		return one(reshape(v, box))
 	case box.Want == events.PowerRestarted && mayStop:
 		return one(&events.BoxSleepRequested{Reason: events.ReasonRestart})
@@ -117,7 +116,7 @@ func next(v *state.View, box Box) []events.Payload {
 }
 
 func reshape(v *state.View, box Box) events.Payload {
-	shape := box.NextShape.Shape
+	shape := *box.WantShape
 	if box.State == protocol.BoxAsleep || shape == box.Shape() {
 		return &events.BoxShaped{Shape: shape}
 	}
@@ -129,12 +128,11 @@ func reshape(v *state.View, box Box) events.Payload {
 
 func wake(v *state.View, box Box) (steps []events.Payload) {
 	if box.State == protocol.BoxAsleep {
-		saved := cmp.Or(box.NextShape, &SavedShape{BoxShapeSaved: events.BoxShapeSaved{Shape: box.Shape()}})
-		if shortage := box.shortage(v, saved.Shape); shortage != nil {
+		if shortage := box.shortageToWake(v); shortage != nil {
 			return []events.Payload{&events.BoxResumeFailed{Error: *shortage}}
 		}
 		if box.NextShape != nil {
-			steps = append(steps, &events.BoxShaped{Shape: saved.Shape})
+			steps = append(steps, &events.BoxShaped{Shape: box.NextShape.Shape})
 		}
 	}
 	return append(steps, &events.BoxResumeRequested{})

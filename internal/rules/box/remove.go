@@ -64,7 +64,7 @@ func (b Box) FindRestorePoint(v *state.View) (Snapshot, error) {
 		return point, protocol.Errorf(protocol.CodeNoRestorePoint, "for an earlier box of that name, give its id from `berth ls --all`",
 			"box %s is %s, and has not ended", b.label(), b.State)
 	case !kept:
-		return point, protocol.Errorf(protocol.CodeNoRestorePoint, "`berth snapshots` lists what is kept", "box %s has no restore point: %s", b.label(), b.whyNoRestorePoint(point))
+		return point, protocol.Errorf(protocol.CodeNoRestorePoint, "`berth snapshots` lists what is kept, also of earlier boxes with that name", "box %s has no restore point: %s", b.label(), b.whyNoRestorePoint(point))
 	}
 	return point, nil
 }

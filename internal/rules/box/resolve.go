@@ -19,7 +19,7 @@ func Resolve(v *state.View, ref string) (Box, error) {
 	if box, ok := Boxes.Get(v, ref); ok {
 		return box, nil
 	}
-	if box, ok := named(v, ref); ok {
+	if box, _ := named(v, ref); box.ID != "" {
 		return box, nil
 	}
 	var found Box

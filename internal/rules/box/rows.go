@@ -57,10 +57,12 @@ type Box struct {
 	// Asked is the latest wish or closing.
 	Asked     *Cause      `json:"asked,omitzero"`
 	NextShape *SavedShape `json:"nextShape,omitzero"`
-	// Growing is the shape that the step under way gives it.
-	Growing *events.Shape `json:"growing,omitzero"`
+	// WantShape is the shape that it is to get as soon as can be, and Growing the one that the step under way gives it.
+	WantShape *events.Shape `json:"wantShape,omitzero"`
+	Growing   *events.Shape `json:"growing,omitzero"`
 
-	// Read is the position at which the workspace was last read, and Applied says that nothing has run since that was applied.
+	// Read is the position at which the workspace was last read, if it stood still then. Applied says that what was
+	// read has been applied, and that nothing has run since.
 	Read    uint64 `json:"read,omitzero"`
 	Applied bool   `json:"applied,omitzero"`
 
@@ -79,9 +81,9 @@ type Cause struct {
 	Lapsed bool          `json:"lapsed,omitzero"` // and that its lease ran out
 }
 
-// SavedShape is a shape that a box does not have yet.
+// SavedShape is the shape that a box gets when its processes next start.
 type SavedShape struct {
-	events.BoxShapeSaved
+	events.Shape
 	Position uint64 `json:"position"`
 }
 

@@ -60,6 +60,9 @@ func (s Snapshot) drop(reason events.Reason) rules.Draft {
 	return s.event(&events.SnapshotDropped{Reason: reason})
 }
 
+// IsForOneBoot reports whether the boot that reads the snapshot is its last use, and may take its files.
+func (s Snapshot) IsForOneBoot() bool { return s.RestorePoint || s.ForFork }
+
 // unapplied reports whether a restore point holds work on a copied folder that has not been brought back.
 func (s Snapshot) unapplied() bool { return s.RestorePoint && s.Spec.Upload != "" && !s.Applied }
 
@@ -84,8 +87,7 @@ func startFromSnapshot(v *state.View, spec *events.BoxBootRequested, ref string)
 	switch {
 	case err != nil:
 		return err
-	case snapshot.RestorePoint || snapshot.ForFork:
-		// The boot that they are meant for may take their files.
+	case snapshot.IsForOneBoot():
 		return invalid("from", "bring its box back with `berth undelete`, and take a snapshot of that", "names %s, which is no snapshot that can be shared", snapshot.ID)
 	case spec.Provider != "" && spec.Provider != snapshot.Spec.Provider || len(spec.Fallbacks) > 0:
 		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the provider out", "snapshot %s can only be used on provider %s", ref, snapshot.Spec.Provider)

@@ -70,9 +70,10 @@ func (p *local) RemoveKeeping(ctx context.Context, ref provider.Ref, name string
 	if _, ok := p.box(ref); !ok {
 		return false, nil
 	}
+	begun := false
 	err = p.withBox(ctx, ref, func(b box) error {
 		return p.withSaved(ctx, name, func(s saved, exists bool) (err error) {
-			kept = exists
+			kept, begun = exists, true
 			// A box that seems to have nothing to keep goes the faster way, which spoils its layers.
 			if err := p.stopForGood(ctx, b, exists || b.looksEmpty()); err != nil {
 				return pathless("remove the box", err)
@@ -81,13 +82,19 @@ func (p *local) RemoveKeeping(ctx context.Context, ref provider.Ref, name string
 				return ctx.Err()
 			} else if err != nil {
 				p.log.Warn("a workspace was not kept", "box", ref.Box, "error", err)
-				return protocol.Errorf(protocol.CodeRestorePointFailed,
-					"make room on the disk that holds berth's home, or remove the box with --purge", "%v", pathless("keep the workspace", err))
+				return notKept(pathless("keep the workspace", err))
 			}
 			return pathless("remove the box", p.discard(ctx, b))
 		})
 	})
+	if err != nil && !begun && ctx.Err() == nil && protocol.CodeOf(err) == "" {
+		err = notKept(err)
+	}
 	return kept, err
+}
+
+func notKept(err error) error {
+	return protocol.Errorf(protocol.CodeRestorePointFailed, "make room on the disk that holds berth's home, or remove the box with --purge", "%v", err)
 }
 
 func (b box) looksEmpty() bool {

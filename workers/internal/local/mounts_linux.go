@@ -79,13 +79,13 @@ func findSource(m *confine.Mount, host string, hidden []string) (links []string,
 	source, info, links, err := resolve(host)
 	switch {
 	case errors.Is(err, fs.ErrNotExist), errors.Is(err, unix.ENOTDIR):
-		return nil, protocol.Errorf(protocol.CodeFileNotFound, "create it, or leave the mount out", "cannot mount %.200q: the host has no such file or folder", host)
+		return nil, protocol.Errorf(protocol.CodeFileNotFound, "create it, or leave the mount out of a new box", "cannot mount %.200q: the host has no such file or folder", host)
 	case err != nil:
 		return nil, protocol.Errorf(protocol.CodeFileRefused, "let the server's user reach it", "%v", pathless(fmt.Sprintf("cannot mount %.200q", host), err))
 	case source == "/" || confine.IsKernelView(source):
 		return nil, protocol.Errorf(protocol.CodeFileRefused, "mount only the folders that the box needs", "cannot mount %.200q: it shows the host's processes or kernel", host)
 	case !info.IsDir() && !info.Mode().IsRegular():
-		return nil, protocol.Errorf(protocol.CodeFileRefused, "leave the mount out", "cannot mount %.200q: it is neither a file nor a folder", host)
+		return nil, protocol.Errorf(protocol.CodeFileRefused, "leave the mount out of a new box", "cannot mount %.200q: it is neither a file nor a folder", host)
 	}
 	m.Host = []byte(source)
 	for _, path := range hidden {
