@@ -112,7 +112,7 @@ type BoxPage struct {
 // Shape is a box's size. A zero stands for no limit.
 type Shape = events.Shape
 
-// NoLimit, in a ShapeRequest, lifts a limit.
+// NoLimit lifts a limit, in a ShapeRequest.
 const NoLimit = -1
 
 // ShapeRequest changes a box's size. What it leaves out stays as it is.

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"maps"
 	"slices"
 	"strings"
 )
@@ -85,6 +86,11 @@ func (v *View) workingSet(t *table) map[string]any {
 }
 
 func (v *View) scan(t *table, prefix, from string, visit func(key string, row any) bool) {
+	if rows := v.workingSet(t); rows != nil {
+		// The store would have to step over every row that was deleted and not yet compacted away.
+		scanInMemory(rows, v.pending[t], prefix, from, visit)
+		return
+	}
 	pending := v.pending[t]
 	var written []string
 	for key := range pending {
@@ -122,6 +128,16 @@ func (v *View) scan(t *table, prefix, from string, visit func(key string, row an
 	}
 	for going && len(written) > 0 {
 		visitWritten()
+	}
+}
+
+func scanInMemory(stored, pending map[string]any, prefix, from string, visit func(key string, row any) bool) {
+	rows := maps.Clone(stored)
+	maps.Copy(rows, pending)
+	for _, key := range slices.Sorted(maps.Keys(rows)) {
+		if row := rows[key]; row != nil && strings.HasPrefix(key, prefix) && key >= prefix+from && !visit(key, row) {
+			return
+		}
 	}
 }
 

@@ -135,9 +135,21 @@ func (s *Service) resolve(ctx context.Context, ref string) (row seenBox, err err
 
 // ListBoxes implements protocol.OpBoxList.
 func (s *Service) ListBoxes(ctx context.Context, _ Caller, r protocol.ListRequest) (page protocol.BoxPage, err error) {
+	if !r.All {
+		return engine.Do[protocol.BoxPage](ctx, s.Engine, engine.Request{Command: liveList(r)})
+	}
 	err = s.Engine.Read(ctx, func(v *state.View) error {
 		page = projections.Boxes(v, r)
 		return nil
 	})
 	return page, err
+}
+
+// liveList is a query that the sequencer answers, since it has the live boxes in memory however many have ended.
+type liveList protocol.ListRequest
+
+func (liveList) Essential() {}
+
+func (l liveList) Decide(*state.View, rules.Call) (rules.Decision, error) {
+	return rules.Decision{Answer: func(v *state.View) any { return projections.Boxes(v, protocol.ListRequest(l)) }}, nil
 }
