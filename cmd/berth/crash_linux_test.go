@@ -21,25 +21,28 @@ func atEachStep(t *testing.T, story func(u *user, name string, killed func() boo
 	u.env = []string{"BERTH_CRASHPOINTS=" + points}
 	armed, crashed := filepath.Join(points, "armed"), filepath.Join(points, "crashed")
 	var steps []string
-	for n := 1; ; n++ {
+	crash := func(at string) bool {
 		u.must("server", "stop") // since steps are counted from a server's start
 		u.must("ls")
-		want.NoError(t, os.WriteFile(armed, []byte(strconv.Itoa(n)), 0o600))
-		story(u, "b"+strconv.Itoa(n), func() bool {
+		want.NoError(t, os.WriteFile(armed, []byte(at), 0o600))
+		story(u, "at-"+at, func() bool {
 			_ = os.Remove(armed)
 			_, err := os.Stat(crashed)
 			return err == nil
 		})
 		step, err := os.ReadFile(crashed)
-		if err != nil {
-			break
+		if err == nil {
+			steps = append(steps, string(step))
+			want.NoError(t, os.Remove(crashed))
 		}
-		steps = append(steps, string(step))
-		want.NoError(t, os.Remove(crashed))
+		return err == nil
+	}
+	for n, more := 1, true; more; n++ {
+		more = crash(strconv.Itoa(n))
 	}
 	t.Log(len(steps), "crashes:", steps)
 	for _, step := range []string{"engine.decided", "engine.appended", "local.boot.launched", "worker.exec.started", "worker.exec.performed", "local.remove.killed"} {
-		if !slices.Contains(steps, step) {
+		if !slices.Contains(steps, step) && !crash(step) {
 			t.Errorf("no crash was at %s", step)
 		}
 	}

@@ -15,8 +15,9 @@ var (
 	reached int
 )
 
-// Reach acts while the folder named by BERTH_CRASHPOINTS holds a file "armed" with a number N: the Nth step from then
-// on is written to the file "crashed", and the process kills itself with SIGKILL.
+// Reach acts while the folder named by BERTH_CRASHPOINTS holds a file "armed" with a number N or a step's name: the
+// Nth step from then on, or that one, is written to the file "crashed", and the process kills itself with SIGKILL. Steps
+// that run side by side have no fixed number, so only a name is sure to reach one.
 func Reach(step string) {
 	dir := os.Getenv("BERTH_CRASHPOINTS")
 	if dir == "" {
@@ -29,7 +30,7 @@ func Reach(step string) {
 		return
 	}
 	reached++
-	if strings.TrimSpace(string(armed)) != strconv.Itoa(reached) {
+	if at := strings.TrimSpace(string(armed)); at != strconv.Itoa(reached) && at != step {
 		return
 	}
 	_ = os.Rename(filepath.Join(dir, "armed"), filepath.Join(dir, "crashed"))

@@ -85,6 +85,7 @@ func TestOutputIsCutAndSaysSoWhenNoBlobCanBeWritten(t *testing.T) {
 	dir, output := t.TempDir(), make([]byte, 4*InlineLimit)
 	v, sum := open(t, dir, 1), sha256.Sum256(output)
 	want.NoError(t, os.Remove(filepath.Join(dir, "blobs")))
+	want.NoError(t, os.WriteFile(filepath.Join(dir, "blobs"), nil, 0o600))
 	summary, err := v.Summarize("ana", int64(len(output)), sum, output)
 	want.Equal(t, err != nil, true)
 	captured, err := v.Captured(summary)

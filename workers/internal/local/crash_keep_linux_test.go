@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -65,9 +66,8 @@ func TestAKilledServerLosesNoWork(t *testing.T) {
 		{call: "delete", script: work, steps: []string{"local.saved.withdrawn"}},
 	} {
 		var reached []string
-		for n, step := 1, "start"; step != ""; n++ {
+		crash := func(at string) (step string) {
 			t.Run(c.call, func(t *testing.T) {
-				step = ""
 				ctx, spec := patient(t), seededSpec(newRef().Box, archive)
 				deleteLater(t, first, spec.Box)
 				t.Cleanup(func() { must(t, first.Remove(patient(t), spec.Ref)) })
@@ -78,7 +78,7 @@ func TestAKilledServerLosesNoWork(t *testing.T) {
 					_, err := first.RemoveKeeping(ctx, spec.Ref, spec.Box)
 					must(t, err)
 				}
-				step = crashAt(t, n, "keep", first.dir, spec.Box, c.call, archive)
+				step = crashAt(t, at, "keep", first.dir, spec.Box, c.call, archive)
 				reached = append(reached, step)
 				t.Log("killed at", step)
 
@@ -106,9 +106,13 @@ func TestAKilledServerLosesNoWork(t *testing.T) {
 				}
 				wantNothingLeft(t, p.dir, spec.Ref)
 			})
+			return step
+		}
+		for n, more := 1, true; more; n++ {
+			more = crash(strconv.Itoa(n)) != ""
 		}
 		for _, step := range c.steps {
-			if !slices.Contains(reached, step) {
+			if !slices.Contains(reached, step) && crash(step) != step {
 				t.Errorf("%s was killed at %s, and never at %s", c.call, strings.Join(reached, " "), step)
 			}
 		}

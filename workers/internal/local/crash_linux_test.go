@@ -51,9 +51,9 @@ func limitedIfPossible(p provider.Provider, ref provider.Ref) provider.Spec {
 }
 
 // crashAt kills a server at its nth crash point, and returns that point's name, or nothing if there are fewer.
-func crashAt(t *testing.T, n int, role string, args ...string) string {
+func crashAt(t *testing.T, at, role string, args ...string) string {
 	points := t.TempDir()
-	must(t, os.WriteFile(filepath.Join(points, "armed"), []byte(strconv.Itoa(n)), 0o600))
+	must(t, os.WriteFile(filepath.Join(points, "armed"), []byte(at), 0o600))
 	server := self(t, role, args...)
 	server.Env = append(server.Env, "BERTH_CRASHPOINTS="+points)
 	out, err := server.CombinedOutput()
@@ -71,7 +71,7 @@ func TestAKilledServerLeavesNothingBehind(t *testing.T) {
 		for _, bootAgain := range []bool{false, true} {
 			ref := newRef()
 			t.Cleanup(func() { must(t, first.Remove(patient(t), ref)) })
-			step := crashAt(t, n, "serve", first.dir, ref.Box)
+			step := crashAt(t, strconv.Itoa(n), "serve", first.dir, ref.Box)
 			if more = step != ""; !more {
 				break
 			}
