@@ -164,7 +164,7 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 	case len(setup.Mounts) > 0 && !can.Mounts:
 		return nil, cannot(p, "mount the host's files", "copy them in with --copy")
 	case setup.CPUTimeMs != 0 && !can.CPUTime:
-		return nil, cannot(p, "limit a command's processor time", "leave cpu_ms out")
+		return nil, cannot(p, "limit a command's processor time", "leave cpu_ms out; on local it needs a cgroup, which `berth doctor` says how to get")
 	}
 	var err error
 	if spec.Seed, err = b.seed(p, job); err != nil {

@@ -8,10 +8,13 @@ import (
 	"math/rand/v2"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
 
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -97,4 +100,23 @@ func TestARunClientThatEndsTakesItsBoxAlong(t *testing.T) {
 		want.Contains(t, afterCommand, "box.remove_requested")
 		want.Contains(t, u.must("events", "--type", "box.detached"), "reason="+reason)
 	}
+}
+
+func TestLimitsThatNeedACgroup(t *testing.T) {
+	t.Parallel()
+	needBoxes(t)
+	u, manifest := newUser(t), filepath.Join(t.TempDir(), "SANDBOX.md")
+	want.NoError(t, os.WriteFile(manifest, []byte("---\nprovider: local\nlimits: {cpu_ms: 2000, memory_mb: 256}\n---\n"), 0o600))
+	if up := u.try("up", "dev", "-f", manifest); strings.Contains(up.stderr, string(protocol.CodeCannotEnforce)) {
+		testenv.Missing(t, "cgroups that this user may change", "`berth doctor` says how to get them")
+	}
+	u.refused(protocol.CodeOutOfCPUTime, "exec", "dev", "--", "sh", "-c", "while :; do :; done")
+
+	greedy := []string{"exec", "dev", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1", "status=none"}
+	u.must("shape", "dev", "--memory", "32m", "--next-restart")
+	u.must(greedy...)
+	u.must("restart", "dev")
+	u.refused(protocol.CodeOutOfMemory, greedy...)
+	u.must("shape", "dev", "--memory", "none")
+	u.must(greedy...)
 }
