@@ -8,8 +8,6 @@ import (
 
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nats.go/jetstream"
-
-	"github.com/berthworks/berth/internal/reserve"
 )
 
 const (
@@ -50,8 +48,6 @@ func OpenJetStream(ctx context.Context, conn *nats.Conn, replicas int) (*JetStre
 func (l *JetStream) Append(ctx context.Context, number uint64, commit []byte) error {
 	ack, err := l.js.Publish(ctx, logSubject, commit, jetstream.WithExpectLastSequence(number-1), jetstream.WithRetryAttempts(0))
 	switch {
-	case reserve.IsNoSpace(err):
-		return fmt.Errorf("%w: %w", ErrNoSpace, err)
 	case err != nil:
 		return err
 	case ack.Sequence != number:

@@ -53,12 +53,7 @@ func (s *Service) Download(ctx context.Context, caller Caller, t Transfer, to io
 			open = files.ReadTree
 		}
 		content, err := open(ctx, t.Path)
-		if err != nil {
-			return err
-		}
-		defer content.Close()
-		_, err = io.Copy(io.MultiWriter(to, tally), content)
-		return err
+		return send(ctx, io.MultiWriter(to, tally), content, err)
 	})
 	return err
 }
