@@ -81,10 +81,7 @@ func (a *app) bootRequest(ctx context.Context, c *client.Client, f boxFlags) (r 
 	}
 	if f.manifest != "" {
 		loaded, err := a.readSpec(ctx, f.manifest)
-		if !a.json {
-			a.listSpecProblems(f.manifest, "warning: ", loaded.Warnings)
-			a.listSpecProblems(f.manifest, "", coded(err).Problems)
-		}
+		a.listSpecProblems(f.manifest, loaded, err)
 		if err != nil {
 			return r, err
 		}

@@ -72,34 +72,34 @@ func (a *app) checkSpec(ctx context.Context, file string) error {
 	} else if verdict.Errors = coded(err).Problems; len(verdict.Errors) == 0 {
 		return err // no manifest was read
 	}
-	printed := a.answer(verdict, func() error {
-		a.listSpecProblems(file, "warning: ", verdict.Warnings)
-		a.listSpecProblems(file, "", verdict.Errors)
+	a.listSpecProblems(file, loaded, err)
+	return errors.Join(err, a.answer(verdict, func() error {
 		if err != nil {
 			return nil
 		}
 		return a.out.linef("%s is valid", file)
-	})
-	if err != nil && !a.json {
-		summary := *coded(err)
-		summary.Problems = nil // they are listed above
-		return &summary
-	}
-	return errors.Join(err, printed)
+	}))
 }
 
-func (a *app) listSpecProblems(file, label string, problems []protocol.Problem) {
-	for _, p := range problems {
-		p.Message = label + p.Message
-		_ = a.err.linef("%s", manifest.Describe(file, p)) // there is nowhere left to complain
+// listSpecProblems tells people a manifest's warnings and errors, a line each. With --json the errors are in the failure.
+func (a *app) listSpecProblems(file string, loaded manifest.Loaded, err error) {
+	if a.json {
+		return
+	}
+	list := func(label string, problems []protocol.Problem) {
+		for _, p := range problems {
+			p.Message = label + p.Message
+			_ = a.err.linef("%s", manifest.Describe(file, p)) // there is nowhere left to complain
+		}
+	}
+	if list("warning: ", loaded.Warnings); err != nil {
+		list("", coded(err).Problems)
 	}
 }
 
 func (a *app) addSpec(ctx context.Context, file string) error {
 	loaded, err := a.readSpec(ctx, file)
-	if !a.json {
-		a.listSpecProblems(file, "warning: ", loaded.Warnings)
-	}
+	a.listSpecProblems(file, loaded, err)
 	if err != nil {
 		return err
 	}
