@@ -11,8 +11,13 @@ import (
 )
 
 func TestTheManualNamesEveryOperationEventAndCode(t *testing.T) {
-	manual, err := os.ReadFile("docs/api.md")
-	want.NoError(t, err)
+	var manual []byte
+	pages, _ := filepath.Glob("docs/*.md")
+	for _, path := range pages {
+		page, err := os.ReadFile(path)
+		want.NoError(t, err)
+		manual = append(manual, page...)
+	}
 	sources, _ := filepath.Glob("events/*.go")
 	more, _ := filepath.Glob("events/protocol/*.go")
 	declaration := regexp.MustCompile(`(?:EventType\(\) string \{ return|Code += |\tOp\w+ += ) ?"([^"]+)"`)
@@ -22,7 +27,7 @@ func TestTheManualNamesEveryOperationEventAndCode(t *testing.T) {
 		want.NoError(t, err)
 		for _, match := range declaration.FindAllStringSubmatch(string(source), -1) {
 			if names++; !strings.Contains(string(manual), "`"+match[1]+"`") {
-				t.Errorf("docs/api.md lacks %s", match[1])
+				t.Errorf("the manual lacks %s", match[1])
 			}
 		}
 	}

@@ -70,16 +70,12 @@ func (s *Server) listen(address netip.AddrPort) (*net.TCPListener, error) {
 }
 
 func (s *Server) openDoors(loopback net.Listener) error {
-	token, err := adminToken(s.home)
-	if err != nil {
-		return err
-	}
 	s.onClose(func() error {
 		s.hasSocket.Store(false)
 		s.home.Retract()
 		return nil
 	})
-	s.serve(loopback, httpapi.RequireToken(token))
+	s.serve(loopback, httpapi.Network)
 	if err := s.home.Announce(home.Server{PID: os.Getpid(), URL: s.url}); err != nil {
 		return err
 	}
@@ -93,14 +89,14 @@ func (s *Server) openDoors(loopback net.Listener) error {
 	if err := os.Chmod(s.home.Path(home.Socket), 0o600); err != nil {
 		return errors.Join(err, socket.Close())
 	}
-	s.serve(socket, httpapi.TrustSocket)
+	s.serve(socket, httpapi.PrivateSocket)
 	s.hasSocket.Store(true)
 	return nil
 }
 
-func (s *Server) serve(listener net.Listener, authenticate httpapi.Authenticate) {
+func (s *Server) serve(listener net.Listener, kind httpapi.Listener) {
 	ctx, interrupt := context.WithCancel(context.Background())
-	handler := httpapi.New(s.service, authenticate, s.config.Logger)
+	handler := httpapi.New(s.service, kind, s.config.Logger)
 	// Shutdown does not wait for WebSockets, so every handler holds this, and closing takes it.
 	var handling sync.RWMutex
 	server := &http.Server{

@@ -8,7 +8,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/home"
@@ -57,6 +56,7 @@ func (s *Server) startHousekeeping(startCtx context.Context) {
 	repeat(0, reclaimInterval, "restore points could not be deleted", func(ctx context.Context) error {
 		return s.service.Reclaim(ctx, func() bool { return s.reserve.Check() != nil })
 	})
+	repeat(interval, interval, "content that has outlived its retention could not be erased", s.service.EraseExpired)
 	repeat(time.Second, time.Second, "the server can no longer be reached, and asks to be stopped", s.watchSocket)
 	select {
 	case <-adopted:
@@ -77,7 +77,7 @@ func (s *Server) watchSocket(context.Context) error {
 }
 
 func (s *Server) collect(ctx context.Context) error {
-	report, err := s.service.Collect(ctx, service.Caller{Actor: events.SystemActor}, protocol.CollectRequest{})
+	report, err := s.service.Collect(ctx, service.System, protocol.CollectRequest{})
 	for _, orphan := range report.Orphans {
 		if !orphan.Known {
 			s.config.Logger.Warn("a box that the ledger does not know is left for `berth gc --force`", "box", orphan.Box, "provider", orphan.Provider)

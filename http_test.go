@@ -3,6 +3,7 @@ package berth_test
 import (
 	"encoding/json"
 	"io"
+	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -98,9 +99,14 @@ func TestEveryRouteNeedsTheToken(t *testing.T) {
 	_, described := n.request(http.MethodGet, "/openapi.json", "", nil)
 	var document struct{ Paths map[string]map[string]any }
 	want.NoError(t, json.Unmarshal(described, &document))
-	want.Equal(t, len(document.Paths), len(service.Table())+6)
+	if len(document.Paths) <= len(service.Table()) {
+		t.Fatalf("only %d paths are described", len(document.Paths))
+	}
 	for path, methods := range document.Paths {
-		for method := range methods {
+		for method, operation := range methods {
+			if at(operation, "x-roles") == nil && (path == "/healthz" || path == "/readyz") {
+				continue
+			}
 			for _, token := range []string{"", "berth_wrong"} {
 				status, answer := n.request(strings.ToUpper(method), path, token, nil)
 				wantFailure(t, answer, protocol.CodeUnauthenticated)
@@ -116,6 +122,9 @@ func TestEveryRouteNeedsTheToken(t *testing.T) {
 	want.NoError(t, err)
 }
 
+// sampleRequests has more requests that are to succeed, by operation. Others are sent empty.
+var sampleRequests = map[string]string{}
+
 func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 	n := startNode(t, berth.Config{})
 	n.boot(protocol.BootRequest{Name: "dev", TTLMs: protocol.NoTTL})
@@ -128,11 +137,15 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 		"box.extend": `{"box":"dev","byMs":1000}`, "box.shape": `{"box":"dev","forget":true}`, "box.fork": `{"box":"dev"}`, "box.undelete": `{"box":"old"}`,
 		"snapshot.take": `{"box":"dev","name":"s"}`, "snapshot.drop": `{"snapshot":"s"}`, "event.publish": `{"type":"manual"}`,
 		"spec.add": `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "spec.get": `{"id":"@a/b"}`,
+		"token.create": `{"name":"new","role":"member","maxBoxes":1}`, "token.revoke": `{"name":"new"}`, "box.share": `{"box":"dev","principal":"guest"}`,
+		"retention.set": `{"class":"output","days":7}`, "retention.erase": `{"classes":["commands"]}`, "exec.list": `{"box":"dev"}`,
 		"exec.get": `{"exec":"` + exec.ID + `"}`, "exec.cancel": `{"exec":"` + exec.ID + `"}`,
 	}
 	for _, op := range []string{"why", "pause", "resume", "sleep", "restart", "applied"} {
 		requests["box."+op] = `{"box":"dev"}`
 	}
+	maps.Copy(requests, sampleRequests)
+	n.request(http.MethodPost, "/v1/token.create", n.token(), strings.NewReader(`{"name":"guest","role":"member"}`))
 	n.sh(n.boot(protocol.BootRequest{Name: "old"}).ID, "touch work")
 	_, err = n.Remove(n.ctx, protocol.RemoveRequest{Box: "old"})
 	want.NoError(t, err)

@@ -33,10 +33,10 @@ var mayImport = map[string][]string{
 }
 
 // wiring is what may use everything.
-var wiring = []string{".", "internal/testrig", "fixtures/bench"}
+var wiring = []string{".", "internal/testrig", "internal/rebuild", "fixtures/bench"}
 
 // pureLibraries is all that rules may import from outside.
-var pureLibraries = []string{"cmp", "errors", "fmt", "iter", "maps", "math", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
+var pureLibraries = []string{"cmp", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
 
 var impureCalls = []string{
 	"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.Tick", "time.NewTimer", "time.NewTicker",

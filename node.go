@@ -1,11 +1,10 @@
 package berth
 
 import (
-	"crypto/rand"
 	"errors"
 	"io/fs"
-	"strings"
 
+	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/hostfs"
 )
@@ -34,6 +33,6 @@ func adminToken(dir home.Dir) (string, error) {
 	if token != "" || err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return token, err
 	}
-	token = "berth_" + strings.ToLower(rand.Text())
+	token = service.NewToken()
 	return token, hostfs.WriteFile(dir.Path(home.AdminToken), []byte(token+"\n"), 0o600)
 }

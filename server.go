@@ -17,9 +17,8 @@ import (
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/logstore"
 	"github.com/berthworks/berth/internal/reserve"
-	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/all"
 	"github.com/berthworks/berth/internal/rules/box"
-	"github.com/berthworks/berth/internal/rules/spec"
 	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/projections"
 	"github.com/berthworks/berth/workers"
@@ -137,6 +136,20 @@ func (s *Server) start(ctx context.Context) error {
 	if err := s.startService(ctx); err != nil {
 		return err
 	}
+	token, err := adminToken(s.home)
+	if err != nil {
+		return err
+	}
+	s.service.OpenSessions(token)
+	s.onClose(s.service.CloseSessions)
+	if err := s.startAudit(ctx); err != nil {
+		return err
+	}
+	s.offerBackups()
+	// Before any door opens, so that nothing is read or sealed with a key which the log has given up.
+	if err := s.service.EraseExpired(ctx); err != nil {
+		s.config.Logger.Warn("an erasure could not be finished", "error", err)
+	}
 	s.startHousekeeping(ctx)
 	return s.openDoors(listener)
 }
@@ -172,7 +185,7 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	pool := workers.NewPool(s.node.Name, boxes, logger)
 	e, err := engine.Open(ctx, engine.Config{
 		Log: s.log, Store: store, Transport: pool, Node: s.node.Name,
-		Rules:      rules.Sets{{Name: box.Name, Set: box.Rules{}}, {Name: spec.Name, Set: spec.Rules{}}},
+		Rules:      all.Sets(),
 		AnchorPath: s.home.Path(home.Anchor), LowDisk: s.reserve.Check, Progress: s.config.Progress, Now: s.config.now, Logger: logger,
 	})
 	if err != nil {

@@ -96,6 +96,9 @@ func (d *draft) add(actor string, decided rules.Draft) error {
 		Subject: decided.Subject, Revision: subject.Revision + 1, Box: decided.Box,
 		Time: d.next.Time, Actor: actor, Cause: decided.Cause, Data: data,
 	}
+	if published, ok := decided.Payload.(*events.Published); ok {
+		event.Origin = published.Origin
+	}
 	stored, err := json.Marshal(event, encoding)
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", event.Type, err)

@@ -51,6 +51,7 @@ type Engine struct {
 	config   Config
 	queue    chan *waiter
 	watchers watchers
+	recent   recent
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	closeErr error
@@ -68,7 +69,7 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 		config.LowDisk = func() error { return nil }
 	}
 	e := &Engine{config: config, queue: make(chan *waiter, queueLimit), stopped: make(chan struct{})}
-	s, err := openSequencer(ctx, config, &e.watchers)
+	s, err := openSequencer(ctx, config, &e.watchers, &e.recent)
 	if err != nil {
 		return nil, err
 	}
@@ -160,11 +161,12 @@ func (e *Engine) Read(ctx context.Context, query func(*state.View) error) error 
 	if _, err := e.submit(ctx, &waiter{}); err != nil {
 		return err
 	}
-	return e.readLocal(ctx, query)
+	return e.ReadLocal(ctx, query)
 }
 
-// readLocal reads the rows as they are, and has them rebuilt if they turn out to be damaged.
-func (e *Engine) readLocal(ctx context.Context, query func(*state.View) error) error {
+// ReadLocal reads the rows as they are, which hold all that this engine has answered, without a turn in the sequencer's
+// queue. It has them rebuilt if they turn out to be damaged.
+func (e *Engine) ReadLocal(ctx context.Context, query func(*state.View) error) error {
 	damage := state.Read(e.config.Store, query)
 	if !errors.Is(damage, state.ErrDamaged) {
 		return damage

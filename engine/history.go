@@ -30,12 +30,14 @@ type Filter struct {
 	Limit        int
 }
 
-func (f Filter) matches(event *events.Event) bool {
+// Matches reports whether the filter chooses an event, wherever that stands in the log.
+func (f Filter) Matches(event *events.Event) bool {
 	family := strings.TrimSuffix(f.Type, ".*")
 	return (f.Box == "" || event.Box == f.Box) &&
 		(f.Subject == "" || event.Subject == f.Subject) &&
 		(f.Type == "" || event.Type == f.Type || strings.HasPrefix(event.Type, family+".")) &&
-		(f.Actor == "" || event.Actor == f.Actor)
+		(f.Actor == "" || event.Actor == f.Actor) &&
+		!event.Time.Before(f.Since) && (f.Until.IsZero() || !event.Time.After(f.Until))
 }
 
 // Page is a stretch of history.
@@ -102,19 +104,26 @@ func (p *Page) add(record Record, filter Filter) error {
 		return err
 	}
 	for i := range commit.Events {
-		event := &commit.Events[i]
-		if event.Position <= filter.After {
-			continue
+		if !p.offer(&commit.Events[i], filter) {
+			return errPageFull
 		}
-		if filter.matches(event) {
-			if filter.Limit > 0 && len(p.Events) == filter.Limit {
-				return errPageFull
-			}
-			p.Events = append(p.Events, *event)
-		}
-		p.Through = event.Position
 	}
 	return nil
+}
+
+// offer returns false if the page has no room for an event that it wants.
+func (p *Page) offer(event *events.Event, filter Filter) bool {
+	if event.Position <= filter.After {
+		return true
+	}
+	if filter.Matches(event) {
+		if filter.Limit > 0 && len(p.Events) == filter.Limit {
+			return false
+		}
+		p.Events = append(p.Events, *event)
+	}
+	p.Through = event.Position
+	return true
 }
 
 // findCommits returns the next commits that may hold the filter's events, and the last position of the log.

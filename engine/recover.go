@@ -17,9 +17,9 @@ import (
 
 func isCoded(err error) bool { return protocol.CodeOf(err) != "" }
 
-func openSequencer(ctx context.Context, config Config, watchers *watchers) (*sequencer, error) {
+func openSequencer(ctx context.Context, config Config, watchers *watchers, recent *recent) (*sequencer, error) {
 	s := &sequencer{
-		Config: config, watchers: watchers, clock: clock{wall: config.Now},
+		Config: config, watchers: watchers, recent: recent, clock: clock{wall: config.Now},
 		fold:   fold{tx: state.NewTx(config.Store), sets: config.Rules},
 		timers: timers{heard: map[string]time.Time{}},
 	}

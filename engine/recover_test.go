@@ -107,8 +107,8 @@ func TestADamagedLogIsRefusedAndThePlaceNamed(t *testing.T) {
 		records []engine.Record
 		place   int
 	}{
-		"a changed actor":        {edited(records, 4, "tester", "nobody"), 4},
-		"a changed last commit":  {edited(records, 10, "tester", "nobody"), 10},
+		"a changed actor":        {edited(records, 4, "admin", "nobody"), 4},
+		"a changed last commit":  {edited(records, 10, "admin", "nobody"), 10},
 		"a commit that is torn":  {edited(records, 7, `"events"`, `"events`), 7},
 		"a commit out of place":  {edited(records, 5, `"number":5`, `"number":6`), 5},
 		"a tail that is missing": {records[:8], 9},
@@ -174,9 +174,9 @@ func TestMendKeepsWhatIsIntactAndRecordsTheRest(t *testing.T) {
 		"two stretches":   {without(3, 4, 8), []events.LostRange{lost(3, 4), lost(8, 8)}},
 		"the first":       {without(1), []events.LostRange{lost(1, 1)}},
 		"the tail":        {without(9, 10), []events.LostRange{lost(9, 10)}},
-		"a changed one":   {edited(records, 6, "tester", "nobody"), []events.LostRange{lost(6, 6)}},
+		"a changed one":   {edited(records, 6, "admin", "nobody"), []events.LostRange{lost(6, 6)}},
 		"a changed link":  {edited(records, 6, `"previous":"`, `"previous":"0`), []events.LostRange{lost(6, 6)}},
-		"a changed last":  {edited(records, 10, "tester", "nobody"), []events.LostRange{lost(10, 10)}},
+		"a changed last":  {edited(records, 10, "admin", "nobody"), []events.LostRange{lost(10, 10)}},
 		"all that it had": {nil, []events.LostRange{lost(1, 10)}},
 	} {
 		t.Run(name, func(t *testing.T) {

@@ -31,6 +31,8 @@ type sequencer struct {
 	fold       fold
 	anchor     *chain.Anchor
 	watchers   *watchers
+	recent     *recent
+	turns      turns
 	clock      clock
 	timers     timers
 	dispatcher dispatcher
@@ -61,7 +63,7 @@ func (s *sequencer) run(ctx context.Context, queue chan *waiter) {
 		for len(batch) < queueLimit && len(queue) > 0 {
 			batch = append(batch, <-queue)
 		}
-		served, err := s.serve(ctx, batch)
+		served, err := s.serve(ctx, s.turns.take(batch, time.Now()))
 		for _, w := range batch[:served] {
 			if err != nil {
 				w.answer, w.err = nil, err
@@ -315,6 +317,7 @@ func (s *sequencer) commit(ctx context.Context, d *draft) error {
 		}
 	}
 	s.dispatcher.committed(s.Transport)
+	s.recent.add(d.facts, len(stored))
 	s.watchers.wakeFor(d.facts)
 	return nil
 }

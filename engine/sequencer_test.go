@@ -250,7 +250,7 @@ func TestEnginesThatFightForTheLeadLoseAndDoubleNothing(t *testing.T) {
 		group.Go(func() {
 			for i := 0; i < each; {
 				name := fmt.Sprintf("n%di%d", n, i)
-				_, err := engine.Do[protocol.Box](t.Context(), rig.Engine, engine.Request{Actor: "a", Command: boot(name), Key: name, Digests: []string{"d"}})
+				_, err := engine.Do[protocol.Box](t.Context(), rig.Engine, engine.Request{Actor: testrig.Actor, Command: boot(name), Key: name, Digests: []string{"d"}})
 				switch {
 				case err == nil:
 					i++
@@ -284,6 +284,8 @@ func TestLowDiskAdmitsOnlyWhatEndsSomething(t *testing.T) {
 func TestRequestKeys(t *testing.T) {
 	rig := testrig.New(t)
 	running(rig, "a")
+	rig.Enrol("ana", events.RoleAdmin)
+	rig.Enrol("bo", events.RoleAdmin)
 	keyed := func(actor, key string, command rules.Command, digests ...string) (protocol.Box, error) {
 		return engine.Do[protocol.Box](t.Context(), rig.Engine, engine.Request{Actor: actor, Command: command, Key: key, Digests: digests})
 	}

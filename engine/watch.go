@@ -19,7 +19,7 @@ func (e *Engine) Await(ctx context.Context, scope string, check func(*state.View
 	defer e.watchers.remove(scope, changed)
 	for {
 		var done bool
-		err := e.readLocal(ctx, func(v *state.View) (err error) {
+		err := e.ReadLocal(ctx, func(v *state.View) (err error) {
 			done, err = check(v)
 			return err
 		})

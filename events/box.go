@@ -19,6 +19,7 @@ const (
 	ReasonHeld         Reason = "held"          // a holder who extends the lifetime is still attached
 	ReasonUsed         Reason = "used"          // a box was made of the snapshot, which has no other purpose
 	ReasonLowDisk      Reason = "low_disk"      // the disk was nearly full
+	ReasonUnshared     Reason = "unshared"      // the actor's access to the box was taken back
 	ReasonOrphan       Reason = "orphan"        // a provider has a box that the ledger does not hold
 )
 
@@ -42,7 +43,9 @@ type BoxBootRequested struct {
 	MemoryMB     int64             `json:"memoryMb,omitzero"`
 	Env          *Sealed           `json:"env,omitempty"` // a JSON array of NAME=value
 	ExpiresAt    time.Time         `json:"expiresAt,omitzero"`
-	BoxSetup     `json:"setup,omitzero"`
+	// LatestEnd is how far the lifetime can be extended, where the owner's token has a cap.
+	LatestEnd time.Time `json:"latestEnd,omitzero"`
+	BoxSetup  `json:"setup,omitzero"`
 }
 
 // BoxBooted says that a new box takes commands.

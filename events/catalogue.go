@@ -20,7 +20,7 @@ var ErrTooNew = errors.New("written by a newer berth")
 // Event.Payload upgrades its older versions.
 const payloadVersion = 1
 
-var catalogue = byType(
+var catalogue = byType(append(restoreTypes,
 	of[LogEpochStarted], of[LogRepaired],
 	of[ActionClaimed], of[ActionCompleted], of[ActionFailed],
 	of[BoxBootRequested], of[BoxBooted], of[BoxBootFailed],
@@ -36,7 +36,9 @@ var catalogue = byType(
 	of[SpecAdded], of[NodeDescribed],
 	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecFinished],
 	of[TransferStarted], of[TransferFinished],
-)
+	of[TokenCreated], of[TokenRevoked], of[BoxShared], of[BoxUnshared],
+	of[RetentionSet], of[ContentResealed], of[ContentErased],
+)...)
 
 func of[T any, P interface {
 	*T
@@ -59,7 +61,7 @@ func VersionOf(Payload) int { return payloadVersion }
 // Payload decodes the event's data. It fails with ErrTooNew for a type or version that this release does not know.
 func (e *Event) Payload() (Payload, error) {
 	if strings.HasPrefix(e.Subject, PublishedPrefix) {
-		return &Published{Type: e.Type, Data: e.Data}, nil
+		return &Published{Type: e.Type, Data: e.Data, Origin: e.Origin}, nil
 	}
 	construct, known := catalogue[e.Type]
 	if !known || e.Version > payloadVersion {

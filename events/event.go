@@ -32,6 +32,7 @@ type Event struct {
 	Time     time.Time       `json:"time" doc:"Never earlier than that of the event before."`
 	Actor    string          `json:"actor"`
 	Cause    uint64          `json:"cause,omitzero" doc:"The position of the event behind this one."`
+	Origin   *Origin         `json:"origin,omitempty" doc:"The publisher's own name for an event from outside."`
 	Data     json.RawMessage `json:"data"`
 }
 
@@ -56,4 +57,7 @@ type Sealed struct {
 	Size int    `json:"size"`           // of the clear content
 	Data []byte `json:"data,omitempty"` // the ciphertext, when it is small
 	Blob string `json:"blob,omitempty"` // otherwise its name in the blob store
+	// Commitment is the SHA-256 of a salt and then the clear content. The salt follows from the key, so whoever is
+	// shown both can check the content, and nobody can guess it once the key is gone.
+	Commitment []byte `json:"commitment,omitempty"`
 }

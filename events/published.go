@@ -7,8 +7,15 @@ const PublishedPrefix = "published/"
 
 // Published is the Payload of an event from outside, whose type and data are its publisher's.
 type Published struct {
-	Type string
-	Data json.RawMessage
+	Type   string
+	Data   json.RawMessage
+	Origin *Origin
+}
+
+// Origin is how a publisher names an event. One actor's event with the same id and source is stored only once.
+type Origin struct {
+	ID     string `json:"id"`
+	Source string `json:"source,omitempty"`
 }
 
 // EventType returns p.Type.

@@ -37,6 +37,7 @@ type BoxSetup struct {
 	IdleMs     *int64  `json:"idleMs,omitempty"`
 	DestroyOn  string  `json:"destroyOn,omitempty"`
 	Manifest   *Sealed `json:"manifest,omitempty"` // the front matter as JSON
+	Policy     *Policy `json:"policy,omitempty"`
 }
 
 // SpecAdded registers a manifest under an id, in the place of any other.

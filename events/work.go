@@ -7,6 +7,7 @@ type BoxUndeleteRequested struct {
 	Name      string    `json:"name,omitempty"`
 	From      string    `json:"from"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	LatestEnd time.Time `json:"latestEnd,omitzero"`
 }
 
 // BoxWorkspaceRead says that someone is about to read a box's whole workspace, or its restore point.

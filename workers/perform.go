@@ -45,8 +45,10 @@ func (b *Boxes) Perform(ctx context.Context, claim rules.Claim) rules.Outcome {
 	} else if !refused {
 		refusal = providerFailed(job.Box.Spec.Provider, action.Kind+" of box "+job.Box.ID, err)
 	}
-	// These are never given up, whatever the provider says.
-	return rules.Outcome{Err: refusal, Retryable: !refused || action.Kind == box.ActionRemove || action.Kind == box.ActionCleanup}
+	// An erasure may have moved the content to a new key since the claim, and the next claim has that.
+	resealed := refusal.Code == protocol.CodeContentErased && action.Failures == 0
+	// Removals and cleanups are never given up, whatever the provider says.
+	return rules.Outcome{Err: refusal, Retryable: !refused || resealed || action.Kind == box.ActionRemove || action.Kind == box.ActionCleanup}
 }
 
 func providerFailed(providerID, doing string, err error) *protocol.Error {

@@ -76,7 +76,8 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 		a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand())
 	add("Power, lifetime and size", append(a.powerCommands(), a.extendCommand(), a.shapeCommand(), a.gcCommand())...)
 	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())
-	add("The log", a.eventsCommand(), a.publishCommand(), a.replayCommand(), a.repairCommand())
-	add("The server", a.serveCommand(), a.serverCommand(), a.doctorCommand(), a.versionCommand())
+	add("Access", a.accessCommands()...)
+	add("The log", append([]*cobra.Command{a.eventsCommand(), a.publishCommand()}, a.auditCommands()...)...)
+	add("The server", slices.Concat([]*cobra.Command{a.serveCommand(), a.serverCommand()}, a.backupCommands(), []*cobra.Command{a.doctorCommand(), a.versionCommand()})...)
 	return root
 }

@@ -38,6 +38,8 @@ type BootRequest struct {
 	IdleMs    *int64 `json:"idleMs,omitempty" doc:"Pause it after so long without work, and also when it closes."`
 	DestroyOn string `json:"destroyOn,omitempty" doc:"Destroy it when an event of this type is published for it, and also when it closes."`
 
+	Policy *Policy `json:"policy,omitempty" doc:"Who may do what with it. Such a box cannot be shared further."`
+
 	Manifest    json.RawMessage `json:"manifest,omitempty" doc:"The front matter of a SANDBOX.md. It fills in what the other fields leave out."`
 	ManifestDir string          `json:"manifestDir,omitempty" doc:"The manifest's folder on the node, for a mount of its workspace."`
 

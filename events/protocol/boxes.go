@@ -34,6 +34,7 @@ type Box struct {
 	Provider     string            `json:"provider"`
 	Node         string            `json:"node"`
 	Owner        string            `json:"owner"`
+	Grants       []Grant           `json:"grants,omitempty" doc:"Who else may use it, by a share or by its policy."`
 	Attachments  []Attachment      `json:"attachments"`
 	Execs        []string          `json:"execs" doc:"The ids of the commands that have not ended."`
 	Labels       map[string]string `json:"labels,omitempty"`
@@ -69,6 +70,12 @@ type BoxRequest struct {
 	Box string `json:"box" doc:"A name, an id, or a unique start of an id."`
 }
 
+// ShowRequest names a box, and a moment.
+type ShowRequest struct {
+	Box string    `json:"box" doc:"A name, an id, or a unique start of an id."`
+	At  time.Time `json:"at,omitzero" doc:"As it stood then. A name means the box that had it then."`
+}
+
 // AttachRequest starts or renews an attachment.
 type AttachRequest struct {
 	Box     string `json:"box"`
@@ -100,6 +107,7 @@ type RemoveRequest struct {
 type ListRequest struct {
 	All    bool              `json:"all,omitzero" doc:"Also boxes that have ended."`
 	Labels map[string]string `json:"labels,omitempty" doc:"Only boxes with all of these."`
+	At     time.Time         `json:"at,omitzero" doc:"As they stood then."`
 	After  uint64            `json:"after,omitzero" doc:"The previous page's next."`
 }
 

@@ -18,6 +18,14 @@ const (
 	CodeUnauthenticated Code = "unauthenticated"
 	CodeUnknownRoute    Code = "unknown_route"
 	CodeRequestKeyReuse Code = "request_key_reused"
+	CodeEventIDReused   Code = "event_id_reused"
+)
+
+// Codes about who may do what.
+const (
+	CodeForbidden     Code = "forbidden"
+	CodeTokenNotFound Code = "token_not_found"
+	CodeAlreadyIssued Code = "already_issued"
 )
 
 // Codes for the state of the server and its store.

@@ -31,6 +31,10 @@ type Exec struct {
 	ID           string    `json:"id"`
 	Box          string    `json:"box"`
 	Actor        string    `json:"actor"`
+	Node         string    `json:"node"`
+	Args         []string  `json:"args,omitempty" doc:"From exec.get and exec.list, for those who may read it."`
+	Cwd          string    `json:"cwd,omitempty" doc:"Likewise, if one was given."`
+	Erased       bool      `json:"erased,omitzero" doc:"Its command line has been erased."`
 	State        ExecState `json:"state" enum:"waiting,running,finished"`
 	RequestedAt  time.Time `json:"requestedAt"`
 	StartedAt    time.Time `json:"startedAt,omitzero"`
@@ -49,6 +53,8 @@ type Exec struct {
 // Output is one of a command's two outputs.
 type Output struct {
 	Size      int64  `json:"size" doc:"Of all that the command wrote."`
+	Digest    string `json:"digest,omitempty" doc:"Keyed, as the log has it."`
+	Erased    bool   `json:"erased,omitzero" doc:"The captured copy has been erased."`
 	SHA256    string `json:"sha256,omitempty" doc:"Of all that the command wrote. It comes with data."`
 	Data      []byte `json:"data,omitempty" doc:"The captured copy: the first 1 MiB."`
 	Truncated bool   `json:"truncated,omitzero" doc:"The captured copy is shorter than size."`
@@ -58,6 +64,19 @@ type Output struct {
 type ExecQuery struct {
 	Exec string `json:"exec"`
 	Wait bool   `json:"wait,omitzero" doc:"Answer once it has finished."`
+}
+
+// ExecListRequest asks for a page of the commands that a box was given, oldest first.
+type ExecListRequest struct {
+	Box   string `json:"box"`
+	After uint64 `json:"after,omitzero" doc:"The previous page's next."`
+}
+
+// ExecPage is one page of commands, without their output.
+type ExecPage struct {
+	Execs []Exec `json:"execs"`
+	Box   string `json:"box" doc:"The box's id. Use it for later pages, as a name can move on."`
+	Next  uint64 `json:"next,omitzero" doc:"Set when there may be more: ask again with this as after."`
 }
 
 // CancelRequest ends a command and all its descendants.

@@ -57,9 +57,13 @@ type PublishRequest struct {
 	Type string          `json:"type" example:"turn-end"`
 	Box  string          `json:"box,omitempty" doc:"The box that it concerns, and ends if its destroyOn is this type."`
 	Data json.RawMessage `json:"data,omitempty" doc:"Any JSON up to 32 KiB. It is stored in the clear, for good."`
+	// An event with an ID needs no request key, and ignores one.
+	ID     string `json:"id,omitempty" doc:"The publisher's own. An event that the caller has published with this id and source is not stored again."`
+	Source string `json:"source,omitempty" doc:"Within which the id is unique."`
 }
 
 // Published says where an event from outside was stored.
 type Published struct {
-	Position uint64 `json:"position"`
+	Position  uint64 `json:"position"`
+	Duplicate bool   `json:"duplicate,omitzero" doc:"It had been stored before, under its id."`
 }

@@ -1,6 +1,10 @@
 package protocol
 
-import "time"
+import (
+	"time"
+
+	"github.com/berthworks/berth/events"
+)
 
 // The names of the commands and queries. Over HTTP each is a POST to /v1/ and its name.
 const (
@@ -38,6 +42,15 @@ const (
 	OpServerStatus = "server.status"
 	OpServerCheck  = "server.check"
 	OpServerStop   = "server.stop"
+
+	OpBoxShare       = "box.share"
+	OpExecList       = "exec.list"
+	OpTokenCreate    = "token.create"
+	OpTokenList      = "token.list"
+	OpTokenRevoke    = "token.revoke"
+	OpRetentionGet   = "retention.get"
+	OpRetentionSet   = "retention.set"
+	OpRetentionErase = "retention.erase"
 )
 
 // The HTTP routes of the byte streams, which flow beside the log.
@@ -48,6 +61,7 @@ const (
 	RouteUpload     = "/v1/upload"
 	RouteWorkspace  = "/v1/workspace"
 	RouteStart      = "/v1/start"
+	RouteEvents     = "/v1/events"
 )
 
 const (
@@ -67,17 +81,19 @@ type Empty struct{}
 
 // ServerStatus describes a running server.
 type ServerStatus struct {
-	PID          int       `json:"pid"`
-	Version      string    `json:"version"`
-	Node         string    `json:"node"`
-	Home         string    `json:"home"`
-	URL          string    `json:"url"`
-	NATSURL      string    `json:"natsUrl" doc:"Empty while NATS takes no outside connections."`
-	Installation string    `json:"installation"`
-	Position     uint64    `json:"position" doc:"Of the latest event."`
-	Replicas     int       `json:"replicas"`
-	StartedAt    time.Time `json:"startedAt"`
-	LowDisk      bool      `json:"lowDisk" doc:"Only commands that end something are accepted."`
+	Actor        string      `json:"actor" doc:"Who the caller is."`
+	Role         events.Role `json:"role" enum:"admin,member,publisher,auditor"`
+	PID          int         `json:"pid" doc:"Only for admins, like home."`
+	Version      string      `json:"version"`
+	Node         string      `json:"node"`
+	Home         string      `json:"home"`
+	URL          string      `json:"url"`
+	NATSURL      string      `json:"natsUrl"`
+	Installation string      `json:"installation"`
+	Position     uint64      `json:"position" doc:"Of the latest event."`
+	Replicas     int         `json:"replicas"`
+	StartedAt    time.Time   `json:"startedAt"`
+	LowDisk      bool        `json:"lowDisk" doc:"Only commands that end something are accepted."`
 }
 
 // Checks is what `berth doctor` found.

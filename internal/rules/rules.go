@@ -140,3 +140,10 @@ func ErrorOf(failure *events.Failure) *protocol.Error {
 
 // Millis turns a stored number of milliseconds into a duration.
 func Millis(ms int64) time.Duration { return time.Duration(ms) * time.Millisecond }
+
+// Use is sealed content that berth still needs, and where it is.
+type Use struct {
+	Subject, Box, Field string
+	Owner               string // who it belongs to
+	Content             events.Sealed
+}

@@ -18,7 +18,8 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/logstore"
 	"github.com/berthworks/berth/internal/rules"
-	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/all"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/want"
 	"github.com/berthworks/berth/projections"
@@ -27,7 +28,7 @@ import (
 // The node that a rig's engine runs on, and the actor of its commands.
 const (
 	Node  = "n1"
-	Actor = "tester"
+	Actor = access.Admin
 )
 
 // Quiet discards.
@@ -67,7 +68,7 @@ func New(t testing.TB) *Rig {
 func On(t testing.TB, log engine.Log) *Rig {
 	r := &Rig{T: t, Dir: t.TempDir(), Clock: NewClock(), Workers: &Workers{}}
 	r.Config = engine.Config{
-		Log: log, Rules: rules.Sets{{Name: box.Name, Set: box.Rules{}}}, Transport: r.Workers, Node: Node,
+		Log: log, Rules: all.Sets(), Transport: r.Workers, Node: Node,
 		AnchorPath: filepath.Join(r.Dir, "anchor"), Now: r.Clock.Now,
 	}
 	t.Cleanup(r.Stop)
@@ -117,8 +118,17 @@ func (r *Rig) Restart() {
 }
 
 // Do submits a command.
-func (r *Rig) Do(command rules.Command) (any, error) {
-	return engine.Do[any](r.T.Context(), r.Engine, engine.Request{Actor: Actor, Command: command})
+func (r *Rig) Do(command rules.Command) (any, error) { return r.DoAs(Actor, command) }
+
+// DoAs submits a command for another actor.
+func (r *Rig) DoAs(actor string, command rules.Command) (any, error) {
+	return engine.Do[any](r.T.Context(), r.Engine, engine.Request{Actor: actor, Command: command})
+}
+
+// Enrol gives an actor a token that never expires.
+func (r *Rig) Enrol(actor string, role events.Role) {
+	r.T.Helper()
+	r.Must(access.Create{Request: protocol.TokenRequest{Name: actor, Role: role, TTLMs: protocol.NoTTL}, Hash: "hash of " + actor})
 }
 
 // Must submits a command that is to be accepted.

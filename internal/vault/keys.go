@@ -21,9 +21,11 @@ const (
 	// A key's file holds an AES-256 key and then an HMAC key, each of this size.
 	halfKeySize = 32
 	digestSize  = 16
+	nonceSize   = 12
 	// maxCachedKeys bounds the keys in memory. Past it they are all read again.
 	maxCachedKeys = 4096
 	secondsPerDay = 24 * 60 * 60
+	dateLayout    = "20060102"
 )
 
 type key struct {
@@ -38,6 +40,14 @@ func (k *key) digest(content []byte) string {
 	return k.name + ":" + hex.EncodeToString(mac.Sum(nil)[:digestSize])
 }
 
+// salt is different for each ciphertext, which starts with a random nonce, and is always sha256.Size long.
+func (k *key) salt(ciphertext []byte) []byte {
+	mac := hmac.New(sha256.New, k.mac)
+	mac.Write([]byte("salt"))
+	mac.Write(ciphertext[:nonceSize])
+	return mac.Sum(nil)
+}
+
 // slot is what a key is for.
 type slot struct {
 	owner string
@@ -49,8 +59,16 @@ func dayOf(t time.Time) int64 { return t.Unix() / secondsPerDay }
 
 // prefix starts the name of the slot's key. The rest is random, so that a key made after an erasure has a new name.
 func (s slot) prefix() string {
-	owner := sha256.Sum256([]byte(s.owner))
-	return fmt.Sprintf("%s-%s-%x-", s.class, time.Unix(s.day*secondsPerDay, 0).UTC().Format("20060102"), owner[:8])
+	return fmt.Sprintf("%s-%s-%s", s.class, time.Unix(s.day*secondsPerDay, 0).UTC().Format(dateLayout), ownerTag(s.owner))
+}
+
+func ownerTag(owner string) string {
+	sum := sha256.Sum256([]byte(owner))
+	return fmt.Sprintf("%x-", sum[:8])
+}
+
+func isKeyName(name string) bool {
+	return name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
 }
 
 func (v *Vault) currentKey(owner string, class Class) (*key, error) {
@@ -83,7 +101,7 @@ func (v *Vault) findKey(prefix string) (*key, error) {
 		return nil, err
 	}
 	for _, file := range files {
-		if !strings.HasPrefix(file.Name(), prefix) {
+		if !strings.HasPrefix(file.Name(), prefix) || v.retired[file.Name()] {
 			continue
 		}
 		// A damaged key must not stop new content from being sealed.
@@ -113,7 +131,7 @@ func (v *Vault) loadKey(name string) (*key, error) {
 	if k, ok := v.byName[name]; ok {
 		return k, nil
 	}
-	if name == "" || strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" {
+	if !isKeyName(name) {
 		return nil, fmt.Errorf("%q is not the name of a key", name)
 	}
 	material, err := os.ReadFile(filepath.Join(v.keysDir, name))

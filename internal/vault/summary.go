@@ -34,7 +34,7 @@ func (v *Vault) Summarize(owner string, size int64, sum [sha256.Size]byte, head 
 
 // Captured reads a summary's captured copy back. If it cannot, the Output still has the size, and says that it is cut.
 func (v *Vault) Captured(summary events.StreamSummary) (protocol.Output, error) {
-	output := protocol.Output{Size: summary.Size, Truncated: summary.Size > 0}
+	output := protocol.Output{Size: summary.Size, Digest: summary.Digest, Truncated: summary.Size > 0}
 	if summary.Captured == nil {
 		return output, nil
 	}

@@ -22,13 +22,13 @@ import (
 )
 
 // Class is a kind of content that is kept and erased as one.
-type Class string
+type Class = events.Class
 
-// The classes of content.
+// The classes of content that are sealed.
 const (
-	Commands  Class = "commands" // command lines, environments, input and paths
-	Output    Class = "output"
-	Manifests Class = "manifests"
+	Commands  = events.ClassCommands
+	Output    = events.ClassOutput
+	Manifests = events.ClassManifests
 )
 
 // InlineLimit is the most content that travels inside an event.
@@ -42,11 +42,12 @@ type Vault struct {
 	mu      sync.Mutex
 	byName  map[string]*key
 	bySlots map[slot]*key // nil for a past day that is known to have none
+	retired map[string]bool
 }
 
 // Open uses the two folders, and creates them if need be.
 func Open(keysDir, blobsDir string, now func() time.Time) (*Vault, error) {
-	v := &Vault{keysDir: keysDir, blobsDir: blobsDir, now: now, byName: map[string]*key{}, bySlots: map[slot]*key{}}
+	v := &Vault{keysDir: keysDir, blobsDir: blobsDir, now: now, byName: map[string]*key{}, bySlots: map[slot]*key{}, retired: map[string]bool{}}
 	return v, errors.Join(makeDurableDir(keysDir), makeDurableDir(blobsDir))
 }
 
@@ -65,6 +66,9 @@ func (v *Vault) Seal(owner string, class Class, content []byte) (events.Sealed, 
 	}
 	sealed := events.Sealed{Key: key.name, Size: len(content)}
 	ciphertext := key.cipher.Seal(nil, nil, content, []byte(key.name))
+	if class == Commands {
+		sealed.Commitment = commitment(key.salt(ciphertext), content)
+	}
 	if len(content) <= InlineLimit {
 		sealed.Data = ciphertext
 		return sealed, nil
@@ -89,24 +93,37 @@ func (v *Vault) SealJSON(owner string, class Class, value any) (events.Sealed, e
 
 // Unseal returns the content, or protocol.CodeContentErased if its key or blob is no more.
 func (v *Vault) Unseal(sealed events.Sealed) ([]byte, error) {
+	content, _, err := v.Reveal(sealed)
+	return content, err
+}
+
+// Reveal is Unseal, with the salt by which anyone can check the content against sealed.Commitment.
+func (v *Vault) Reveal(sealed events.Sealed) (content, salt []byte, err error) {
 	key, err := v.namedKey(sealed.Key)
 	if err != nil {
-		return nil, erasedIfMissing(err, "key "+sealed.Key)
+		return nil, nil, erasedIfMissing(err, "key "+sealed.Key)
 	}
 	ciphertext := sealed.Data
 	if sealed.Blob != "" {
 		if _, err := hex.DecodeString(sealed.Blob); err != nil {
-			return nil, fmt.Errorf("%q is not the name of a blob", sealed.Blob)
+			return nil, nil, fmt.Errorf("%q is not the name of a blob", sealed.Blob)
 		}
 		if ciphertext, err = os.ReadFile(filepath.Join(v.blobsDir, key.name, sealed.Blob)); err != nil {
-			return nil, erasedIfMissing(err, "blob "+sealed.Blob)
+			return nil, nil, erasedIfMissing(err, "blob "+sealed.Blob)
 		}
 	}
-	content, err := key.cipher.Open(nil, nil, ciphertext, []byte(key.name))
+	content, err = key.cipher.Open(nil, nil, ciphertext, []byte(key.name))
 	if err != nil {
-		return nil, unreadable("it does not fit key %s, so one of the two is damaged", key.name)
+		return nil, nil, unreadable("it does not fit key %s, so one of the two is damaged", key.name)
 	}
-	return content, nil
+	return content, key.salt(ciphertext), nil
+}
+
+func commitment(salt, content []byte) []byte {
+	sum := sha256.New()
+	sum.Write(salt)
+	sum.Write(content)
+	return sum.Sum(nil)
 }
 
 // UnsealJSON decodes what SealJSON sealed. A nil sealed leaves value as it is.

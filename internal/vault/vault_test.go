@@ -90,5 +90,5 @@ func TestOutputIsCutAndSaysSoWhenNoBlobCanBeWritten(t *testing.T) {
 	want.Equal(t, err != nil, true)
 	captured, err := v.Captured(summary)
 	want.NoError(t, err)
-	want.Equal(t, captured, protocol.Output{Size: int64(len(output)), SHA256: hex.EncodeToString(sum[:]), Data: output[:InlineLimit-len(sum)], Truncated: true})
+	want.Equal(t, captured, protocol.Output{Size: int64(len(output)), Digest: summary.Digest, SHA256: hex.EncodeToString(sum[:]), Data: output[:InlineLimit-len(sum)], Truncated: true})
 }

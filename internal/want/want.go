@@ -3,6 +3,7 @@ package want
 
 import (
 	"errors"
+	"fmt"
 	"reflect"
 	"strings"
 	"testing"
@@ -22,7 +23,7 @@ func NoError(t testing.TB, err error) {
 func Equal[T any](t testing.TB, got, wanted T) {
 	t.Helper()
 	if !reflect.DeepEqual(got, wanted) {
-		t.Fatalf("\n   got %+v\nwanted %+v", got, wanted)
+		t.Fatalf("\n   got %.4000s\nwanted %.4000s", fmt.Sprintf("%+v", got), fmt.Sprintf("%+v", wanted))
 	}
 }
 

@@ -1,32 +1,31 @@
 package httpapi
 
 import (
-	"crypto/sha256"
-	"crypto/subtle"
 	"net/http"
 	"strings"
 
-	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
 )
 
-// Admin is the actor behind the private socket and the admin token.
-const Admin = "admin"
+// Listener says who can reach a handler.
+type Listener int
 
-// TrustSocket takes every caller for the admin. It is for the socket that only the home's owner can reach.
-func TrustSocket(*http.Request) (string, error) { return Admin, nil }
+// The kinds of listener.
+const (
+	// Network needs a token.
+	Network Listener = iota
+	// PrivateSocket can be reached only by the home's owner, who is the admin unless they give a token.
+	PrivateSocket
+)
 
-// RequireToken takes callers who bear the token for the admin, and refuses the rest.
-func RequireToken(token string) Authenticate {
-	const remedy = "set BERTH_TOKEN to the content of admin.token in the server's home, or send it as `Authorization: Bearer TOKEN`"
-	want := sha256.Sum256([]byte(token))
-	return func(r *http.Request) (string, error) {
-		scheme, given, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-		if given = strings.TrimSpace(given); !strings.EqualFold(scheme, "Bearer") || given == "" {
-			return "", protocol.Errorf(protocol.CodeUnauthenticated, remedy, "the request has no token")
-		}
-		if got := sha256.Sum256([]byte(given)); subtle.ConstantTimeCompare(got[:], want[:]) != 1 {
-			return "", protocol.Errorf(protocol.CodeUnauthenticated, remedy, "the token is not this server's")
-		}
-		return Admin, nil
+func (h *handler) signIn(r *http.Request) (*service.Session, error) {
+	header := r.Header.Get("Authorization")
+	if header == "" && h.listener == PrivateSocket {
+		return h.service.Owner(), nil
 	}
+	scheme, token, _ := strings.Cut(header, " ")
+	if !strings.EqualFold(scheme, "Bearer") {
+		token = ""
+	}
+	return h.service.SignIn(r.Context(), token)
 }

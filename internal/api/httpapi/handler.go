@@ -3,6 +3,7 @@
 package httpapi
 
 import (
+	"context"
 	_ "embed"
 	"errors"
 	"io"
@@ -10,9 +11,6 @@ import (
 	"net/http"
 	"strconv"
 	"time"
-
-	"github.com/go-json-experiment/json"
-	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
@@ -31,30 +29,52 @@ const (
 //go:embed openapi.json
 var openAPI []byte
 
-// Authenticate returns the actor behind a request, or a coded error.
-type Authenticate func(r *http.Request) (actor string, err error)
-
 type handlerFunc func(w http.ResponseWriter, r *http.Request, caller service.Caller) error
 
 type handler struct {
-	service      *service.Service
-	authenticate Authenticate
-	logger       *slog.Logger
-	routes       map[string]handlerFunc // by method, space and path
+	service  *service.Service
+	listener Listener
+	logger   *slog.Logger
+	// By method, space and path.
+	routes, public map[string]handlerFunc
 }
 
 // New returns the handler of one listener.
-func New(s *service.Service, authenticate Authenticate, logger *slog.Logger) http.Handler {
-	h := &handler{service: s, authenticate: authenticate, logger: logger, routes: map[string]handlerFunc{}}
+func New(s *service.Service, listener Listener, logger *slog.Logger) http.Handler {
+	h := &handler{service: s, listener: listener, logger: logger, routes: map[string]handlerFunc{}, public: map[string]handlerFunc{}}
 	for _, op := range service.Table() {
 		h.routes[http.MethodPost+" "+opPrefix+op.Name] = h.operation(op)
 	}
-	for _, stream := range streamRoutes() {
-		h.routes[stream.method+" "+stream.path] = func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
-			return stream.serve(h, w, r, caller)
+	for _, route := range routes() {
+		if route.roles == nil {
+			h.public[route.method+" "+route.path] = func(w http.ResponseWriter, r *http.Request, nobody service.Caller) error {
+				return route.serve(h, w, r, nobody)
+			}
+		} else {
+			h.routes[route.method+" "+route.path] = h.guarded(route)
 		}
 	}
 	return h
+}
+
+// guarded also ends reads and writes that wait for a peer whose token has been revoked.
+func (h *handler) guarded(route route) handlerFunc {
+	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+		return h.service.Serve(r.Context(), caller, route.name, route.roles, func(ctx context.Context) error {
+			cut := make(chan struct{})
+			keep := context.AfterFunc(caller.Ended(), func() {
+				defer close(cut)
+				control := http.NewResponseController(w)
+				_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now())
+			})
+			defer func() {
+				if !keep() {
+					<-cut // since w must not be used once this has returned
+				}
+			}()
+			return route.serve(h, w, r.WithContext(ctx), caller)
+		})
+	}
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -69,7 +89,10 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 		writeBody(w, http.StatusOK, openAPI)
 		return nil
 	}
-	actor, err := h.authenticate(r)
+	if route, known := h.public[r.Method+" "+r.URL.Path]; known {
+		return route(w, r, service.Caller{})
+	}
+	session, err := h.signIn(r)
 	if err != nil {
 		w.Header().Set("WWW-Authenticate", "Bearer")
 		return err
@@ -79,7 +102,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 		return protocol.Errorf(protocol.CodeUnknownRoute, "commands and queries are POSTs; "+openAPIRoute+" lists them. If this one is new, upgrade the server",
 			"there is no %.20s %.100q", r.Method, r.URL.Path)
 	}
-	return route(w, r, service.Caller{Actor: actor, RequestKey: r.Header.Get(protocol.HeaderRequestKey)})
+	return route(w, r, service.Caller{Session: session, RequestKey: r.Header.Get(protocol.HeaderRequestKey)})
 }
 
 func (h *handler) operation(op service.Op) handlerFunc {
@@ -117,7 +140,7 @@ func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) error {
-	body, err := json.Marshal(value, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
+	body, err := service.Encode(value)
 	if err == nil {
 		writeBody(w, status, append(body, '\n'))
 	}
@@ -147,7 +170,9 @@ func statusOf(code protocol.Code) int {
 		return http.StatusBadRequest
 	case protocol.CodeUnauthenticated:
 		return http.StatusUnauthorized
-	case protocol.CodeUnknownRoute, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
+	case protocol.CodeForbidden:
+		return http.StatusForbidden
+	case protocol.CodeUnknownRoute, protocol.CodeTokenNotFound, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
 		protocol.CodeSnapshotNotFound, protocol.CodeUploadNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeNoRestorePoint:
 		return http.StatusNotFound
 	case protocol.CodeBoxRemoved, protocol.CodeBoxExpired, protocol.CodeBoxGone, protocol.CodeBoxFailed, protocol.CodeContentErased:

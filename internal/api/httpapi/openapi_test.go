@@ -7,6 +7,7 @@ import (
 	"net/http"
 	"os"
 	"reflect"
+	"strings"
 	"testing"
 
 	"github.com/danielgtaylor/huma/v2"
@@ -50,6 +51,7 @@ func describeAPI() ([]byte, error) {
 		requests[op.Request] = true
 		operation := &huma.Operation{
 			Method: http.MethodPost, Path: opPrefix + op.Name, OperationID: op.Name, Summary: op.Summary, Tags: []string{string(op.Kind)},
+			Extensions:  map[string]any{"x-roles": op.Roles},
 			RequestBody: &huma.RequestBody{Content: content(op.Request)},
 			Responses:   map[string]*huma.Response{"200": {Description: "The answer.", Content: content(op.Answer)}, "default": failure},
 		}
@@ -61,12 +63,8 @@ func describeAPI() ([]byte, error) {
 		}
 		document.AddOperation(operation)
 	}
-	for _, route := range streamRoutes() {
-		answer := reflect.TypeFor[protocol.Written]()
-		if route.path == protocol.RouteUpload {
-			answer = reflect.TypeFor[protocol.Upload]()
-		}
-		operation := describeStream(route, content(answer))
+	for _, route := range routes() {
+		operation := describeRoute(route, content)
 		operation.Responses["default"] = failure
 		document.AddOperation(operation)
 	}
@@ -79,11 +77,16 @@ func describeAPI() ([]byte, error) {
 	return json.MarshalIndent(document, "", "  ")
 }
 
-func describeStream(route streamRoute, written map[string]*huma.MediaType) *huma.Operation {
+func describeRoute(route route, content func(reflect.Type) map[string]*huma.MediaType) *huma.Operation {
 	operation := &huma.Operation{Method: route.method, Path: route.path, OperationID: route.name, Summary: route.summary, Tags: []string{"stream"}}
+	operation.Extensions = map[string]any{"x-roles": route.roles}
+	if route.roles == nil {
+		operation.Extensions, operation.Security = nil, []map[string][]string{{}}
+	}
 	for _, name := range route.query {
+		name, optional := strings.CutSuffix(name, "?")
 		operation.Parameters = append(operation.Parameters, &huma.Param{
-			Name: name, In: "query", Required: name != "mode" && name != "folder", Schema: &huma.Schema{Type: huma.TypeString},
+			Name: name, In: "query", Required: !optional, Schema: &huma.Schema{Type: huma.TypeString},
 		})
 	}
 	raw := map[string]*huma.MediaType{route.media: {}}
@@ -94,7 +97,7 @@ func describeStream(route streamRoute, written map[string]*huma.MediaType) *huma
 		operation.Responses = map[string]*huma.Response{"200": {Description: "The content.", Content: raw}}
 	default:
 		operation.RequestBody = &huma.RequestBody{Required: true, Content: raw}
-		operation.Responses = map[string]*huma.Response{"200": {Description: "What was taken in.", Content: written}}
+		operation.Responses = map[string]*huma.Response{"200": {Description: "What was taken in.", Content: content(route.answer)}}
 	}
 	return operation
 }

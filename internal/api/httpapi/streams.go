@@ -21,32 +21,9 @@ const (
 	defaultFileMode = 0o644
 )
 
-// streamRoute is a route whose bytes are not JSON.
-type streamRoute struct {
-	method, path  string
-	name, summary string
-	query         []string // all but "mode" and "folder" are required
-	media         string
-	serve         func(h *handler, w http.ResponseWriter, r *http.Request, caller service.Caller) error
-}
-
-func streamRoutes() []streamRoute {
-	boxPath := []string{"box", "path"}
-	return []streamRoute{
-		{http.MethodGet, protocol.RouteExecStream, "exec.stream", "Open a WebSocket to a command's input and output", []string{"exec"}, "", (*handler).execStream},
-		{http.MethodGet, protocol.RouteFile, "file.read", "Read a file", boxPath, octetStream, (*handler).download},
-		{http.MethodPut, protocol.RouteFile, "file.write", "Write a file in one step, creating its parents", []string{"box", "path", "mode"}, octetStream, (*handler).upload},
-		{http.MethodGet, protocol.RouteTree, "tree.read", "Read a folder as a tar archive", boxPath, tarArchive, (*handler).download},
-		{http.MethodPut, protocol.RouteTree, "tree.write", "Unpack a tar archive into a folder", boxPath, tarArchive, (*handler).upload},
-		{http.MethodPut, protocol.RouteUpload, "upload.store", "Store a tar archive for a box to start from", []string{"folder"}, tarArchive, (*handler).storeUpload},
-		{http.MethodGet, protocol.RouteStart, "start.read", "Read the archive that a workspace began as", []string{"box"}, tarArchive, archive((*service.Service).DownloadStart)},
-		{http.MethodGet, protocol.RouteWorkspace, "workspace.read", "Read a workspace or its restore point, waking nothing", []string{"box"}, tarArchive, archive((*service.Service).DownloadWorkspace)},
-	}
-}
-
 func (h *handler) execStream(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
 	id := r.URL.Query().Get("exec")
-	if err := h.service.CheckStream(r.Context(), id); err != nil {
+	if err := h.service.CheckStream(r.Context(), caller, id); err != nil {
 		return err
 	}
 	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {

@@ -79,7 +79,7 @@ func (s *Service) onceBooted(ctx context.Context, answer protocol.Box, err error
 
 // Undelete implements protocol.OpBoxUndelete.
 func (s *Service) Undelete(ctx context.Context, caller Caller, r protocol.UndeleteRequest) (protocol.Box, error) {
-	if err := s.letRemovalEnd(ctx, r.Box); err != nil {
+	if err := s.letRemovalEnd(ctx, caller, r.Box, box.MayUndelete); err != nil {
 		return protocol.Box{}, err
 	}
 	answer, err := submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxUndelete, request: r, command: box.Undelete(r)})
@@ -100,7 +100,7 @@ func (s *Service) Fork(ctx context.Context, caller Caller, r protocol.ForkReques
 	fork := box.Fork{ID: ident.New(), Name: r.Name, Snapshot: snapshot.ID}
 	answer, err := submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxFork, request: r, command: fork})
 	if code := protocol.CodeOf(err); code == protocol.CodeNameInUse || code == protocol.CodeCapacity {
-		_, _ = s.DropSnapshot(ctx, Caller{Actor: caller.Actor}, protocol.DropSnapshotRequest{Snapshot: snapshot.ID}) // or it expires
+		_, _ = s.DropSnapshot(ctx, Caller{Session: caller.Session}, protocol.DropSnapshotRequest{Snapshot: snapshot.ID}) // or it expires
 	}
 	return s.onceBooted(ctx, answer, err)
 }

@@ -77,8 +77,8 @@ func (s *Service) awaitTeardown(ctx context.Context, id string) (protocol.Box, e
 }
 
 // letRemovalEnd waits for a box that is on its way out, so that its restore point can be used.
-func (s *Service) letRemovalEnd(ctx context.Context, ref string) error {
-	row, err := s.resolve(ctx, ref)
+func (s *Service) letRemovalEnd(ctx context.Context, caller Caller, ref string, right box.Right) error {
+	row, err := s.reach(ctx, caller, ref, right)
 	if err == nil && row.State == protocol.BoxRemoving {
 		_, err = s.awaitTeardown(ctx, row.ID)
 	}
@@ -108,7 +108,7 @@ func (s *Service) Remove(ctx context.Context, caller Caller, r protocol.RemoveRe
 	if answer, err = s.awaitTeardown(ctx, answer.ID); err != nil || !r.Purge {
 		return answer, err
 	}
-	row, err := s.resolve(ctx, answer.ID)
+	row, err := s.reach(ctx, caller, answer.ID, box.MayShow)
 	if err == nil && row.RestorePoint != "" {
 		err = s.awaitDeleted(ctx, row.RestorePoint)
 	}
@@ -116,17 +116,24 @@ func (s *Service) Remove(ctx context.Context, caller Caller, r protocol.RemoveRe
 }
 
 // Box implements protocol.OpBoxGet.
-func (s *Service) Box(ctx context.Context, _ Caller, r protocol.BoxRequest) (protocol.Box, error) {
-	row, err := s.resolve(ctx, r.Box)
+func (s *Service) Box(ctx context.Context, caller Caller, r protocol.ShowRequest) (then protocol.Box, err error) {
+	if !r.At.IsZero() {
+		err = s.Engine.Read(ctx, func(v *state.View) (err error) {
+			then, err = box.ShowAt(v, caller.Actor, r.Box, r.At)
+			return err
+		})
+		return then, err
+	}
+	row, err := s.reach(ctx, caller, r.Box, box.MayShow)
 	if err == nil && row.Spec.Manifest != nil {
 		row.described.Manifest, _ = s.Vault.Unseal(*row.Spec.Manifest) // unless it has been erased
 	}
 	return row.described, err
 }
 
-func (s *Service) resolve(ctx context.Context, ref string) (row seenBox, err error) {
+func (s *Service) reach(ctx context.Context, caller Caller, ref string, right box.Right) (row seenBox, err error) {
 	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
-		row.Box, err = box.Resolve(v, ref)
+		row.Box, err = box.Reach(v, caller.Actor, ref, right)
 		row.described = row.Describe(v)
 		return err
 	})
@@ -134,12 +141,12 @@ func (s *Service) resolve(ctx context.Context, ref string) (row seenBox, err err
 }
 
 // ListBoxes implements protocol.OpBoxList.
-func (s *Service) ListBoxes(ctx context.Context, _ Caller, r protocol.ListRequest) (page protocol.BoxPage, err error) {
-	if !r.All {
-		return engine.Do[protocol.BoxPage](ctx, s.Engine, engine.Request{Command: liveList(r)})
+func (s *Service) ListBoxes(ctx context.Context, caller Caller, r protocol.ListRequest) (page protocol.BoxPage, err error) {
+	if !r.All && r.At.IsZero() {
+		return engine.Do[protocol.BoxPage](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: liveList(r)})
 	}
 	err = s.Engine.Read(ctx, func(v *state.View) error {
-		page = projections.Boxes(v, r)
+		page = projections.Boxes(v, caller.Actor, r)
 		return nil
 	})
 	return page, err
@@ -150,6 +157,6 @@ type liveList protocol.ListRequest
 
 func (liveList) Essential() {}
 
-func (l liveList) Decide(*state.View, rules.Call) (rules.Decision, error) {
-	return rules.Decision{Answer: func(v *state.View) any { return projections.Boxes(v, protocol.ListRequest(l)) }}, nil
+func (l liveList) Decide(_ *state.View, call rules.Call) (rules.Decision, error) {
+	return rules.Decision{Answer: func(v *state.View) any { return projections.Boxes(v, call.Actor, protocol.ListRequest(l)) }}, nil
 }

@@ -83,30 +83,10 @@ func (s *Service) CancelExec(ctx context.Context, caller Caller, r protocol.Canc
 	return submit[protocol.Exec](ctx, s, caller, change{op: protocol.OpExecCancel, request: r, command: box.CancelExec(r)})
 }
 
-// Exec implements protocol.OpExecGet.
-func (s *Service) Exec(ctx context.Context, _ Caller, r protocol.ExecQuery) (protocol.Exec, error) {
-	row, err := s.findExec(ctx, r.Exec)
-	if err == nil && r.Wait {
-		row, err = s.awaitExec(ctx, row.ID)
-	}
-	if err != nil {
-		return protocol.Exec{}, err
-	}
-	return s.withOutput(row)
-}
-
-func (s *Service) findExec(ctx context.Context, id string) (row box.Exec, err error) {
-	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
-		row, err = box.FindExec(v, id)
-		return err
-	})
-	return row, err
-}
-
 func (s *Service) awaitExec(ctx context.Context, id string) (row box.Exec, err error) {
-	err = s.Engine.Await(ctx, box.ExecSubject(id), func(v *state.View) (done bool, err error) {
-		row, err = box.FindExec(v, id)
-		return row.Result != nil, err
+	err = s.Engine.Await(ctx, box.ExecSubject(id), func(v *state.View) (bool, error) {
+		row, _ = box.Execs.Get(v, id)
+		return row.Result != nil, nil
 	})
 	return row, err
 }
@@ -143,6 +123,7 @@ func (s *Service) withOutput(row box.Exec) (exec protocol.Exec, err error) {
 func (s *Service) captured(summary events.StreamSummary) (protocol.Output, error) {
 	output, err := s.Vault.Captured(summary)
 	if protocol.CodeOf(err) == protocol.CodeContentErased {
+		output.Erased = true
 		return output, nil // how the command ended can still be told
 	}
 	return output, err

@@ -31,7 +31,7 @@ func (s *Service) Stat(ctx context.Context, caller Caller, r protocol.PathReques
 	if err := box.CheckPath("the path", r.Path); err != nil {
 		return info, err
 	}
-	woken, err := engine.Do[protocol.Box](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.Power{Box: r.Box, To: events.PowerRunning}})
+	woken, err := engine.Do[protocol.Box](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.Power{Box: r.Box, To: events.PowerRunning, ForFiles: true}})
 	if err != nil {
 		return info, err
 	}

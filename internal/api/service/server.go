@@ -4,14 +4,18 @@ import (
 	"context"
 	"slices"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 )
 
 // Status implements protocol.OpServerStatus.
-func (s *Service) Status(ctx context.Context, _ Caller, _ protocol.Empty) (protocol.ServerStatus, error) {
+func (s *Service) Status(ctx context.Context, caller Caller, _ protocol.Empty) (protocol.ServerStatus, error) {
 	log, err := s.Engine.Status(ctx)
 	status := s.Server.Describe()
 	status.Position, status.Installation = log.Position, log.Installation
+	if status.Actor, status.Role = caller.Actor, caller.Role; caller.Role != events.RoleAdmin {
+		status.PID, status.Home = 0, ""
+	}
 	return status, err
 }
 

@@ -10,6 +10,7 @@ import (
 	"encoding/hex"
 	"errors"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -27,11 +28,18 @@ const maxRequestKey = 200
 
 // Service carries out commands and queries.
 type Service struct {
-	Engine *engine.Engine
-	Vault  *vault.Vault
-	Boxes  *workers.Boxes
-	Node   string
-	Server Server
+	Engine  *engine.Engine
+	Vault   *vault.Vault
+	Boxes   *workers.Boxes
+	Node    string
+	Server  Server
+	Audit   AuditParts
+	Backups BackupParts
+	Metrics MetricsParts
+
+	sessions sessions
+	// erasing admits one erasure at a time, and none while keys are being copied.
+	erasing sync.Mutex
 }
 
 // Server is what the service needs of the process around it.
@@ -42,12 +50,6 @@ type Server interface {
 	Replay(ctx context.Context) (engine.Replayed, error)
 	// Stop asks for a shutdown, and does not wait for it.
 	Stop()
-}
-
-// Caller is who makes a request, as a door has established it.
-type Caller struct {
-	Actor      string
-	RequestKey string
 }
 
 // change is a command with the request that it came from, which a repeat under the same key must match.

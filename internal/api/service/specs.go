@@ -24,6 +24,9 @@ func (s *Service) AddSpec(ctx context.Context, caller Caller, r protocol.AddSpec
 	if parsed.ID == "" || len(parsed.ID) > maxSpecID {
 		return added, protocol.Errorf(protocol.CodeManifestInvalid, `give it a line such as id: "@owner/slug"`, "a manifest needs an id of at most %d characters to be registered", maxSpecID)
 	}
+	if caller.Role != events.RoleAdmin {
+		r.Dir = "" // or an admin who boots from it would mount a folder of this caller's choice
+	}
 	if r.Dir != "" {
 		if err := box.CheckPath("the folder", r.Dir); err != nil {
 			return added, err

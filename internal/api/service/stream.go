@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -20,9 +21,13 @@ const resultWait = time.Second
 
 var errGuestLeft = errors.New("the stream from the box ended before the command did")
 
-// CheckStream refuses an exec that has no stream, so that a door can say so before it changes protocol.
-func (s *Service) CheckStream(ctx context.Context, id string) error {
-	row, err := s.findExec(ctx, id)
+// CheckStream refuses an exec that has no stream for the caller, so that a door can say so before it changes protocol.
+func (s *Service) CheckStream(ctx context.Context, caller Caller, id string) error {
+	var row box.Exec
+	err := s.Engine.Read(ctx, func(v *state.View) (err error) {
+		row, err = box.ControlExec(v, caller.Actor, id)
+		return err
+	})
 	if err == nil && row.Request.LeaseMs == 0 {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "read its captured output with "+protocol.OpExecGet, "exec %s was not started with a stream", id)
 	}
@@ -30,7 +35,7 @@ func (s *Service) CheckStream(ctx context.Context, id string) error {
 }
 
 // Stream relays frames between a client and a command, and keeps the command's lease alive meanwhile. It ends by sending
-// the result, once that is in the log, and then closes client.
+// the result, once that is in the log, and then closes client. CheckStream comes first.
 func (s *Service) Stream(ctx context.Context, caller Caller, id string, client provider.Stream) error {
 	var group sync.WaitGroup
 	defer group.Wait()

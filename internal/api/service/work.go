@@ -45,12 +45,12 @@ func asTransferFailure(ctx context.Context, err error) error {
 }
 
 // findWork returns a box whose workspace can be read, and the restore point that holds that if the box has ended.
-func (s *Service) findWork(ctx context.Context, ref string) (row box.Box, restorePoint string, err error) {
-	if err := s.letRemovalEnd(ctx, ref); err != nil {
+func (s *Service) findWork(ctx context.Context, caller Caller, ref string) (row box.Box, restorePoint string, err error) {
+	if err := s.letRemovalEnd(ctx, caller, ref, box.MayDiff); err != nil {
 		return row, "", err
 	}
 	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
-		if row, err = box.Resolve(v, ref); err != nil || !row.State.Ended() {
+		if row, err = box.Reach(v, caller.Actor, ref, box.MayDiff); err != nil || !row.State.Ended() {
 			return err
 		}
 		point, err := row.FindRestorePoint(v)
@@ -64,8 +64,8 @@ func (s *Service) findWork(ctx context.Context, ref string) (row box.Box, restor
 }
 
 // DownloadStart writes the archive that a box's workspace began as.
-func (s *Service) DownloadStart(ctx context.Context, _ Caller, ref string, to io.Writer) error {
-	row, _, err := s.findWork(ctx, ref)
+func (s *Service) DownloadStart(ctx context.Context, caller Caller, ref string, to io.Writer) error {
+	row, _, err := s.findWork(ctx, caller, ref)
 	if err != nil {
 		return err
 	}
@@ -79,7 +79,7 @@ func (s *Service) DownloadStart(ctx context.Context, _ Caller, ref string, to io
 
 // DownloadWorkspace writes a box's workspace, or else its restore point, as an archive.
 func (s *Service) DownloadWorkspace(ctx context.Context, caller Caller, ref string, to io.Writer) error {
-	row, restorePoint, err := s.findWork(ctx, ref)
+	row, restorePoint, err := s.findWork(ctx, caller, ref)
 	if err != nil {
 		return err
 	}
@@ -140,9 +140,9 @@ func (s *Service) awaitSnapshot(ctx context.Context, id string, done func(box.Sn
 }
 
 // ListSnapshots implements protocol.OpSnapshotList.
-func (s *Service) ListSnapshots(ctx context.Context, _ Caller, r protocol.SnapshotListRequest) (page protocol.SnapshotPage, err error) {
+func (s *Service) ListSnapshots(ctx context.Context, caller Caller, r protocol.SnapshotListRequest) (page protocol.SnapshotPage, err error) {
 	err = s.Engine.Read(ctx, func(v *state.View) error {
-		page = projections.Snapshots(v, r.After)
+		page = projections.Snapshots(v, caller.Actor, r.After)
 		return nil
 	})
 	return page, err

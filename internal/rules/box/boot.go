@@ -8,6 +8,8 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -24,13 +26,12 @@ type Boot struct {
 
 // Decide implements rules.Command.
 func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	r := c.Request
-	if existing, ok := named(v, r.Name); ok && !existing.Leaving() && r.Reuse {
-		return c.join(v, existing, call.Now)
+	r, who := c.Request, access.Of(v, call.Actor)
+	if existing, ok := named(v, r.Name); ok && !existing.Leaving() && r.Reuse && existing.Allows(who, MayShow) {
+		return c.join(v, who, existing, call.Now)
 	}
 	spec := events.BoxBootRequested{
 		Name: r.Name, Provider: r.Provider, Node: c.Node, Labels: r.Labels, CPUs: r.CPUs, MemoryMB: r.MemoryMB, Env: c.Env,
-		ExpiresAt: endOfLife(call.Now, cmp.Or(r.TTLMs, defaultTTL.Milliseconds())),
 		BoxSetup: events.BoxSetup{
 			Fallbacks: r.Fallbacks, TimeoutMs: r.TimeoutMs, CPUTimeMs: r.CPUTimeMs, ReadOnly: r.ReadOnly, Cwd: r.Cwd, Path: r.Path,
 			Mounts: r.Mounts, IdleMs: r.IdleMs, DestroyOn: r.DestroyOn, Manifest: c.Manifest,
@@ -39,11 +40,14 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if r.DestroyOn != "" {
 		spec.IdleMs = nil // which it overrules
 	}
-	if err := cmp.Or(startFromUpload(v, &spec, r.Upload), startFromSnapshot(v, &spec, r.From)); err != nil {
+	var lifeErr, policyErr error
+	spec.ExpiresAt, spec.LatestEnd, lifeErr = lifetime(who, call.Now, r.TTLMs, defaultTTL.Milliseconds())
+	spec.Policy, policyErr = normalPolicy(r.Policy)
+	if err := cmp.Or(lifeErr, policyErr, startFromUpload(v, who, &spec, r.Upload), startFromSnapshot(v, who, &spec, r.From)); err != nil {
 		return rules.Decision{}, err
 	}
 	spec.Provider = cmp.Or(spec.Provider, DefaultProvider)
-	payloads, err := create(v, c.ID, spec)
+	payloads, err := create(v, who, c.ID, spec)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -63,8 +67,9 @@ func endOfLife(now time.Time, ttlMs int64) time.Time {
 }
 
 // create returns the events of a new box, on the first of its providers that has room.
-func create(v *state.View, id string, spec events.BoxBootRequested) ([]events.Payload, error) {
-	if err := checkNameIsFree(v, spec.Name, "choose another name, join that box with --reuse, or remove it with `berth rm`"); err != nil {
+func create(v *state.View, who access.Principal, id string, spec events.BoxBootRequested) ([]events.Payload, error) {
+	const remedy = "choose another name, join that box with --reuse, or remove it with `berth rm`"
+	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, spec.Mounts), retention.CheckKeys(v, spec.Env, spec.Manifest)); err != nil {
 		return nil, err
 	}
 	if _, taken := Boxes.Get(v, id); taken {
@@ -96,15 +101,26 @@ func fallBack(v *state.View, box Box, refusal *events.Failure) (way []events.Pay
 	return nil, false
 }
 
-func checkNameIsFree(v *state.View, name, remedy string) error {
-	if box, ok := named(v, name); ok && !box.Leaving() {
+func checkNameIsFree(v *state.View, who access.Principal, name, remedy string) error {
+	switch box, ok := named(v, name); {
+	case !ok || box.Leaving():
+		return nil
+	case !box.Allows(who, MayShow):
+		return protocol.Errorf(protocol.CodeNameInUse, "choose another name", "the name %s belongs to someone else's box", name)
+	default:
 		return protocol.Errorf(protocol.CodeNameInUse, remedy, "the name %s belongs to box %s, which is %s", name, box.ID, box.State)
 	}
-	return nil
 }
 
-func (c Boot) join(v *state.View, box Box, now time.Time) (rules.Decision, error) {
+func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) (rules.Decision, error) {
 	r, has := c.Request, box.Spec
+	policy, err := normalPolicy(r.Policy)
+	if err = cmp.Or(err, box.require(who, MayAttach)); err != nil {
+		return rules.Decision{}, err
+	}
+	if policy != nil && (has.Policy == nil || !slices.EqualFunc(policy.Grants, has.Policy.Grants, sameGrant)) {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "choose another name", "box %s does not have the policy that was asked for", box.label())
+	}
 	providerFits := r.Provider == "" || r.Provider == has.Provider || slices.Contains(r.Fallbacks, has.Provider)
 	lacksMount := slices.ContainsFunc(r.Mounts, func(m events.Mount) bool { return !slices.Contains(has.Mounts, m) })
 	if !providerFits || lacksMount || r.ReadOnly && !has.ReadOnly || looser(has.CPUs, r.CPUs) || looser(has.MemoryMB, r.MemoryMB) ||
@@ -113,13 +129,17 @@ func (c Boot) join(v *state.View, box Box, now time.Time) (rules.Decision, error
 			"box %s has another provider, other mounts, another destroy_on or looser limits than were asked for", box.label())
 	}
 	if r.Holder != "" {
-		return attach(v, box, r.Holder, r.LeaseMs, now)
+		return attach(v, who, box, r.Holder, r.LeaseMs, now)
 	}
 	if box.Closing == events.TeardownDestroy {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeNameInUse, "keep it by holding it, with --as, or wait until it has gone",
 			"box %s is destroyed once its commands have ended", box.label())
 	}
 	return want(box, events.PowerRunning)
+}
+
+func sameGrant(a, b events.Grant) bool {
+	return a.Principal == b.Principal && slices.Equal(a.Actions, b.Actions)
 }
 
 func looser[T int64 | float64](limit, asked T) bool {
@@ -133,13 +153,16 @@ type Fork struct {
 
 // Decide implements rules.Command.
 func (c Fork) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	snapshot, err := FindSnapshot(v, c.Snapshot)
+	who := access.Of(v, call.Actor)
+	snapshot, source, err := reachSnapshot(v, who, c.Snapshot, MayFork)
 	if err != nil {
 		return rules.Decision{}, err
 	}
 	spec := snapshot.Spec
-	spec.Name, spec.From, spec.Fallbacks, spec.ExpiresAt = c.Name, snapshot.ID, nil, endOfLife(call.Now, snapshot.TTLMs)
-	payloads, err := create(v, c.ID, spec)
+	spec.Name, spec.From, spec.Fallbacks = c.Name, snapshot.ID, nil
+	spec.Env, spec.Manifest = source.Spec.Env, source.Spec.Manifest // which may have been resealed since
+	spec.ExpiresAt, spec.LatestEnd, _ = lifetime(who, call.Now, 0, snapshot.TTLMs)
+	payloads, err := create(v, who, c.ID, spec)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -151,7 +174,7 @@ type Undelete protocol.UndeleteRequest
 
 // Decide implements rules.Command.
 func (c Undelete) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := Resolve(v, c.Box)
+	box, err := Reach(v, call.Actor, c.Box, MayUndelete)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -159,8 +182,8 @@ func (c Undelete) Decide(v *state.View, call rules.Call) (rules.Decision, error)
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	name := cmp.Or(c.Name, box.Spec.Name)
-	if err := cmp.Or(CheckName(name), checkNameIsFree(v, name, "give it a new one, with --name")); err != nil {
+	name, who, owner := cmp.Or(c.Name, box.Spec.Name), access.Of(v, call.Actor), access.Of(v, box.Owner)
+	if err := cmp.Or(CheckName(name), checkNameIsFree(v, who, name, "give it a new one, with --name"), admit(v, who, owner, box.Spec.Mounts)); err != nil {
 		return rules.Decision{}, err
 	}
 	if shortage := box.shortage(v, box.Shape()); shortage != nil {
@@ -170,5 +193,7 @@ func (c Undelete) Decide(v *state.View, call rules.Call) (rules.Decision, error)
 	if ttlMs != 0 { // a short one would end it again before its work could be looked at
 		ttlMs = max(ttlMs, defaultTTL.Milliseconds())
 	}
-	return decided(box.ID, &events.BoxUndeleteRequested{Name: name, From: point.ID, ExpiresAt: endOfLife(call.Now, ttlMs)})
+	undelete := &events.BoxUndeleteRequested{Name: name, From: point.ID}
+	undelete.ExpiresAt, undelete.LatestEnd, _ = lifetime(owner, call.Now, 0, ttlMs)
+	return decided(box.ID, undelete)
 }

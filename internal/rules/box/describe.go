@@ -11,7 +11,7 @@ import (
 // Describe returns the box as callers see it.
 func (b Box) Describe(v *state.View) protocol.Box {
 	described := protocol.Box{
-		ID: b.ID, Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Node: b.Spec.Node, Owner: b.Owner,
+		ID: b.ID, Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Node: b.Spec.Node, Owner: b.Owner, Grants: b.grants(),
 		Attachments: make([]protocol.Attachment, len(b.Attachments)), Execs: append([]string{}, b.Execs...),
 		Labels: b.Spec.Labels, CPUs: b.Spec.CPUs, MemoryMB: b.Spec.MemoryMB, Notes: b.Notes,
 		IdleMs: b.Spec.IdleMs, DestroyOn: b.Spec.DestroyOn, ReadOnly: b.Spec.ReadOnly, Mounts: b.Spec.Mounts, CopiedFrom: b.Spec.CopiedFrom,
@@ -57,12 +57,13 @@ func answerSnapshot(id string) func(*state.View) any {
 
 // Describe returns the exec as callers see it, without its captured output.
 func (e Exec) Describe() protocol.Exec {
-	described := protocol.Exec{ID: e.ID, Box: e.Box, Actor: e.Actor, State: protocol.ExecRunning, RequestedAt: e.Requested.Time, TimeoutMs: e.Request.TimeoutMs}
+	described := protocol.Exec{ID: e.ID, Box: e.Box, Actor: e.Actor, Node: e.Request.Node, State: protocol.ExecRunning, RequestedAt: e.Requested.Time, TimeoutMs: e.Request.TimeoutMs}
 	if r := e.Result; r != nil {
 		described.State, described.StartedAt, described.EndedAt = protocol.ExecFinished, r.StartedAt, r.EndedAt
 		described.ExitCode, described.Signal, described.Error = r.ExitCode, r.Signal, rules.ErrorOf(r.Error)
 		described.TimedOut, described.OutOfMemory, described.OutOfCPUTime = r.TimedOut, r.OutOfMemory, r.OutOfCPUTime
 		described.Stdout.Size, described.Stderr.Size = r.Stdout.Size, r.Stderr.Size
+		described.Stdout.Digest, described.Stderr.Digest = r.Stdout.Digest, r.Stderr.Digest
 	} else if e.Boot == "" {
 		described.State = protocol.ExecWaiting
 	}

@@ -2,12 +2,12 @@ package box
 
 import (
 	"cmp"
-	"slices"
 	"strings"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -28,7 +28,11 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	case "cleanup":
 		evolveCleanup(tx, fact)
 	case "published":
-		lastPublished.Put(tx, "", fact.Position)
+		evolvePublished(tx, fact)
+	case "retention":
+		if set, ok := fact.Payload.(*events.RetentionSet); ok && set.Class == events.ClassRestorePoints {
+			retimeRestorePoints(tx, fact, retention.Of(&tx.View, set.Class))
+		}
 	case "node":
 		if described, ok := fact.Payload.(*events.NodeDescribed); ok {
 			offers.Put(tx, id, described.Providers)
@@ -55,6 +59,7 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 		e.transfer(id)
 	default:
 		e.wishes()
+		e.sharing()
 		e.power()
 		e.shape()
 		e.ending()
@@ -63,6 +68,9 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 		e.watchForIdleness()
 		moveLoad(tx, &before, &e.box)
 		Boxes.Put(tx, e.box.ID, e.box)
+		if kind == "box" || kind == "exec" {
+			e.recordMoment()
+		}
 	}
 }
 
@@ -87,7 +95,9 @@ func (e *evolution) beginLife() {
 	Live.Put(e.tx, state.NumberKey(box.Created.Position), box.ID)
 	if box.Spec.Name != "" {
 		names.Put(e.tx, box.Spec.Name, box.ID)
+		e.recordNaming()
 	}
+	countOwned(e.tx, box.Owner, +1)
 	countUploadUsers(e.tx, box.Spec.Upload, +1)
 	changeSnapshot(e.tx, box.Spec.From, func(s *Snapshot) { s.Readers = with(s.Readers, box.ID) })
 	e.setLifetime()
@@ -130,9 +140,6 @@ func (e *evolution) watchForIdleness() {
 }
 
 func (e *evolution) wishes() {
-	without := func(holder string) []Attachment {
-		return slices.DeleteFunc(slices.Clone(e.box.Attachments), func(a Attachment) bool { return a.Holder == holder })
-	}
 	switch p := e.fact.Payload.(type) {
 	case *events.BoxAttached:
 		attachment := Attachment{Joined: p.Joined, Extends: p.Extends, Position: e.fact.Position, Attachment: protocol.Attachment{
@@ -141,13 +148,13 @@ func (e *evolution) wishes() {
 		if earlier, renewed := e.box.attachment(p.Holder); renewed {
 			attachment.Since = earlier.Since
 		}
-		e.box.Attachments, e.box.Closing = append(without(p.Holder), attachment), ""
+		e.box.Attachments, e.box.Closing = append(e.box.attachmentsWithout(p.Holder), attachment), ""
 		if !e.box.Ready() && e.box.Want != events.PowerRestarted {
 			e.box.Want = events.PowerRunning
 		}
 		e.setTimer(rules.Timer{Kind: timerAttachment, Target: attachmentTarget(e.box.ID, p.Holder), Due: p.ExpiresAt, LeaseMs: p.LeaseMs})
 	case *events.BoxDetached:
-		e.box.Attachments = without(p.Holder)
+		e.box.Attachments = e.box.attachmentsWithout(p.Holder)
 		rules.ClearTimer(e.tx, timerAttachment, attachmentTarget(e.box.ID, p.Holder))
 	case *events.BoxClosed:
 		e.box.Closing, e.box.Asked = p.Then, e.cause(events.ReasonClosed)
@@ -159,6 +166,8 @@ func (e *evolution) wishes() {
 	case *events.BoxWanted:
 		e.box.Want, e.box.Asked = p.State, e.cause(events.ReasonRequested)
 		e.dropFulfilledWishes()
+	case *events.ContentResealed:
+		e.box.reseal(p)
 	case *events.BoxExtended:
 		if e.box.Spec.ExpiresAt = p.ExpiresAt; p.ExpiresAt.IsZero() {
 			e.box.TTLMs = 0
@@ -209,10 +218,11 @@ func (e *evolution) ending() {
 		e.end(protocol.BoxGone)
 	case *events.BoxUndeleteRequested:
 		*box = Box{
-			ID: box.ID, Spec: box.Spec, Incarnation: box.Incarnation, Owner: box.Owner, Created: box.Created, TTLMs: box.TTLMs,
+			ID: box.ID, Spec: box.Spec, Incarnation: box.Incarnation, Owner: box.Owner, Shares: box.Shares, Created: box.Created, TTLMs: box.TTLMs,
 			Life: box.Life + 1, RestorePoint: box.RestorePoint, Applied: box.Applied,
 		}
-		box.Spec.Name, box.Spec.From, box.Spec.ExpiresAt, box.Spec.Fallbacks = p.Name, p.From, p.ExpiresAt, nil
+		box.Spec.Name, box.Spec.From, box.Spec.Fallbacks = p.Name, p.From, nil
+		box.Spec.ExpiresAt, box.Spec.LatestEnd = p.ExpiresAt, p.LatestEnd
 		e.beginLife()
 	case *events.BoxWorkspaceRead:
 		// While it has processes, one of them may write behind the reader's back.
@@ -243,6 +253,10 @@ func (e *evolution) leave(at protocol.BoxState, reason events.Reason) {
 }
 
 func (e *evolution) end(at protocol.BoxState) {
+	if !e.box.State.Ended() {
+		countOwned(e.tx, e.box.Owner, -1)
+		e.recordEnd()
+	}
 	e.leave(at, e.box.EndReason)
 	e.endStep()
 	e.box.Ended = e.mark()

@@ -1,6 +1,8 @@
 package box
 
 import (
+	"time"
+
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
@@ -48,7 +50,7 @@ func (e *evolution) snapshot(id string, boxExists bool) {
 
 func (e *evolution) newSnapshot(id string) Snapshot {
 	countUploadUsers(e.tx, e.box.Spec.Upload, +1)
-	return Snapshot{ID: id, Box: e.box.ID, Spec: e.box.Spec, TTLMs: e.box.TTLMs, Created: e.mark(), State: SnapshotSaving}
+	return Snapshot{ID: id, Box: e.box.ID, Actor: e.fact.Actor, Spec: e.box.Spec, TTLMs: e.box.TTLMs, Created: e.mark(), State: SnapshotSaving}
 }
 
 func (e *evolution) keep(s *Snapshot) {
@@ -78,6 +80,22 @@ func (e *evolution) keepRestorePoint(removed *events.BoxRemoved) {
 	e.keep(&point)
 	Snapshots.Put(e.tx, point.ID, point)
 	e.box.RestorePoint = point.ID
+}
+
+// retimeRestorePoints holds those that are already kept to a new retention.
+func retimeRestorePoints(tx *state.Tx, fact rules.Fact, keep time.Duration) {
+	for _, id := range Kept.Scan(&tx.View, "", "") {
+		changeSnapshot(tx, id, func(s *Snapshot) {
+			if !s.RestorePoint {
+				return
+			}
+			if s.ExpiresAt = endOfLife(s.Created.Time, keep.Milliseconds()); keep == 0 {
+				rules.ClearTimer(tx, timerSnapshot, id)
+			} else {
+				rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerSnapshot, Target: id, Due: s.ExpiresAt, Cause: fact.Position})
+			}
+		})
+	}
 }
 
 // stopReading lets go of the snapshot that the box has booted from, or never will.

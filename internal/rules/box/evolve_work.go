@@ -27,6 +27,8 @@ func (e *evolution) exec(id string) {
 		return
 	}
 	switch p := e.fact.Payload.(type) {
+	case *events.ContentResealed:
+		exec.reseal(p)
 	case *events.ExecDeferred:
 		exec = e.dispatch(exec)
 	case *events.ExecCancelRequested:

@@ -6,11 +6,16 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
 
-// sigterm is Linux's number, which is that of every box whatever the server runs on.
-const sigterm = 15
+// Linux's numbers, which are those of every box whatever the server runs on.
+const (
+	sigkill = 9
+	sigterm = 15
+)
 
 func aboutExec(exec Exec, payload events.Payload) rules.Draft {
 	return rules.Draft{Subject: ExecSubject(exec.ID), Box: exec.Box, Payload: payload}
@@ -24,8 +29,8 @@ type StartExec struct {
 }
 
 // Decide implements rules.Command.
-func (c StartExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	box, err := resolveLive(v, c.Box)
+func (c StartExec) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := reachLive(v, call.Actor, c.Box, MayExec)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -38,8 +43,13 @@ func (c StartExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	if len(box.Execs) >= maxExecs {
 		return rules.Decision{}, limitReached(box, "running commands", maxExecs)
 	}
-	if _, held := box.attachment(c.Request.Holder); c.Request.Holder != "" && !held {
-		return rules.Decision{}, notAttached(box, c.Request.Holder)
+	if c.Request.Holder != "" {
+		if err := box.requireHold(access.Of(v, call.Actor), c.Request.Holder); err != nil {
+			return rules.Decision{}, err
+		}
+	}
+	if err := retention.CheckKeys(v, &c.Request.Command, c.Request.Env, c.Request.Input); err != nil {
+		return rules.Decision{}, err
 	}
 	c.Request.Node, c.Request.TimeoutMs = box.Spec.Node, cmp.Or(c.Request.TimeoutMs, box.Spec.TimeoutMs)
 	return rules.Decision{Events: []rules.Draft{aboutExec(Exec{ID: c.ID, Box: box.ID}, &c.Request)}, Answer: answerExec(c.ID)}, nil
@@ -52,11 +62,11 @@ type CancelExec protocol.CancelRequest
 func (CancelExec) Essential() {}
 
 // Decide implements rules.Command.
-func (c CancelExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+func (c CancelExec) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if c.Signal < 0 || c.Signal > maxSignal {
 		return rules.Decision{}, invalid("the signal", "leave it out for SIGTERM", "must be from 1 to %d, not %d", maxSignal, c.Signal)
 	}
-	exec, err := FindExec(v, c.Exec)
+	exec, err := ControlExec(v, call.Actor, c.Exec)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -91,8 +101,8 @@ type ExecHeartbeat struct{ Exec string }
 func (ExecHeartbeat) Essential() {}
 
 // Decide implements rules.Command.
-func (c ExecHeartbeat) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	exec, err := FindExec(v, c.Exec)
+func (c ExecHeartbeat) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	exec, err := ControlExec(v, call.Actor, c.Exec)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -116,11 +126,11 @@ func readOnly(box Box) error {
 	return protocol.Errorf(protocol.CodeReadOnly, "files can still be copied out; for more, boot a box without read_only", "box %s takes no commands and no writes", box.label())
 }
 
-// AdmitExec decides nothing. It is refused when the disk is low or there never was such a box.
+// AdmitExec decides nothing. It is refused when the disk is low or the actor has no such box.
 type AdmitExec protocol.BoxRequest
 
 // Decide implements rules.Command.
-func (c AdmitExec) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	_, err := Resolve(v, c.Box)
+func (c AdmitExec) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	_, err := Reach(v, call.Actor, c.Box, MayExec)
 	return rules.Decision{}, err
 }

@@ -7,6 +7,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -15,8 +16,11 @@ func attached(holder string, leaseMs int64, now time.Time) *events.BoxAttached {
 	return &events.BoxAttached{Holder: holder, LeaseMs: leaseMs, ExpiresAt: now.Add(rules.Millis(leaseMs))}
 }
 
-func attach(v *state.View, box Box, holder string, leaseMs int64, now time.Time) (rules.Decision, error) {
+func attach(v *state.View, who access.Principal, box Box, holder string, leaseMs int64, now time.Time) (rules.Decision, error) {
 	present, renewal := box.attachment(holder)
+	if err := box.requireHold(who, holder); renewal && err != nil {
+		return rules.Decision{}, err
+	}
 	if !renewal && len(box.Attachments) >= maxAttachments {
 		return rules.Decision{}, limitReached(box, "attachments", maxAttachments)
 	}
@@ -36,11 +40,11 @@ func (c Attach) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err := checkHolder(c.Holder, c.LeaseMs); err != nil {
 		return rules.Decision{}, err
 	}
-	box, err := resolveLive(v, c.Box)
+	box, err := reachLive(v, call.Actor, c.Box, MayAttach)
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	return attach(v, box, c.Holder, c.LeaseMs, call.Now)
+	return attach(v, access.Of(v, call.Actor), box, c.Holder, c.LeaseMs, call.Now)
 }
 
 // Heartbeat renews an attachment without an event.
@@ -50,19 +54,24 @@ type Heartbeat protocol.HeartbeatRequest
 func (Heartbeat) Essential() {}
 
 // Decide implements rules.Command.
-func (c Heartbeat) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	box, err := resolveLive(v, c.Box)
+func (c Heartbeat) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := reachLive(v, call.Actor, c.Box, MayShow)
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	if _, held := box.attachment(c.Holder); !held {
-		return rules.Decision{}, notAttached(box, c.Holder)
+	if err := box.requireHold(access.Of(v, call.Actor), c.Holder); err != nil {
+		return rules.Decision{}, err
 	}
 	return rules.Decision{Heartbeats: []string{rules.TimerKey(timerAttachment, attachmentTarget(box.ID, c.Holder))}}, nil
 }
 
-func notAttached(box Box, holder string) error {
-	return protocol.Errorf(protocol.CodeNotAttached, "attach first, with `berth attach`", "%.140q is not attached to box %s", holder, box.label())
+// requireHold refuses a holder who is not attached, or whose attachment is not for this actor to use.
+func (b Box) requireHold(who access.Principal, holder string) error {
+	attachment, held := b.attachment(holder)
+	if !held {
+		return protocol.Errorf(protocol.CodeNotAttached, "attach first, with `berth attach`", "%.140q is not attached to box %s", holder, b.label())
+	}
+	return b.requireOwn(who, attachment.Actor, "the hold of "+holder)
 }
 
 // Detach ends an attachment, if there is one. The end of the last closes the box.
@@ -72,11 +81,21 @@ type Detach protocol.DetachRequest
 func (Detach) Essential() {}
 
 // Decide implements rules.Command.
-func (c Detach) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+func (c Detach) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err := checkHolder(c.Holder, 0); err != nil {
 		return rules.Decision{}, err
 	}
-	box, err := Resolve(v, c.Box)
+	box, err := Reach(v, call.Actor, c.Box, MayShow)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	who := access.Of(v, call.Actor)
+	if _, held := box.attachment(c.Holder); held {
+		err = box.requireHold(who, c.Holder)
+	}
+	if err == nil && c.Remove {
+		err = box.require(who, MayRemove)
+	}
 	if err != nil {
 		return rules.Decision{}, err
 	}

@@ -7,6 +7,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -88,7 +89,7 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 		return about(box.ID, failedStep(v, box, action.Kind, rules.FailureOf(outcome.Err))...)
 	}
 	if removed, ok := outcome.Result.(*events.BoxRemoved); ok && removed.RestorePoint != "" {
-		return about(box.ID, &events.BoxRemoved{RestorePoint: removed.RestorePoint, KeepMs: keepFor.Milliseconds()})
+		return about(box.ID, &events.BoxRemoved{RestorePoint: removed.RestorePoint, KeepMs: retention.Of(v, events.ClassRestorePoints).Milliseconds()})
 	}
 	return about(box.ID, outcome.Result)
 }

@@ -110,7 +110,7 @@ func TestWhyNamesTheDeadlineThatTheEngineActsOn(t *testing.T) {
 
 	s.Must(box.Remove{Box: "dev"})
 	s.Report(s.take(box.ActionRemove), fault)
-	want.Contains(t, s.reason("end").Text, "tester asked")
+	want.Contains(t, s.reason("end").Text, "admin asked")
 	want.Contains(t, s.reason("step").Text, "planted")
 }
 

@@ -27,7 +27,7 @@ const (
 	minIdle = time.Second
 	// minExtension keeps a holder who extends a short lifetime from filling the log.
 	minExtension = time.Minute
-	// keepFor is how long restore points and snapshots without a name are kept.
+	// keepFor is how long snapshots without a name are kept.
 	keepFor   = 30 * day
 	uploadTTL = time.Hour
 

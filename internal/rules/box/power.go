@@ -7,6 +7,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -14,11 +15,27 @@ import (
 type Power struct {
 	Box string
 	To  events.Power
+	// ForFiles says that the box is only woken so that its files can be reached.
+	ForFiles bool
+}
+
+func (c Power) right() Right {
+	switch {
+	case c.ForFiles:
+		return MayCopy
+	case c.To == events.PowerPaused:
+		return MayPause
+	case c.To == events.PowerAsleep:
+		return MaySleep
+	case c.To == events.PowerRestarted:
+		return MayRestart
+	}
+	return MayResume
 }
 
 // Decide implements rules.Command.
-func (c Power) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	box, err := resolveLive(v, c.Box)
+func (c Power) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := reachLive(v, call.Actor, c.Box, c.right())
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -50,7 +67,7 @@ func (c Extend) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			return rules.Decision{}, err
 		}
 	}
-	box, err := resolveLive(v, c.Box)
+	box, err := reachLive(v, call.Actor, c.Box, MayExtend)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -62,6 +79,9 @@ func (c Extend) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, invalid("the extension", "extend it by less, or by none for no end",
 			"would end box %s at %s, more than %d days from now", box.label(), expires.Format(time.RFC3339), maxTTL/day)
 	}
+	if err := box.checkExtension(access.Of(v, call.Actor), expires); err != nil {
+		return rules.Decision{}, err
+	}
 	return decided(box.ID, &events.BoxExtended{ExpiresAt: expires, Reason: events.ReasonRequested})
 }
 
@@ -69,11 +89,11 @@ func (c Extend) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 type Reshape protocol.ShapeRequest
 
 // Decide implements rules.Command.
-func (c Reshape) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+func (c Reshape) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err := c.check(); err != nil {
 		return rules.Decision{}, err
 	}
-	box, err := resolveLive(v, c.Box)
+	box, err := reachLive(v, call.Actor, c.Box, MayShape)
 	switch {
 	case err != nil:
 		return rules.Decision{}, err

@@ -62,6 +62,10 @@ func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 		if request := execNamed(v, fact.Subject).Request; request.Detach {
 			first = about(box.ID, detach(v, box, request.Holder, events.ReasonRequested, false)...)
 		}
+	case *events.BoxShared:
+		first = evict(v, box, e.Principal)
+	case *events.BoxUnshared:
+		first = evict(v, box, e.Principal)
 	case *events.Published:
 		if e.Type == box.Spec.DestroyOn {
 			first = about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonEvent})

@@ -18,8 +18,8 @@ type Remove protocol.RemoveRequest
 func (Remove) Essential() {}
 
 // Decide implements rules.Command.
-func (c Remove) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	box, err := Resolve(v, c.Box)
+func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := Reach(v, call.Actor, c.Box, MayRemove)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -94,8 +94,8 @@ type ReadWork protocol.BoxRequest
 func (ReadWork) Essential() {}
 
 // Decide implements rules.Command.
-func (c ReadWork) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	box, err := Resolve(v, c.Box)
+func (c ReadWork) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := Reach(v, call.Actor, c.Box, MayDiff)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -109,8 +109,8 @@ type MarkApplied protocol.BoxRequest
 func (MarkApplied) Essential() {}
 
 // Decide implements rules.Command.
-func (c MarkApplied) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	box, err := Resolve(v, c.Box)
+func (c MarkApplied) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := Reach(v, call.Actor, c.Box, MayApply)
 	if err != nil {
 		return rules.Decision{}, err
 	}

@@ -5,34 +5,75 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/state"
 )
 
 const remedyNewBox = "`berth why` tells its story, and `berth undelete` brings back a workspace that had changed"
 
-// Resolve finds the box that a user means by an id, a name, or the start of exactly one id. A name means the latest box
-// to bear it, which is the live one if there is any.
-func Resolve(v *state.View, ref string) (Box, error) {
+// maxUnseen bounds how many boxes of others are passed over in search of an actor's own.
+const maxUnseen = 256
+
+// Reach finds the box that an actor means, and checks a right on it. One that they may not see is as if it had never been.
+func Reach(v *state.View, actor, ref string, right Right) (Box, error) {
+	who := access.Of(v, actor)
+	box, err := resolve(v, ref, func(box Box) bool { return box.Allows(who, MayShow) || box.Allows(who, right) })
+	if err == nil {
+		err = box.require(who, right)
+	}
+	if err != nil {
+		return Box{}, err
+	}
+	return box, nil
+}
+
+// resolve takes an id, a name, or the start of exactly one id. A name means the latest box to bear it, which is the live
+// one if there is any.
+func resolve(v *state.View, ref string, sees func(Box) bool) (Box, error) {
 	if ref == "" || len(ref) > maxNameLength {
 		return Box{}, invalid("box", "give the name or id of a box, as `berth ls` lists them", "must have 1 to %d characters", maxNameLength)
 	}
-	if box, ok := Boxes.Get(v, ref); ok {
+	if box, ok := Boxes.Get(v, ref); ok && sees(box) {
 		return box, nil
 	}
 	if box, _ := named(v, ref); box.ID != "" {
-		return box, nil
+		if sees(box) {
+			return box, nil
+		} else if box, found := lastNamed(v, ref, "", sees); found {
+			return box, nil
+		}
 	}
 	var found Box
+	unseen := 0
 	for _, box := range Boxes.Scan(v, ref, "") {
-		if found.ID != "" {
+		switch {
+		case unseen == maxUnseen:
+			return Box{}, protocol.Errorf(protocol.CodeBoxAmbiguous, "give more of the id", "%q is the start of too many ids", ref)
+		case !sees(box):
+			unseen++
+		case found.ID != "":
 			return Box{}, protocol.Errorf(protocol.CodeBoxAmbiguous, "give more of the id", "%q is the start of both %s and %s", ref, found.ID, box.ID)
+		default:
+			found = box
 		}
-		found = box
 	}
 	if found.ID == "" {
-		return Box{}, protocol.Errorf(protocol.CodeBoxNotFound, "`berth ls --all` lists the boxes", "no box has ever had the name or id %q", ref)
+		return Box{}, protocol.Errorf(protocol.CodeBoxNotFound, "`berth ls --all` lists the boxes", "no box that you can see has ever had the name or id %q", ref)
 	}
 	return found, nil
+}
+
+// lastNamed looks back from a latestFirst key, or from now.
+func lastNamed(v *state.View, name, from string, sees func(Box) bool) (Box, bool) {
+	unseen := 0
+	for _, id := range namings.Scan(v, name+"\x00", from) {
+		if box, _ := Boxes.Get(v, id); sees(box) {
+			return box, true
+		} else if unseen++; unseen == maxUnseen {
+			break
+		}
+	}
+	return Box{}, false
 }
 
 func named(v *state.View, name string) (Box, bool) {
@@ -44,8 +85,8 @@ func named(v *state.View, name string) (Box, bool) {
 	return box, box.Spec.Name == name // unless it was undeleted under another
 }
 
-func resolveLive(v *state.View, ref string) (Box, error) {
-	box, err := Resolve(v, ref)
+func reachLive(v *state.View, actor, ref string, right Right) (Box, error) {
+	box, err := Reach(v, actor, ref, right)
 	if err == nil && box.Leaving() {
 		return box, box.EndError()
 	}
@@ -70,11 +111,21 @@ func (b Box) EndError() *protocol.Error {
 	return protocol.Errorf(protocol.CodeBoxRemoved, remedyNewBox, "box %s was removed", b.label())
 }
 
-// FindExec returns the exec with that id.
-func FindExec(v *state.View, id string) (Exec, error) {
+// ReachExec returns the exec with that id and its box, if the actor may see that box.
+func ReachExec(v *state.View, actor, id string) (Exec, Box, error) {
 	exec, ok := Execs.Get(v, id)
-	if !ok {
-		return exec, protocol.Errorf(protocol.CodeExecNotFound, "`berth events --type exec` lists the commands", "no exec has the id %.64q", id)
+	box, _ := Boxes.Get(v, exec.Box)
+	if !ok || !box.Allows(access.Of(v, actor), MayShow) {
+		return Exec{}, Box{}, protocol.Errorf(protocol.CodeExecNotFound, "`berth logs BOX` lists the commands", "no exec has the id %.64q", id)
 	}
-	return exec, nil
+	return exec, box, nil
+}
+
+// ControlExec returns an exec that the actor may stream or end.
+func ControlExec(v *state.View, actor, id string) (Exec, error) {
+	exec, box, err := ReachExec(v, actor, id)
+	if err != nil {
+		return exec, err
+	}
+	return exec, box.requireOwn(access.Of(v, actor), exec.Actor, "command "+id)
 }

@@ -28,6 +28,7 @@ type Box struct {
 	Spec        events.BoxBootRequested `json:"spec"`
 	Incarnation string                  `json:"incarnation"`
 	Owner       string                  `json:"owner"`
+	Shares      []events.Grant          `json:"shares,omitempty"`
 	Created     Mark                    `json:"created"`
 	TTLMs       int64                   `json:"ttlMs,omitzero"` // its first lifetime, or 0 for none
 	Life        int                     `json:"life,omitzero"`  // how often it has been undeleted
@@ -162,6 +163,10 @@ func (b Box) attachment(holder string) (Attachment, bool) {
 		return Attachment{}, false
 	}
 	return b.Attachments[i], true
+}
+
+func (b Box) attachmentsWithout(holder string) []Attachment {
+	return slices.DeleteFunc(slices.Clone(b.Attachments), func(a Attachment) bool { return a.Holder == holder })
 }
 
 // label is how messages name the box.

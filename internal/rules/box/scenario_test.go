@@ -67,7 +67,7 @@ func (s scene) told(story string) {
 }
 
 func (s scene) resolve(ref string) (row box.Box, err error) {
-	s.Read(func(v *state.View) { row, err = box.Resolve(v, ref) })
+	s.Read(func(v *state.View) { row, err = box.Reach(v, testrig.Actor, ref, box.MayShow) })
 	return row, err
 }
 

@@ -1,11 +1,13 @@
 package box
 
 import (
+	"cmp"
 	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -26,6 +28,7 @@ type Snapshot struct {
 	ID           string                  `json:"id"`
 	Name         string                  `json:"name,omitzero"`
 	Box          string                  `json:"box"`
+	Actor        string                  `json:"actor"`
 	Spec         events.BoxBootRequested `json:"spec"` // the box's, at the time
 	TTLMs        int64                   `json:"ttlMs,omitzero"`
 	RestorePoint bool                    `json:"restorePoint,omitzero"`
@@ -66,24 +69,25 @@ func (s Snapshot) IsForOneBoot() bool { return s.RestorePoint || s.ForFork }
 // unapplied reports whether a restore point holds work on a copied folder that has not been brought back.
 func (s Snapshot) unapplied() bool { return s.RestorePoint && s.Spec.Upload != "" && !s.Applied }
 
-// FindSnapshot returns the snapshot or restore point with that name or id, if it can be used.
-func FindSnapshot(v *state.View, ref string) (Snapshot, error) {
+// reachSnapshot returns the snapshot or restore point with that name or id, if it can be used, and checks a right on its box.
+func reachSnapshot(v *state.View, who access.Principal, ref string, right Right) (Snapshot, Box, error) {
 	id, isName := snapshotNames.Get(v, ref)
 	if !isName {
 		id = ref
 	}
 	snapshot, _ := Snapshots.Get(v, id)
-	if snapshot.State != SnapshotKept {
-		return snapshot, protocol.Errorf(protocol.CodeSnapshotNotFound, "`berth snapshots` lists what is kept", "no snapshot has the name or id %.70q", ref)
+	box, _ := Boxes.Get(v, snapshot.Box)
+	if snapshot.State != SnapshotKept || !box.Allows(who, MayShow) {
+		return snapshot, box, protocol.Errorf(protocol.CodeSnapshotNotFound, "`berth snapshots` lists what is kept", "no snapshot has the name or id %.70q", ref)
 	}
-	return snapshot, nil
+	return snapshot, box, box.require(who, right)
 }
 
-func startFromSnapshot(v *state.View, spec *events.BoxBootRequested, ref string) error {
+func startFromSnapshot(v *state.View, who access.Principal, spec *events.BoxBootRequested, ref string) error {
 	if ref == "" {
 		return nil
 	}
-	snapshot, err := FindSnapshot(v, ref)
+	snapshot, _, err := reachSnapshot(v, who, ref, MayFork)
 	switch {
 	case err != nil:
 		return err
@@ -107,9 +111,9 @@ type TakeSnapshot struct {
 
 // Decide implements rules.Command.
 func (c TakeSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := resolveLive(v, c.Request.Box)
+	box, err := reachLive(v, call.Actor, c.Request.Box, c.right())
 	if err == nil {
-		err = c.check(v, box)
+		err = c.check(v, access.Of(v, call.Actor), box)
 	}
 	if err != nil {
 		return rules.Decision{}, err
@@ -124,7 +128,14 @@ func (c TakeSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, er
 	return rules.Decision{Events: []rules.Draft{Snapshot{ID: c.ID, Box: box.ID}.event(requested)}, Answer: answerSnapshot(c.ID)}, nil
 }
 
-func (c TakeSnapshot) check(v *state.View, box Box) error {
+func (c TakeSnapshot) right() Right {
+	if c.Fork != nil {
+		return MayFork
+	}
+	return MaySnapshot
+}
+
+func (c TakeSnapshot) check(v *state.View, who access.Principal, box Box) error {
 	if err := CheckName(c.Request.Name); err != nil {
 		return err
 	}
@@ -145,7 +156,7 @@ func (c TakeSnapshot) check(v *state.View, box Box) error {
 	}
 	spec := box.Spec
 	spec.Name, spec.Fallbacks = c.Fork.Name, nil
-	_, err := create(v, c.ID, spec)
+	_, err := create(v, who, c.ID, spec)
 	return err
 }
 
@@ -156,8 +167,14 @@ type DropSnapshot protocol.DropSnapshotRequest
 func (DropSnapshot) Essential() {}
 
 // Decide implements rules.Command.
-func (c DropSnapshot) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	snapshot, err := FindSnapshot(v, c.Snapshot)
+func (c DropSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	who := access.Of(v, call.Actor)
+	snapshot, box, err := reachSnapshot(v, who, c.Snapshot, MayShow)
+	if err == nil && snapshot.RestorePoint {
+		err = box.require(who, MayRemove)
+	} else if err == nil {
+		err = cmp.Or(box.require(who, MaySnapshot), box.requireOwn(who, snapshot.Actor, "snapshot "+snapshot.ID))
+	}
 	if err != nil {
 		return rules.Decision{}, err
 	}

@@ -28,7 +28,11 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 	switch timer.Kind {
 	case timerLifetime:
 		if box, _ := Boxes.Get(v, timer.Target); box.extendedByHolder() {
-			return about(box.ID, &events.BoxExtended{ExpiresAt: now.Add(max(rules.Millis(box.TTLMs), minExtension)), Reason: events.ReasonHeld})
+			until := now.Add(max(rules.Millis(box.TTLMs), minExtension))
+			if latest := box.Spec.LatestEnd; !latest.IsZero() && until.After(latest) {
+				until = latest
+			}
+			return about(box.ID, &events.BoxExtended{ExpiresAt: until, Reason: events.ReasonHeld})
 		}
 		return about(timer.Target, &events.BoxRemoveRequested{Reason: events.ReasonExpired})
 	case timerIdle:
@@ -53,7 +57,8 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 }
 
 func (b Box) extendedByHolder() bool {
-	return slices.ContainsFunc(b.Attachments, func(a Attachment) bool { return a.Extends })
+	capped := !b.Spec.LatestEnd.IsZero() && !b.Spec.ExpiresAt.Before(b.Spec.LatestEnd)
+	return !capped && slices.ContainsFunc(b.Attachments, func(a Attachment) bool { return a.Extends })
 }
 
 // expireAttachment also ends the holder's commands, which the box's closing would otherwise wait for.

@@ -21,8 +21,8 @@ type StartTransfer struct {
 }
 
 // Decide implements rules.Command.
-func (c StartTransfer) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	box, err := resolveLive(v, c.Box)
+func (c StartTransfer) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	box, err := reachLive(v, call.Actor, c.Box, MayCopy)
 	if err != nil {
 		return rules.Decision{}, err
 	}

@@ -4,13 +4,15 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/state"
 )
 
 // upload is an archive that workspaces began as. It stays while a box or a snapshot can be compared with it.
 type upload struct {
 	events.UploadStarted
-	Users int `json:"users,omitzero"`
+	Actor string `json:"actor"`
+	Users int    `json:"users,omitzero"`
 }
 
 var uploads = state.NewTable[upload]("upload")
@@ -24,12 +26,12 @@ func (c StartUpload) Decide(_ *state.View, call rules.Call) (rules.Decision, err
 	return rules.Decision{Events: []rules.Draft{{Subject: "upload/" + c.ID, Payload: started}}}, nil
 }
 
-func startFromUpload(v *state.View, spec *events.BoxBootRequested, id string) error {
+func startFromUpload(v *state.View, who access.Principal, spec *events.BoxBootRequested, id string) error {
 	if id == "" {
 		return nil
 	}
 	archive, ok := uploads.Get(v, id)
-	if !ok {
+	if !ok || archive.Actor != who.Name {
 		return protocol.Errorf(protocol.CodeUploadNotFound, "upload the folder again, and boot within the hour", "no upload has the id %.64q", id)
 	}
 	spec.Upload, spec.CopiedFrom, spec.Node = id, archive.Folder, archive.Node
@@ -38,7 +40,7 @@ func startFromUpload(v *state.View, spec *events.BoxBootRequested, id string) er
 
 func evolveUpload(tx *state.Tx, fact rules.Fact, id string) {
 	if started, ok := fact.Payload.(*events.UploadStarted); ok {
-		uploads.Put(tx, id, upload{UploadStarted: *started})
+		uploads.Put(tx, id, upload{UploadStarted: *started, Actor: fact.Actor})
 		rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerUpload, Target: id, Due: started.ExpiresAt, Cause: fact.Position})
 	}
 }

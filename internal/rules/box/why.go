@@ -19,7 +19,7 @@ func (Why) Essential() {}
 
 // Decide implements rules.Command.
 func (c Why) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := Resolve(v, c.Box)
+	box, err := Reach(v, call.Actor, c.Box, MayShow)
 	if err != nil {
 		return rules.Decision{}, err
 	}

@@ -1,0 +1,5 @@
+package berth
+
+import "context"
+
+func (s *Server) startAudit(context.Context) error { return nil }

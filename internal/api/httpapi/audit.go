@@ -1,0 +1,3 @@
+package httpapi
+
+func auditRoutes() []route { return nil }

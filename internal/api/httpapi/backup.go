@@ -1,0 +1,3 @@
+package httpapi
+
+func backupRoutes() []route { return nil }

@@ -1,0 +1,3 @@
+package httpapi
+
+func cloudEventRoutes() []route { return nil }

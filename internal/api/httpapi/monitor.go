@@ -1,0 +1,3 @@
+package httpapi
+
+func monitorRoutes() []route { return nil }

@@ -1,0 +1,18 @@
+// Package all lists the rules of every part of the product.
+package all
+
+import (
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/retention"
+	"github.com/berthworks/berth/internal/rules/spec"
+)
+
+// Sets returns the rules by which a log is folded and decided.
+func Sets() rules.Sets {
+	return rules.Sets{
+		{Name: access.Name, Set: access.Rules{}}, {Name: retention.Name, Set: retention.Rules{}},
+		{Name: box.Name, Set: box.Rules{}}, {Name: spec.Name, Set: spec.Rules{}},
+	}
+}

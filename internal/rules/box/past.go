@@ -1,0 +1,136 @@
+package box
+
+import (
+	"cmp"
+	"slices"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// moment is all of a box's description that can change. One is kept for each time at which the box did, so that the past
+// is one seek away however long the log is.
+type moment struct {
+	Name         string                `json:"n,omitzero"`
+	State        protocol.BoxState     `json:"s"`
+	Provider     string                `json:"p"`
+	Shape        events.Shape          `json:"z,omitzero"`
+	NextShape    *SavedShape           `json:"x,omitzero"`
+	ExpiresMs    int64                 `json:"t,omitzero"`
+	Attachments  []protocol.Attachment `json:"a,omitempty"`
+	Execs        []string              `json:"e,omitempty"`
+	Shares       []events.Grant        `json:"g,omitempty"`
+	Error        *events.Failure       `json:"f,omitzero"`
+	EndReason    events.Reason         `json:"r,omitzero"`
+	Ended        Mark                  `json:"d,omitzero"`
+	RestorePoint string                `json:"k,omitzero"`
+}
+
+// life is one that has ended.
+type life struct {
+	Box     string `json:"box"`
+	Created Mark   `json:"created"`
+}
+
+var (
+	moments    = state.NewIndex[moment]("box-at")      // by box, then latest first
+	namings    = state.NewIndex[string]("box-name-at") // each box to bear a name: by name, then latest first
+	endedLives = state.NewIndex[life]("box-ended")     // by the time of the end
+)
+
+func timeKey(t time.Time) string { return state.NumberKey(uint64(max(t.UnixMilli(), 0))) }
+
+func latestFirst(t time.Time) string { return state.NumberKey(^uint64(max(t.UnixMilli(), 0))) }
+
+func (e *evolution) recordMoment() {
+	b := &e.box
+	now := moment{
+		Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Shape: b.Shape(), NextShape: b.NextShape, Execs: b.Execs,
+		Shares: b.Shares, Error: b.Error, EndReason: b.EndReason, Ended: b.Ended, RestorePoint: b.RestorePoint,
+	}
+	if !b.Spec.ExpiresAt.IsZero() {
+		now.ExpiresMs = b.Spec.ExpiresAt.UnixMilli()
+	}
+	for _, attachment := range b.Attachments {
+		now.Attachments = append(now.Attachments, attachment.Attachment)
+	}
+	moments.Put(e.tx, b.ID+"\x00"+latestFirst(e.fact.Time), now)
+}
+
+func (e *evolution) recordNaming() {
+	namings.Put(e.tx, e.box.Spec.Name+"\x00"+latestFirst(e.fact.Time)+state.NumberKey(^e.fact.Position), e.box.ID)
+}
+
+func (e *evolution) recordEnd() {
+	endedLives.Put(e.tx, timeKey(e.fact.Time)+state.NumberKey(e.fact.Position), life{e.box.ID, e.box.Created})
+}
+
+// DescribeAt returns the box as it stood at a time, or false if it had not been asked for yet.
+func (b Box) DescribeAt(v *state.View, at time.Time) (protocol.Box, bool) {
+	for _, then := range moments.Scan(v, b.ID+"\x00", latestFirst(at)) {
+		b.Spec.Name, b.Spec.Provider, b.Spec.CPUs, b.Spec.MemoryMB = then.Name, then.Provider, then.Shape.CPUs, then.Shape.MemoryMB
+		b.State, b.NextShape, b.Execs, b.Shares, b.Error = then.State, then.NextShape, then.Execs, then.Shares, then.Error
+		b.EndReason, b.Ended, b.Step, b.RestorePoint, b.Spec.ExpiresAt = then.EndReason, then.Ended, 0, "", time.Time{}
+		if then.ExpiresMs != 0 {
+			b.Spec.ExpiresAt = time.UnixMilli(then.ExpiresMs).UTC()
+		}
+		if then.State == protocol.BoxBooting {
+			b.Notes = nil
+		}
+		described := b.Describe(v)
+		described.Attachments = append([]protocol.Attachment{}, then.Attachments...)
+		if point, ok := Snapshots.Get(v, then.RestorePoint); ok && (point.Dropped == nil || point.Dropped.Time.After(at)) {
+			described.RestorePoint = point.ID
+		}
+		return described, true
+	}
+	return protocol.Box{}, false
+}
+
+// ShowAt describes a box as it stood at a time. A name means the box that had it then, or else last before then.
+func ShowAt(v *state.View, actor, ref string, at time.Time) (protocol.Box, error) {
+	who := access.Of(v, actor)
+	sees := func(box Box) bool { return box.Allows(who, MayShow) }
+	box, isID := Boxes.Get(v, ref)
+	if !isID || !sees(box) {
+		var found bool
+		if box, found = lastNamed(v, ref, latestFirst(at), sees); !found {
+			var err error
+			if box, err = resolve(v, ref, sees); err != nil {
+				return protocol.Box{}, err
+			}
+			if box.Spec.Name == ref {
+				box = Box{} // it took that name later
+			}
+		}
+	}
+	described, existed := box.DescribeAt(v, at)
+	if !existed {
+		return described, protocol.Errorf(protocol.CodeBoxNotFound, "`berth ls --all --at TIME` lists the boxes of that time",
+			"no box had the name or id %q by %s", ref, stamp(at))
+	}
+	return described, nil
+}
+
+// MayHaveLived returns the ids of all the boxes that were live at a time, and of some more, oldest first. It leaves out
+// those created up to a position. Its cost follows the number of boxes that have ended since that time.
+func MayHaveLived(v *state.View, at time.Time, after uint64) []string {
+	var lives []life
+	for key, id := range Live.Scan(v, "", state.NumberKey(after+1)) {
+		lives = append(lives, life{id, Mark{Position: state.KeyNumber(key)}})
+	}
+	for _, ended := range endedLives.Scan(v, "", timeKey(at)) {
+		if ended.Created.Position > after && !ended.Created.Time.After(at) {
+			lives = append(lives, ended)
+		}
+	}
+	slices.SortFunc(lives, func(a, b life) int { return cmp.Compare(a.Created.Position, b.Created.Position) })
+	ids := make([]string, len(lives))
+	for i, one := range lives {
+		ids[i] = one.Box
+	}
+	return slices.Compact(ids)
+}
