@@ -3,6 +3,7 @@ package client
 import (
 	"context"
 	"iter"
+	"time"
 
 	"github.com/berthworks/berth/events/protocol"
 )
@@ -14,7 +15,7 @@ func (c *Client) Boot(ctx context.Context, r protocol.BootRequest) (protocol.Box
 
 // Box describes the box with that name, id, or start of an id.
 func (c *Client) Box(ctx context.Context, box string) (protocol.Box, error) {
-	return query[protocol.Box](ctx, c, protocol.OpBoxGet, protocol.BoxRequest{Box: box})
+	return c.BoxAt(ctx, box, time.Time{})
 }
 
 // Boxes lists boxes, oldest first, through all the pages.

@@ -80,8 +80,7 @@ func (a *app) bootRequest(ctx context.Context, c *client.Client, f boxFlags) (r 
 		r.Provider, r.Fallbacks = ids[0], ids[1:]
 	}
 	if f.manifest != "" {
-		loaded, err := a.readSpec(ctx, f.manifest)
-		a.listSpecProblems(f.manifest, loaded, err)
+		loaded, err := a.readWholeSpec(ctx, f.manifest)
 		if err != nil {
 			return r, err
 		}

@@ -45,6 +45,7 @@ func (a *app) eventsCommand() *cobra.Command {
 	flags := command.Flags()
 	flags.StringVar(&r.Box, "box", "", "only events that concern `BOX`")
 	flags.StringVar(&r.Type, "type", "", "only events of this `TYPE`, such as box.attached, or of a family, such as exec")
+	flags.StringVar(&r.Subject, "subject", "", "only events of one `SUBJECT`, such as exec/ID or token/NAME")
 	flags.StringVar(&r.Actor, "actor", "", "only events brought about by `ACTOR`")
 	flags.Uint64Var(&r.After, "after", 0, "only events after this `POSITION`")
 	flags.Var(timeFlag(&r.Since), "since", "only events from `TIME` on")

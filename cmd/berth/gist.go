@@ -14,7 +14,7 @@ import (
 )
 
 // bookkeeping names the fields that only berth itself has a use for. --json shows them.
-var bookkeeping = []string{"installation", "node", "worker", "fence", "boot", "leaseMs", "startedAt", "endedAt"}
+var bookkeeping = []string{"installation", "node", "worker", "fence", "hash", "boot", "leaseMs", "startedAt", "endedAt"}
 
 // gist tells an event's data in one line. It goes by the shape of the data, so it also serves types newer than this program.
 func gist(event protocol.Event) string {
@@ -49,10 +49,7 @@ func gistOfValue(value json.RawMessage) string {
 	switch err := json.Unmarshal(value, &object); {
 	case err != nil:
 	case len(object.Args) > 0:
-		for i, arg := range object.Args {
-			object.Args[i] = word(arg)
-		}
-		return "[" + scrub.Shorten(strings.Join(object.Args, " "), scrub.MaxCommand) + "]"
+		return "[" + scrub.Shorten(words(object.Args), scrub.MaxCommand) + "]"
 	case object.Code != "" && object.Message != "":
 		return object.Code + " (" + object.Message + ")"
 	case object.Size != nil && object.Key != "":
@@ -61,6 +58,14 @@ func gistOfValue(value json.RawMessage) string {
 		return fmt.Sprintf("%dB", *object.Size)
 	}
 	return string(value)
+}
+
+func words(args []string) string {
+	quoted := make([]string, len(args))
+	for i, arg := range args {
+		quoted[i] = word(arg)
+	}
+	return strings.Join(quoted, " ")
 }
 
 // word quotes text unless it reads as one word without that.

@@ -21,7 +21,7 @@ func (a *app) lsCommand() *cobra.Command {
 		Use:     "ls",
 		Aliases: []string{"list"},
 		Short:   "List boxes",
-		Example: "  berth ls\n  berth ls --all --label team=search --json",
+		Example: "  berth ls\n  berth ls --all --label team=search --json\n  berth ls --at '2026-01-31 09:30'",
 		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 			boxes, err := c.Boxes(ctx, r)
@@ -33,6 +33,7 @@ func (a *app) lsCommand() *cobra.Command {
 	}
 	command.Flags().BoolVarP(&r.All, "all", "a", false, "also list boxes that have ended")
 	command.Flags().Var(labelFlag(&r.Labels), "label", "only boxes marked with `KEY=value`")
+	command.Flags().Var(timeFlag(&r.At), "at", "as they stood at `TIME`: RFC 3339, a local date and time, or a duration ago")
 	return command
 }
 
@@ -44,27 +45,30 @@ func (a *app) printBoxes(boxes []protocol.Box) error {
 	for i, box := range boxes {
 		rows[i] = []string{
 			box.ID, cmp.Or(box.Name, "-"), string(box.State), box.Provider, cmp.Or(holdersOf(box), "-"),
-			a.out.time(box.CreatedAt), cmp.Or(a.expiry(box), "-"),
+			a.out.time(box.CreatedAt), cmp.Or(a.expiry(box), "-"), box.Owner,
 		}
 	}
-	return a.out.table([]string{"ID", "NAME", "STATE", "PROVIDER", "HELD BY", "CREATED", "EXPIRES"}, rows)
+	return a.out.table([]string{"ID", "NAME", "STATE", "PROVIDER", "HELD BY", "CREATED", "EXPIRES", "OWNER"}, rows)
 }
 
 func (a *app) showCommand() *cobra.Command {
-	return &cobra.Command{
+	var at time.Time
+	command := &cobra.Command{
 		Use:     "show BOX",
 		Short:   "Describe a box, live or ended",
 		Long:    "Describe a box, live or ended. BOX is a name, an id, or the start of exactly one id.",
-		Example: "  berth show dev\n  berth show k3v9 --json",
+		Example: "  berth show dev\n  berth show k3v9 --json\n  berth show dev --at 10m",
 		Args:    takes(1, 1), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			box, err := c.Box(ctx, args[0])
+			box, err := c.BoxAt(ctx, args[0], at)
 			if err != nil {
 				return err
 			}
 			return a.answer(box, func() error { return a.out.fields(a.boxFields(box)) })
 		}),
 	}
+	command.Flags().Var(timeFlag(&at), "at", "as it stood at `TIME`; a name means the box that had it then")
+	return command
 }
 
 func (a *app) boxFields(box protocol.Box) [][2]string {
@@ -97,6 +101,9 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 			add("mount", "%s:%s:%s", mount.Host, mount.At, map[bool]string{true: "ro", false: "rw"}[mount.ReadOnly])
 		}
 	}
+	for _, grant := range box.Grants {
+		add("open to", "%s", grantText(grant))
+	}
 	for _, attachment := range box.Attachments {
 		add("held by", "%s (lease ends %s)", attachment.Holder, a.out.time(attachment.ExpiresAt))
 	}
@@ -113,13 +120,10 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 }
 
 func (a *app) expiry(box protocol.Box) string {
-	switch {
-	case box.State.Ended():
+	if box.State.Ended() {
 		return ""
-	case box.ExpiresAt == nil:
-		return "never"
 	}
-	return a.out.time(*box.ExpiresAt)
+	return a.out.timeOrNever(box.ExpiresAt)
 }
 
 func labelOf(box protocol.Box) string { return cmp.Or(box.Name, box.ID) }

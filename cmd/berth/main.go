@@ -73,10 +73,10 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 	}
 	cobra.EnableCommandSorting = false
 	add("Boxes", a.runCommand(), a.upCommand(), a.execCommand(), a.cpCommand(), a.lsCommand(), a.showCommand(), a.whyCommand(),
-		a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand())
+		a.logsCommand(), a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand())
 	add("Power, lifetime and size", append(a.powerCommands(), a.extendCommand(), a.shapeCommand(), a.gcCommand())...)
 	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())
-	add("Access", a.accessCommands()...)
+	add("Access and privacy", a.accessCommands()...)
 	add("The log", append([]*cobra.Command{a.eventsCommand(), a.publishCommand()}, a.auditCommands()...)...)
 	add("The server", slices.Concat([]*cobra.Command{a.serveCommand(), a.serverCommand()}, a.backupCommands(), []*cobra.Command{a.doctorCommand(), a.versionCommand()})...)
 	return root

@@ -36,6 +36,7 @@ write, delete and manual; a host's own read host:name.`,
 		}),
 	}
 	command.Flags().StringVar(&r.Box, "box", "", "the `BOX` that it concerns")
+	command.Flags().StringVar(&r.ID, "id", "", "your own `ID` for the event: one that you have published before is not stored again")
 	_ = command.RegisterFlagCompletionFunc("box", completeBoxes) // it fails only for an unknown flag
 	return command
 }

@@ -123,6 +123,13 @@ func (s screen) time(t time.Time) string {
 	}
 }
 
+func (s screen) timeOrNever(t *time.Time) string {
+	if t == nil {
+		return "never"
+	}
+	return s.time(*t)
+}
+
 // progress redraws one line on a terminal, and clears it when done reaches total.
 func (s screen) progress(what string, done, total uint64) {
 	switch {

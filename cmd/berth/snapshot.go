@@ -63,17 +63,14 @@ func (a *app) snapshotsCommand() *cobra.Command {
 func (a *app) printSnapshots(snapshots []protocol.Snapshot) error {
 	rows := make([][]string, len(snapshots))
 	for i, s := range snapshots {
-		kind, expires := "snapshot", "never"
+		kind := "snapshot"
 		switch {
 		case s.Unapplied:
 			kind = "restore point, not applied"
 		case s.RestorePoint:
 			kind = "restore point"
 		}
-		if s.ExpiresAt != nil {
-			expires = a.out.time(*s.ExpiresAt)
-		}
-		rows[i] = []string{s.ID, cmp.Or(s.Name, "-"), kind, cmp.Or(s.BoxName, s.Box), a.out.time(s.CreatedAt), expires}
+		rows[i] = []string{s.ID, cmp.Or(s.Name, "-"), kind, cmp.Or(s.BoxName, s.Box), a.out.time(s.CreatedAt), a.out.timeOrNever(s.ExpiresAt)}
 	}
 	return a.out.table([]string{"ID", "NAME", "KIND", "BOX", "CREATED", "EXPIRES"}, rows)
 }

@@ -64,8 +64,23 @@ func (a *app) readSpec(ctx context.Context, file string) (manifest.Loaded, error
 	})
 }
 
+// readWholeSpec returns a manifest as a server takes it, and lists its problems.
+func (a *app) readWholeSpec(ctx context.Context, file string) (manifest.Loaded, error) {
+	loaded, err := a.readSpec(ctx, file)
+	if err == nil {
+		loaded.Spec, err = loaded.WithPolicyFiles()
+	}
+	a.listSpecProblems(file, loaded, err)
+	return loaded, err
+}
+
 func (a *app) checkSpec(ctx context.Context, file string) error {
 	loaded, err := a.readSpec(ctx, file)
+	// The manifest itself is valid, and the file may be there by the time of a boot.
+	if _, unread := loaded.WithPolicyFiles(); unread != nil {
+		failure := coded(unread)
+		loaded.Warnings = append(append(loaded.Warnings, protocol.Problem{Field: "policy.file", Message: "a boot would fail: " + failure.Message}), failure.Problems...)
+	}
 	verdict := specVerdict{Valid: err == nil, Errors: []protocol.Problem{}, Warnings: append([]protocol.Problem{}, loaded.Warnings...), Body: loaded.Body}
 	if err == nil {
 		verdict.FrontMatter = &loaded.Spec
@@ -98,8 +113,7 @@ func (a *app) listSpecProblems(file string, loaded manifest.Loaded, err error) {
 }
 
 func (a *app) addSpec(ctx context.Context, file string) error {
-	loaded, err := a.readSpec(ctx, file)
-	a.listSpecProblems(file, loaded, err)
+	loaded, err := a.readWholeSpec(ctx, file)
 	if err != nil {
 		return err
 	}

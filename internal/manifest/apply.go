@@ -54,6 +54,7 @@ func (s Spec) Apply(dir string, r *protocol.BootRequest) error {
 	r.MemoryMB = cmp.Or(r.MemoryMB, int64(limits.get("memory_mb").number()))
 	r.CPUs = cmp.Or(r.CPUs, limits.get("cpus").number(), config.get("cpus").number())
 	r.ReadOnly = r.ReadOnly || s.front.get("read_only").isTrue()
+	r.Policy = cmp.Or(r.Policy, s.policy())
 	r.DestroyOn = cmp.Or(r.DestroyOn, s.front.get("lifecycle", "destroy_on").string())
 	if millis, ok := idleMillis(s.front.get("lifecycle", "pause_after_idle").string()); ok && r.IdleMs == nil {
 		r.IdleMs = new(int64(millis))
@@ -130,8 +131,11 @@ func (s Spec) refusal() error {
 	if len(outside) > 0 {
 		refuse(some(outside), "outside storage cannot be mounted (--mount shows a folder of the host's)")
 	}
-	if s.front.get("policy") != nil {
-		refuse("policy", "access to a box cannot be limited by grants")
+	if slices.ContainsFunc(s.policies(), func(one *node) bool { return one.get("ref") != nil }) {
+		refuse("policy.ref", "there is no registry of policies (give the grants inline, or in a file)")
+	}
+	if slices.ContainsFunc(s.policies(), func(one *node) bool { return one.get("file") != nil }) {
+		refuse("policy.file", "the server reads no file of its caller's (send the grants in its place, as the command line does)")
 	}
 	if ports := s.front.get("extraPorts").strings(); len(ports) > 0 {
 		refuse("extraPorts", "%s cannot be exposed", some(ports))

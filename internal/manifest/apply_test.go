@@ -41,9 +41,9 @@ func TestWhatCannotBeGivenIsRefusedAtOnce(t *testing.T) {
 	failure := want.Code(t, valid(t, local(`config: {image: debian, installPackages: ["@agentproto/adapter-a@1.2.3"], installAdapters: [a, ab]}
 network: {egress: [example.com], egressIp: auto}
 mounts: [{source: workspace, at: /a}, {source: {file: x}, at: /b}]
-policy: {grants: [{principal: ana, actions: [exec]}]}
+policy: [{ref: "@a/b"}, {file: x}]
 extraPorts: [80]`)).Apply("/dir", &r), protocol.CodeCannotEnforce)
-	want.Contains(t, failure.Remedy, "config.image, config.installPackages and config.installAdapters, network.egress, network.egressIp, mounts.1, policy, extraPorts")
+	want.Contains(t, failure.Remedy, "config.image, config.installPackages and config.installAdapters, network.egress, network.egressIp, mounts.1, policy.ref, policy.file, extraPorts")
 	want.Contains(t, failure.Message, ": @agentproto/adapter-a@1.2.3, @agentproto/adapter-ab@latest cannot be installed, as the npm registry is not allowed")
 	want.Equal(t, r, protocol.BootRequest{})
 

@@ -85,6 +85,14 @@ func embedding() *shape {
 	).oneOf("inline", "ref")
 }
 
+func grantsKey() member {
+	line := text("text on one line", linePattern)
+	return key("grants", list("mappings with principal and actions", mapping(
+		key("principal", line, "Who is let in.").needed(),
+		key("actions", list("berth's command names", line), "The commands that are allowed.").needed(),
+	)), "All else is denied.")
+}
+
 func newGrammar() *shape {
 	var (
 		line      = text("text on one line", linePattern)
@@ -139,10 +147,7 @@ func newGrammar() *shape {
 		key("email", text("an email address", `^[^\x00-\x20@<>]+@[^\x00-\x20@<>]+$`), "The git author's address."),
 		ref, file,
 	).oneOf("name email", "ref", "file")
-	grants := key("grants", list("mappings with principal and actions", mapping(
-		key("principal", line, "Who is let in.").needed(),
-		key("actions", list("berth's command names", line), "The commands that are allowed.").needed(),
-	)), "All else is denied.")
+	grants := grantsKey()
 	policy := mapping(grants, key("inline", mapping(grants.needed()), "The same grants, one level down."), ref, file).oneOf("grants", "inline", "ref", "file")
 	lifecycle := mapping(
 		key("pause_after_idle", event, "idle-<seconds>: pause after so long without work, and at close."),

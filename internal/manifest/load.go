@@ -101,20 +101,28 @@ func (l *loader) follow(ref, dir string) (Loaded, error) {
 	switch {
 	case isID(ref):
 		return l.registered(ref)
-	case strings.HasPrefix(ref, "@") || strings.Contains(ref, "://") || strings.ContainsAny(ref[:1], `/\`) || filepath.VolumeName(ref) != "":
+	case !isRelative(ref):
 		return Loaded{}, unresolvable("%.200q is neither a relative path nor an @owner/slug", ref)
 	case len(l.chain) == maxFiles:
 		return Loaded{}, unresolvable("the references pass through more than the limit of %d files", maxFiles)
 	}
-	// Beside a file that was reached through a link, ".." is what the system takes it for.
-	if target, err := filepath.EvalSymlinks(dir); err == nil {
-		dir = target
-	}
-	loaded, err := l.file(filepath.Join(dir, strings.ReplaceAll(ref, `\`, "/")))
+	loaded, err := l.file(beside(dir, ref))
 	if failure, ok := errors.AsType[*protocol.Error](err); ok && (failure.Code == protocol.CodeFileNotFound || failure.Code == protocol.CodeFileRefused) {
 		return loaded, unresolvable("%s", failure.Message)
 	}
 	return loaded, err
+}
+
+func isRelative(ref string) bool {
+	return !strings.Contains(ref, "://") && !strings.ContainsAny(ref[:1], `@/\`) && filepath.VolumeName(ref) == ""
+}
+
+// beside takes ".." for what the system does, next to a file that was reached through a link.
+func beside(dir, ref string) string {
+	if target, err := filepath.EvalSymlinks(dir); err == nil {
+		dir = target
+	}
+	return filepath.Join(dir, strings.ReplaceAll(ref, `\`, "/"))
 }
 
 // seenFrom moves another file's problems to the reference that leads to it.

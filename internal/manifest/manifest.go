@@ -4,7 +4,7 @@
 //	request.Env = loaded.Spec.CallerEnv(os.LookupEnv)
 //	err = loaded.Spec.Apply(loaded.Dir, &request)
 //
-// Only Load does I/O, and nothing is evaluated. All mistakes are reported at once, and the work on any input is bounded.
+// Only Load and WithPolicyFiles do I/O, and nothing is evaluated. All mistakes are reported at once, and the work on any input is bounded.
 // One grammar gives both the checks and the JSON Schema.
 package manifest
 

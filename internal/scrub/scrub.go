@@ -43,3 +43,22 @@ func Line(text string) string {
 	}
 	return line.String()
 }
+
+// Text is Line for text that may have several lines, and tabs.
+func Text(text string) string {
+	var whole strings.Builder
+	for line := range strings.Lines(text) {
+		line, ends := strings.CutSuffix(line, "\n")
+		if ends {
+			line = strings.TrimSuffix(line, "\r")
+		}
+		cells := strings.Split(line, "\t")
+		for i, cell := range cells {
+			cells[i] = Line(cell)
+		}
+		if whole.WriteString(strings.Join(cells, "\t")); ends {
+			whole.WriteByte('\n')
+		}
+	}
+	return whole.String()
+}
