@@ -49,7 +49,7 @@ func (a *app) listExecs(all iter.Seq2[protocol.Exec, error]) error {
 			return err
 		}
 		execs = append(execs, exec)
-		rows = append(rows, []string{exec.ID, a.out.time(exec.RequestedAt), exec.Actor, outcomeOf(exec), scrub.Shorten(commandOf(exec), scrub.MaxCommand)})
+		rows = append(rows, []string{exec.ID, a.out.time(exec.RequestedAt), exec.Actor, endingOf(exec), scrub.Shorten(commandOf(exec), scrub.MaxCommand)})
 	}
 	return a.answer(execs, func() error { return a.out.table([]string{"ID", "ASKED", "ACTOR", "OUTCOME", "COMMAND"}, rows) })
 }
@@ -84,7 +84,7 @@ func (a *app) showExecs(ctx context.Context, c *client.Client, execs iter.Seq2[p
 }
 
 func (a *app) printExec(exec protocol.Exec) error {
-	about := []string{exec.ID, exec.Actor, a.out.time(exec.RequestedAt), outcomeOf(exec)}
+	about := []string{exec.ID, exec.Actor, a.out.time(exec.RequestedAt), endingOf(exec)}
 	if exec.Cwd != "" {
 		about = append(about, "in "+word(exec.Cwd))
 	}
@@ -175,7 +175,7 @@ func commandOf(exec protocol.Exec) string {
 	return words(exec.Args)
 }
 
-func outcomeOf(exec protocol.Exec) string {
+func endingOf(exec protocol.Exec) string {
 	var outcome string
 	switch {
 	case exec.State != protocol.ExecFinished:
