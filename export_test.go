@@ -6,3 +6,8 @@ func (c Config) WithPatience(patience time.Duration) Config {
 	c.patience = patience
 	return c
 }
+
+func (c Config) WithClock(now func() time.Time) Config {
+	c.now = now
+	return c
+}

@@ -20,6 +20,7 @@ var ErrTooNew = errors.New("written by a newer berth")
 // Event.Payload upgrades its older versions.
 const payloadVersion = 1
 
+//go:generate go test -run TestTheCatalogueInTheManualIsCurrent -update
 var catalogue = byType(append(restoreTypes,
 	of[LogEpochStarted], of[LogRepaired],
 	of[ActionClaimed], of[ActionCompleted], of[ActionFailed],

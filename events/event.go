@@ -24,16 +24,16 @@ const SystemActor = "berth"
 type Event struct {
 	ID       string          `json:"id" doc:"A ULID."`
 	Position uint64          `json:"position" doc:"The place in the whole log, from 1 and without gaps."`
-	Type     string          `json:"type" example:"box.attached"`
+	Type     string          `json:"type" example:"box.attached" doc:"What happened."`
 	Version  int             `json:"version" doc:"The version of the type's data."`
-	Subject  string          `json:"subject" example:"box/k3v9x2m7q1ab"`
+	Subject  string          `json:"subject" example:"box/k3v9x2m7q1ab" doc:"What it happened to, such as box/ID or exec/ID."`
 	Revision uint64          `json:"revision" doc:"The place among the subject's events, from 1 and without gaps."`
 	Box      string          `json:"box,omitempty" doc:"The box that the event concerns."`
 	Time     time.Time       `json:"time" doc:"Never earlier than that of the event before."`
-	Actor    string          `json:"actor"`
+	Actor    string          `json:"actor" doc:"Who asked: the name of a token, admin, or berth for what it decided by itself."`
 	Cause    uint64          `json:"cause,omitzero" doc:"The position of the event behind this one."`
 	Origin   *Origin         `json:"origin,omitempty" doc:"The publisher's own name for an event from outside."`
-	Data     json.RawMessage `json:"data"`
+	Data     json.RawMessage `json:"data" doc:"As the type has it."`
 }
 
 // Failure is an error as an event records it. Its text holds no private content.

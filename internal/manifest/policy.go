@@ -82,23 +82,24 @@ func readGrants(dir, file string) (*node, error) {
 	return nil, failure
 }
 
-// readPolicy takes YAML or JSON, by itself or as front matter.
+// readPolicy takes YAML or JSON, by itself or as front matter. The fences that it lacks are added.
 func (r *report) readPolicy(data []byte) *node {
-	text := strings.TrimLeft(decode(data), byteOrderMark)
-	shift := 0
-	if start := strings.TrimSpace(text); !strings.HasPrefix(start, "---") {
-		data, shift = []byte("---\n"+text+"\n---\n"), 1
-	} else if !strings.Contains(start[3:], "---") { // YAML's own mark of a start
-		data = []byte(text + "\n---\n")
+	const fence, end = "---\n", "\n---\n"
+	text, added := strings.TrimLeft(decode(data), byteOrderMark), 0
+	if !strings.HasPrefix(strings.TrimSpace(text), "---") {
+		text, added = fence+text, 1
 	}
-	front, firstLine, _, ok := r.split(data)
-	if !ok {
-		for i := range r.errors {
-			r.errors[i].Line -= shift
-		}
+	front, firstLine, body, ok := r.split([]byte(text + end))
+	for i := range r.errors {
+		r.errors[i].Line -= added
+	}
+	if ok && added == 1 && body != "" {
+		r.fail("", strings.Count(front, "\n")+1, "a policy is one document; remove this line of ---, or begin the file with one if text follows")
+	}
+	if len(r.errors) > 0 {
 		return nil
 	}
-	return r.readYAML(front, firstLine-shift)
+	return r.readYAML(front, firstLine-added)
 }
 
 // policyFile has no key that could deny something and be passed over.

@@ -1,0 +1,234 @@
+package berth_test
+
+import (
+	"context"
+	"encoding/json"
+	"io"
+	"maps"
+	"net"
+	"net/http"
+	"slices"
+	"strings"
+	"testing"
+
+	"github.com/berthworks/berth"
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/unixsock"
+	"github.com/berthworks/berth/internal/want"
+)
+
+func (n *node) enrol(name string, role events.Role) string {
+	n.t.Helper()
+	token, err := n.CreateToken(n.ctx, protocol.TokenRequest{Name: name, Role: role})
+	want.NoError(n.t, err)
+	return token.Token
+}
+
+// with returns the node as the bearer of a token sees it.
+func (n *node) with(token string) *node {
+	other := *n
+	var err error
+	other.Client, err = client.New(client.Options{URL: n.server.URL(), Token: token})
+	want.NoError(n.t, err)
+	n.t.Cleanup(other.Close)
+	return &other
+}
+
+func (n *node) events(r protocol.EventsRequest) (all []protocol.Event) {
+	n.t.Helper()
+	for event, err := range n.Events(n.ctx, r) {
+		want.NoError(n.t, err)
+		all = append(all, event)
+	}
+	return all
+}
+
+// The callers, by the letters that stand for them in rights. The guest has the default share of the owner's boxes.
+var callers = []struct {
+	letter, name string
+	role         events.Role
+}{
+	{"A", "boss", events.RoleAdmin}, {"O", "owner", events.RoleMember}, {"G", "guest", events.RoleMember}, {"S", "stranger", events.RoleMember},
+	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"-", "revoked", events.RoleAdmin},
+}
+
+// rights is written out by hand, and not taken from the table that it checks. Its order lets each request succeed.
+var rights = []struct{ op, request, allowed string }{
+	{"server.status", ``, "AOGSPU"},
+	{"server.check", ``, "A"},
+	{"box.boot", `{"name":"new"}`, "AOGS"},
+	{"box.boot", `{"mounts":[{"at":"/host","host":"/usr","readOnly":true}]}`, "A"},
+	{"box.boot", `{"from":"snap"}`, "AO"},
+	{"box.list", ``, "AOGSU"},
+	{"box.get", `{"box":"dev"}`, "AOGU"},
+	{"box.get", `{"box":"dev","at":"2100-01-01T00:00:00Z"}`, "AOGU"},
+	{"box.why", `{"box":"dev"}`, "AOGU"},
+	{"box.attach", `{"box":"dev","holder":"h"}`, "AOG"},
+	{"box.heartbeat", `{"box":"dev","holder":"h"}`, "AOG"},
+	{"box.detach", `{"box":"dev","holder":"h"}`, "AOG"},
+	{"box.pause", `{"box":"dev"}`, "AOG"},
+	{"box.sleep", `{"box":"dev"}`, "AO"},
+	{"box.resume", `{"box":"dev"}`, "AOG"},
+	{"box.restart", `{"box":"dev"}`, "AO"},
+	{"box.extend", `{"box":"dev","byMs":1000}`, "AO"},
+	{"box.shape", `{"box":"dev","forget":true}`, "AO"},
+	{"box.fork", `{"box":"dev"}`, "AO"},
+	{"box.undelete", `{"box":"old"}`, "AO"},
+	{"box.applied", `{"box":"dev"}`, "AOG"},
+	{"box.share", `{"box":"old","principal":"guest","revoke":true}`, "AO"},
+	{"box.collect", ``, "A"},
+	{"snapshot.take", `{"box":"dev"}`, "AO"},
+	{"snapshot.list", ``, "AOGSU"},
+	{"snapshot.drop", `{"snapshot":"snap"}`, "AO"},
+	{"spec.get", `{"id":"@a/b"}`, "AOGSU"},
+	{"spec.add", `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "AO"},
+	{"spec.add", `{"frontMatter":{"id":"@a/new","provider":"local"}}`, "AOGS"},
+	{"exec.run", `{"box":"dev","args":["true"]}`, "AOG"},
+	{"exec.start", `{"box":"dev","args":["true"]}`, "AOG"},
+	{"exec.get", `{"exec":"EXEC"}`, "AOGU"},
+	{"exec.list", `{"box":"dev"}`, "AOGU"},
+	{"exec.cancel", `{"exec":"EXEC"}`, "AO"},
+	{"file.stat", `{"box":"dev","path":"/"}`, "AOG"},
+	{"event.publish", `{"type":"manual"}`, "AOGSP"},
+	{"event.publish", `{"type":"manual","box":"dev"}`, "AOGP"},
+	{"event.list", ``, "AOGSPU"},
+	{"event.list", `{"box":"dev"}`, "AOGU"},
+	{"log.replay", ``, "AU"},
+	{"token.create", `{"name":"new","role":"admin"}`, "A"},
+	{"token.list", ``, "AU"},
+	{"token.revoke", `{"name":"new"}`, "A"},
+	{"retention.get", ``, "AOGSU"},
+	{"retention.set", `{"class":"output","days":1}`, "A"},
+	{"retention.erase", `{"classes":["output"]}`, "A"},
+	{"GET /v1/exec.stream?exec=EXEC", ``, "AO"},
+	{"PUT /v1/file?box=dev&path=f", `text`, "AOG"},
+	{"GET /v1/file?box=dev&path=f", ``, "AOG"},
+	{"PUT /v1/tree?box=dev&path=d", strings.Repeat("\x00", 1024), "AOG"},
+	{"GET /v1/tree?box=dev&path=d", ``, "AOG"},
+	{"PUT /v1/upload", strings.Repeat("\x00", 1024), "AOGS"},
+	{"GET /v1/start?box=dev", ``, "AOG"},
+	{"GET /v1/workspace?box=dev", ``, "AOG"},
+	{"GET /v1/events", ``, "AOGSPU"},
+	{"GET /v1/events?box=dev", ``, "AOGU"},
+	{"GET /metrics", ``, "AU"},
+	{"GET /healthz", ``, "AOGSPU-"},
+	{"GET /readyz", ``, "AOGSPU-"},
+	{"box.remove", `{"box":"dev","force":true}`, "AO"},
+	{"server.stop", ``, "A"},
+}
+
+// door returns the code of a request's failure, or nothing for a success. It returns false for a route that it lacks.
+type door func(op, request string) (code protocol.Code, offered bool)
+
+var doors = map[string]func(n *node, token string) door{
+	"http": func(n *node, token string) door { return httpDoor(n, &http.Transport{}, n.server.URL(), token) },
+	"socket": func(n *node, token string) door {
+		return httpDoor(n, &http.Transport{DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			return unixsock.Dial(ctx, home.Dir(n.config.Home).Path(home.Socket))
+		}}, "http://berth", token)
+	},
+}
+
+func httpDoor(n *node, transport *http.Transport, base, token string) door {
+	n.t.Cleanup(transport.CloseIdleConnections)
+	return func(op, body string) (protocol.Code, bool) {
+		method, path, isRoute := strings.Cut(op, " ")
+		if !isRoute {
+			method, path = http.MethodPost, "/v1/"+op
+		}
+		request, err := http.NewRequestWithContext(n.ctx, method, base+path, strings.NewReader(body))
+		want.NoError(n.t, err)
+		request.Header.Set("Authorization", "Bearer "+token)
+		if strings.HasPrefix(path, protocol.RouteExecStream) {
+			maps.Copy(request.Header, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}, "Sec-Websocket-Version": {"13"}, "Sec-Websocket-Key": {"AAAAAAAAAAAAAAAAAAAAAA=="}})
+		}
+		response, err := transport.RoundTrip(request)
+		want.NoError(n.t, err)
+		defer response.Body.Close()
+		if response.StatusCode <= http.StatusOK {
+			if method == http.MethodGet && response.StatusCode == http.StatusOK && !strings.HasPrefix(path, protocol.RouteEvents) {
+				_, err = io.Copy(io.Discard, response.Body)
+				want.NoError(n.t, err)
+			}
+			return "", true
+		}
+		var failure protocol.ErrorBody
+		want.NoError(n.t, json.NewDecoder(response.Body).Decode(&failure))
+		return failure.Error.Code, true
+	}
+}
+
+// furnish gives the owner a box, one that has ended, a snapshot, a manifest and a finished command, whose id it returns.
+func furnish(owner *node) string {
+	t := owner.t
+	for _, name := range []string{"dev", "old"} {
+		owner.sh(owner.boot(protocol.BootRequest{Name: name, Holder: "stays"}).ID, "touch work")
+		_, err := owner.Share(owner.ctx, protocol.ShareRequest{Box: name, Principal: "guest"})
+		want.NoError(t, err)
+	}
+	_, err := owner.Remove(owner.ctx, protocol.RemoveRequest{Box: "old", Force: true})
+	want.NoError(t, err)
+	_, err = owner.Snapshot(owner.ctx, protocol.SnapshotRequest{Box: "dev", Name: "snap"})
+	want.NoError(t, err)
+	_, err = owner.AddSpec(owner.ctx, protocol.AddSpecRequest{FrontMatter: []byte(`{"id":"@a/b","provider":"local"}`)})
+	want.NoError(t, err)
+	exec, err := owner.Start(owner.ctx, shell("dev", "echo private"))
+	want.NoError(t, err)
+	_, err = owner.Stream(owner.ctx, exec.ID, client.Stdio{Stdout: io.Discard, Stderr: io.Discard})
+	want.NoError(t, err)
+	return exec.ID
+}
+
+func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
+	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound}
+	for doorName, open := range doors {
+		for _, caller := range callers {
+			t.Run(doorName+"/"+caller.name, func(t *testing.T) {
+				t.Parallel()
+				n, tokens := startNode(t, berth.Config{}), map[string]string{}
+				for _, each := range callers {
+					tokens[each.name] = n.enrol(each.name, each.role)
+				}
+				exec, call := furnish(n.with(tokens["owner"])), open(n, tokens[caller.name])
+				_, err := n.RevokeToken(n.ctx, "revoked")
+				want.NoError(t, err)
+				for _, row := range rights {
+					before := len(n.events(protocol.EventsRequest{Actor: caller.name}))
+					code, offered := call(strings.ReplaceAll(row.op, "EXEC", exec), strings.ReplaceAll(row.request, "EXEC", exec))
+					switch allowed := strings.Contains(row.allowed, caller.letter); {
+					case !offered || allowed && code == "":
+					case allowed:
+						t.Errorf("%s %.60q was refused with %s", row.op, row.request, code)
+					case caller.name == "revoked" && code != protocol.CodeUnauthenticated, caller.name != "revoked" && !slices.Contains(denials, code):
+						t.Errorf("%s %.60q got %q, and no denial", row.op, row.request, code)
+					case caller.name == "stranger" && code == protocol.CodeForbidden && strings.Contains(row.op+row.request, "dev") && row.allowed != "A":
+						t.Errorf("%s %.60q gave away that the box exists", row.op, row.request)
+					case len(n.events(protocol.EventsRequest{Actor: caller.name})) != before:
+						t.Errorf("%s %.60q was refused, and stored an event", row.op, row.request)
+					}
+				}
+			})
+		}
+	}
+}
+
+func TestNoOperationIsLeftOutOfTheRights(t *testing.T) {
+	var document struct{ Paths map[string]map[string]any }
+	_, described := startNode(t, berth.Config{}).request(http.MethodGet, "/openapi.json", "", nil)
+	want.NoError(t, json.Unmarshal(described, &document))
+	tried := map[string]bool{}
+	for _, row := range rights {
+		route, _, _ := strings.Cut(row.op, "?")
+		tried[route], tried["POST /v1/"+route] = true, true
+	}
+	for path, methods := range document.Paths {
+		for method := range methods {
+			if route := strings.ToUpper(method) + " " + path; !tried[route] {
+				t.Errorf("rights lacks %s", route)
+			}
+		}
+	}
+}
