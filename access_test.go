@@ -218,14 +218,52 @@ func TestTheEndOfATokenCutsItsConnections(t *testing.T) {
 
 func TestOneTokenCannotTakeAllTheRoom(t *testing.T) {
 	n := startNode(t, berth.Config{})
-	greedy := n.enrol("greedy", events.RolePublisher)
-	for range service.MaxInFlight {
-		n.follow(greedy, "?after=end")
-	}
-	status, answer := n.request(http.MethodPost, "/v1/event.publish", greedy, strings.NewReader(`{"type":"manual"}`))
-	want.Equal(t, []any{status, wantFailure(t, answer, protocol.CodeOverloaded).RetryAfterMs > 0}, []any{http.StatusTooManyRequests, true})
-	_, err := n.with(n.enrol("other", events.RolePublisher)).Publish(n.ctx, protocol.PublishRequest{Type: "manual"})
+	token := n.enrol("greedy", events.RoleMember)
+	greedy := n.with(token)
+	greedy.boot(protocol.BootRequest{Name: "dev"})
+	exec, err := greedy.Start(n.ctx, shell("dev", "sleep 600"))
 	want.NoError(t, err)
+	for range service.MaxFollowers {
+		n.follow(token, "?after=end")
+	}
+	_, answer := n.request(http.MethodGet, protocol.RouteEvents, token, nil)
+	wantFailure(t, answer, protocol.CodeLimitReached)
+
+	const waits = service.MaxInFlight - service.MaxFollowers + 1
+	statuses := make(chan int, waits)
+	for range waits {
+		go func() {
+			status, _ := n.request(http.MethodPost, "/v1/exec.get", token, strings.NewReader(`{"wait":true,"exec":"`+exec.ID+`"}`))
+			statuses <- status
+		}()
+	}
+	want.Equal(t, <-statuses, http.StatusTooManyRequests)
+	_, err = n.with(n.enrol("other", events.RolePublisher)).Publish(n.ctx, protocol.PublishRequest{Type: "manual"})
+	want.NoError(t, err)
+	_, err = n.Cancel(n.ctx, protocol.CancelRequest{Exec: exec.ID, Abandon: true})
+	want.NoError(t, err)
+	for range waits - 1 {
+		want.Equal(t, <-statuses, http.StatusOK)
+	}
+}
+
+func TestAFeedFollowsSharesAsTheyChange(t *testing.T) {
+	n := startNode(t, berth.Config{})
+	token := n.enrol("guest", events.RoleMember)
+	guest, feed := n.with(token), n.follow(token, "?type=note")
+	n.boot(protocol.BootRequest{Name: "dev"})
+	for _, shared := range []bool{false, true, false} {
+		_, err := n.Share(n.ctx, protocol.ShareRequest{Box: "dev", Principal: "guest", Revoke: !shared})
+		want.NoError(t, err)
+		_, err = n.Publish(n.ctx, protocol.PublishRequest{Type: "note", Box: "dev"})
+		want.NoError(t, err)
+		_, err = guest.Publish(n.ctx, protocol.PublishRequest{Type: "note"})
+		want.NoError(t, err)
+		event, _ := nextEvent(t, feed)
+		if want.Equal(t, event.Box != "", shared); shared {
+			nextEvent(t, feed)
+		}
+	}
 }
 
 func TestAnEventWithAnIDIsStoredOnce(t *testing.T) {

@@ -31,6 +31,11 @@ func (h *handler) feed(w http.ResponseWriter, r *http.Request, caller service.Ca
 	if err != nil {
 		return err
 	}
+	done, err := caller.Follow()
+	if err != nil {
+		return err
+	}
+	defer done()
 	w.Header().Set("Content-Type", eventStream)
 	w.Header().Set("Cache-Control", "no-store")
 	w.Header().Set("X-Accel-Buffering", "no")

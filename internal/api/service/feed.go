@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -19,6 +20,9 @@ const (
 	// maxPageUnsealed ends a page early, since one small event can unseal to a long command line.
 	maxPageUnsealed = 4 << 20
 	followWait      = 30 * time.Second
+	emptyPageRest   = 10 * time.Millisecond
+	// MaxFollowers is how many feeds and long polls one token may have open, since each looks at every event.
+	MaxFollowers = 64
 )
 
 // Feed reads the events that one caller has asked for and may see, in order. It is for one goroutine, and holds nothing
@@ -30,6 +34,9 @@ type Feed struct {
 	service *Service
 	actor   string
 	filter  engine.Filter
+	reader  *box.Reader
+	// restUntil keeps a feed that finds nothing from waking for each commit of a busy log.
+	restUntil time.Time
 }
 
 // OpenFeed checks a request, and settles which box it means.
@@ -51,7 +58,24 @@ func (s *Service) OpenFeed(ctx context.Context, caller Caller, r protocol.Events
 
 // Next waits until the log goes on, and returns the next page. That may hold no event, and only move Through.
 func (f *Feed) Next(ctx context.Context) (protocol.EventPage, error) {
-	return f.read(ctx, f.service.Engine.Tail)
+	if rest := time.Until(f.restUntil); rest > 0 {
+		time.Sleep(rest)
+	}
+	page, err := f.read(ctx, f.service.Engine.Tail)
+	if len(page.Events) == 0 && !page.More {
+		f.restUntil = time.Now().Add(emptyPageRest)
+	}
+	return page, err
+}
+
+// Follow takes one of the caller's places for following the log, until done is called.
+func (c Caller) Follow() (done func(), err error) {
+	done = func() { c.following.Add(-1) }
+	if c.following.Add(1) > MaxFollowers && c.Actor != access.Admin {
+		done()
+		return nil, protocol.Errorf(protocol.CodeLimitReached, "follow the log once with a wider filter", "%s already follows the log %d times, the most allowed", c.Actor, MaxFollowers)
+	}
+	return done, nil
 }
 
 func (f *Feed) read(ctx context.Context, from func(context.Context, engine.Filter) (engine.Page, error)) (answer protocol.EventPage, err error) {
@@ -60,7 +84,12 @@ func (f *Feed) read(ctx context.Context, from func(context.Context, engine.Filte
 		return answer, err
 	}
 	err = f.service.Engine.ReadLocal(ctx, func(v *state.View) error {
-		answer = f.choose(box.ReaderFor(v, f.actor), page)
+		if f.reader == nil {
+			f.reader = box.ReaderFor(v, f.actor)
+		} else {
+			f.reader.MoveTo(v)
+		}
+		answer = f.choose(f.reader, page)
 		return nil
 	})
 	if err == nil {
@@ -69,7 +98,7 @@ func (f *Feed) read(ctx context.Context, from func(context.Context, engine.Filte
 	return answer, err
 }
 
-func (f *Feed) choose(reader box.Reader, page engine.Page) protocol.EventPage {
+func (f *Feed) choose(reader *box.Reader, page engine.Page) protocol.EventPage {
 	answer := protocol.EventPage{Events: []protocol.Event{}, Box: f.filter.Box, Through: page.Through, More: page.More}
 	size := 0
 	for i := range page.Events {
@@ -114,12 +143,17 @@ func (s *Service) Events(ctx context.Context, caller Caller, r protocol.EventsRe
 		return protocol.EventPage{}, err
 	}
 	page, err := feed.read(ctx, s.Engine.History)
-	if !r.Wait {
+	if !r.Wait || err != nil {
 		return page, err
 	}
+	done, err := caller.Follow()
+	if err != nil {
+		return page, err
+	}
+	defer done()
 	waitCtx, cancel := context.WithTimeout(ctx, followWait)
 	defer cancel()
-	for err == nil && len(page.Events) == 0 && !page.More {
+	for len(page.Events) == 0 && !page.More {
 		next, err := feed.Next(waitCtx)
 		if errors.Is(err, context.DeadlineExceeded) && waitCtx.Err() != nil {
 			break
@@ -128,5 +162,5 @@ func (s *Service) Events(ctx context.Context, caller Caller, r protocol.EventsRe
 		}
 		page = next
 	}
-	return page, err
+	return page, nil
 }

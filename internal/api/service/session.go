@@ -40,9 +40,9 @@ type Session struct {
 	// ID is the same for a token across restarts, and differs between two tokens of one actor. It is no secret.
 	ID string
 
-	ended    context.Context
-	end      context.CancelCauseFunc
-	inFlight atomic.Int64
+	ended               context.Context
+	end                 context.CancelCauseFunc
+	inFlight, following atomic.Int64
 }
 
 // Ended is done once the token has been revoked or has expired, or the service closes. Doors then cut its connections.

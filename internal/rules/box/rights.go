@@ -7,7 +7,6 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/access"
-	"github.com/berthworks/berth/internal/state"
 )
 
 // Right is something that can be granted on a box. Each is named after the command that needs it.
@@ -183,37 +182,4 @@ func (b Box) requireOwn(who access.Principal, actor, what string) error {
 		return nil
 	}
 	return protocol.Errorf(protocol.CodeForbidden, "leave that to them, or to the box's owner", "%s in box %s belongs to %s", what, b.label(), actor)
-}
-
-// Reader says which events and which private content one actor may read. It is for one View.
-type Reader struct {
-	v     *state.View
-	who   access.Principal
-	boxes map[string]Box
-}
-
-// ReaderFor returns an actor's Reader.
-func ReaderFor(v *state.View, actor string) Reader {
-	return Reader{v: v, who: access.Of(v, actor), boxes: map[string]Box{}}
-}
-
-// SeesAll reports whether no event is hidden from the actor.
-func (r Reader) SeesAll() bool { return r.who.ReadsAll() }
-
-// Sees reports whether the actor brought an event about, or may see the box that it concerns.
-func (r Reader) Sees(event *events.Event) bool { return r.may(MayShow, event.Box, event.Actor) }
-
-// Unseals reports whether the actor may read a command line, a path or output that is someone's, in a box.
-func (r Reader) Unseals(box, actor string) bool { return r.may(MayLogs, box, actor) }
-
-func (r Reader) may(right Right, id, actor string) bool {
-	if r.who.ReadsAll() || r.who.Role != "" && actor == r.who.Name {
-		return true
-	}
-	box, known := r.boxes[id]
-	if !known && id != "" {
-		box, _ = Boxes.Get(r.v, id)
-		r.boxes[id] = box
-	}
-	return box.ID != "" && box.Allows(r.who, right)
 }

@@ -102,5 +102,8 @@ func (e *evolution) sharing() {
 		e.box.Shares = append(without(p.Principal), p.Grant)
 	case *events.BoxUnshared:
 		e.box.Shares = without(p.Principal)
+	default:
+		return
 	}
+	lastShared.Put(e.tx, "", e.fact.Position)
 }
