@@ -1,19 +1,17 @@
 package berth
 
 import (
-	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"net"
 	"net/http"
-	"net/netip"
 	"os"
-	"strconv"
+	"slices"
 	"sync"
 	"time"
 
-	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/unixsock"
@@ -27,62 +25,48 @@ const (
 	drainTimeout = 2 * time.Second
 )
 
-// parseListen accepts only loopback, since the token would cross any other network in the clear.
-func parseListen(listen string) (netip.AddrPort, error) {
-	const remedy = "give a loopback address such as 127.0.0.1:8080, and reach it from elsewhere through an SSH tunnel"
-	host, portText, splitErr := net.SplitHostPort(cmp.Or(listen, "127.0.0.1:0"))
-	if host == "localhost" {
-		host = "127.0.0.1"
-	}
-	port, portErr := strconv.ParseUint(portText, 10, 16)
-	if splitErr != nil || portErr != nil {
-		return netip.AddrPort{}, protocol.Errorf(protocol.CodeListenFailed, remedy, "%.100q is not an address with a port", listen)
-	}
-	address, err := netip.ParseAddr(host)
-	if err != nil || !address.IsLoopback() {
-		return netip.AddrPort{}, protocol.Errorf(protocol.CodeListenFailed, remedy, "%.100q is not on loopback, and this server has no TLS", listen)
-	}
-	return netip.AddrPortFrom(address, uint16(port)), nil
-}
-
-func (s *Server) listen(address netip.AddrPort) (*net.TCPListener, error) {
-	picks := address.Port() == 0
-	if picks {
-		address = netip.AddrPortFrom(address.Addr(), uint16(s.node.Port))
-	}
-	listener, err := net.ListenTCP("tcp", net.TCPAddrFromAddrPort(address))
-	if err != nil && picks {
-		listener, err = net.ListenTCP("tcp", &net.TCPAddr{IP: address.Addr().AsSlice()})
-	}
+func (s *Server) listen(at address) (net.Listener, error) {
+	listener, err := onKeptPort(at, s.node.Port, at.listen)
 	if err != nil {
-		return nil, protocol.Errorf(protocol.CodeListenFailed, "choose another port, or port 0 for a free one", "%v", err)
+		return nil, err
 	}
 	s.onClose(func() error {
 		_ = listener.Close() // once the doors have opened, they have closed it
 		return nil
 	})
-	s.url = "http://" + listener.Addr().String()
-	if port := listener.Addr().(*net.TCPAddr).Port; picks && port != s.node.Port {
+	scheme, port := "http", listener.Addr().(*net.TCPAddr).Port
+	if s.config.TLS != nil {
+		secure := s.config.TLS.Clone()
+		// Streams need a connection of their own, to be taken over or cut.
+		secure.NextProtos = slices.DeleteFunc(slices.Clone(secure.NextProtos), func(name string) bool { return name == "h2" })
+		scheme, listener = "https", tls.NewListener(listener, secure)
+	}
+	s.url = at.url(scheme, port)
+	if at.port == 0 && port != s.node.Port {
 		s.node.Port = port
 		return listener, s.home.WriteJSON(home.Node, s.node)
 	}
 	return listener, nil
 }
 
-func (s *Server) openDoors(loopback net.Listener) error {
+func (s *Server) openDoors(network net.Listener, natsAt address) error {
 	s.onClose(func() error {
 		s.hasSocket.Store(false)
 		s.home.Retract()
 		return nil
 	})
-	s.serve(loopback, httpapi.Network)
+	if err := s.openNATS(natsAt); err != nil {
+		return err
+	}
+	s.serve(network, httpapi.Network)
+	if !unixsock.Fits(s.home.Path(home.Socket)) {
+		return s.standInForSocket(network)
+	}
 	if err := s.home.Announce(home.Server{PID: os.Getpid(), URL: s.url}); err != nil {
 		return err
 	}
 	socket, err := unixsock.Listen(s.home.Path(home.Socket))
-	if errors.Is(err, unixsock.ErrTooLong) {
-		return nil // clients see the same, and use loopback and the token
-	} else if err != nil {
+	if err != nil {
 		return err
 	}
 	// The socket's folder is private already. This holds if someone opens that up.
@@ -92,6 +76,18 @@ func (s *Server) openDoors(loopback net.Listener) error {
 	s.serve(socket, httpapi.PrivateSocket)
 	s.hasSocket.Store(true)
 	return nil
+}
+
+// standInForSocket serves a home whose path is too long for one. Its clients use loopback and the token, and know neither
+// a certificate's name nor who signed it.
+func (s *Server) standInForSocket(plain net.Listener) (err error) {
+	if s.config.TLS != nil {
+		if plain, err = (address{host: loopback}).listen(0); err != nil {
+			return err
+		}
+		s.serve(plain, httpapi.Network)
+	}
+	return s.home.Announce(home.Server{PID: os.Getpid(), URL: "http://" + plain.Addr().String()})
 }
 
 func (s *Server) serve(listener net.Listener, kind httpapi.Listener) {

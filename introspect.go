@@ -17,7 +17,7 @@ type introspection struct{ *Server }
 
 func (s introspection) Describe() protocol.ServerStatus {
 	return protocol.ServerStatus{
-		PID: os.Getpid(), Version: Version(), Node: s.node.Name, Home: s.Home(), URL: s.url,
+		PID: os.Getpid(), Version: Version(), Node: s.node.Name, Home: s.Home(), URL: s.url, NATSURL: s.NATSURL(),
 		Replicas: 1, StartedAt: s.started, LowDisk: s.reserve.Check() != nil,
 	}
 }

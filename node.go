@@ -16,7 +16,9 @@ const firstNode = "main"
 // nodeSettings is what a node keeps about itself outside the log.
 type nodeSettings struct {
 	Name string `json:"name"`
-	Port int    `json:"port,omitempty"` // the one picked for port 0
+	// The ports that were picked for port 0.
+	Port     int `json:"port,omitempty"`
+	NATSPort int `json:"natsPort,omitempty"`
 }
 
 func loadNodeSettings(dir home.Dir) (nodeSettings, error) {

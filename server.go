@@ -3,6 +3,7 @@ package berth
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
 	"errors"
 	"log/slog"
 	"slices"
@@ -29,8 +30,12 @@ import (
 type Config struct {
 	// Home is the folder for all data. The default is BERTH_HOME, or else "berth" in the user's data folder.
 	Home string
-	// Listen is the loopback address of the HTTP API. With port 0, the default, a free port is picked once and kept.
+	// Listen is the address of the HTTP API, by default on loopback. With port 0, a free port is picked once and kept.
 	Listen string
+	// NATSListen is the address of the NATS door. The default is the host of Listen, with port 0.
+	NATSListen string
+	// TLS secures both doors. Without it they listen only on loopback. LoadTLS makes one from files.
+	TLS *tls.Config
 	// Providers are offered beside "local", or in its place if one has that id. The server closes them.
 	Providers []provider.Provider
 	// Capacity bounds what each provider's boxes may have in all. Where it is zero, the provider's own bound holds.
@@ -50,6 +55,7 @@ type Server struct {
 	home    home.Dir
 	node    nodeSettings
 	url     string
+	natsURL atomic.Pointer[string] // a client may ask while the door is opening
 	started time.Time
 
 	reserve *reserve.Reserve
@@ -108,7 +114,7 @@ func (s *Server) explainStart(ctx context.Context, err error) error {
 func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
 
 func (s *Server) start(ctx context.Context) error {
-	address, err := parseListen(s.config.Listen)
+	httpAt, natsAt, err := s.config.addresses()
 	if err != nil {
 		return err
 	}
@@ -129,8 +135,11 @@ func (s *Server) start(ctx context.Context) error {
 		return err
 	}
 	// Before anything is stored, so that a port which is taken costs no epoch.
-	listener, err := s.listen(address)
+	listener, err := s.listen(httpAt)
 	if err != nil {
+		return err
+	}
+	if err := checkNATSPort(natsAt); err != nil {
 		return err
 	}
 	if err := s.startService(ctx); err != nil {
@@ -151,7 +160,7 @@ func (s *Server) start(ctx context.Context) error {
 		s.config.Logger.Warn("an erasure could not be finished", "error", err)
 	}
 	s.startHousekeeping(ctx)
-	return s.openDoors(listener)
+	return s.openDoors(listener, natsAt)
 }
 
 func (s *Server) startService(ctx context.Context) (err error) {

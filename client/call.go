@@ -4,6 +4,8 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"io"
 	"io/fs"
@@ -100,7 +102,7 @@ func (c *Client) failureIn(response *http.Response) error {
 }
 
 func (c *Client) notBerth(response *http.Response) error {
-	return protocol.Errorf(protocol.CodeServerUnreachable, "check BERTH_URL against `berth server status` on the server's machine",
+	return protocol.Errorf(protocol.CodeServerUnreachable, "check BERTH_URL, and whether it needs https, against `berth server status` on the server's machine",
 		"the answer from %s (HTTP status %d) is not one of berth's", c.base, response.StatusCode)
 }
 
@@ -151,9 +153,14 @@ func (c *Client) persist(ctx context.Context, try func() error) error {
 // explain gives a code to a failure of the connection.
 func (c *Client) explain(err error) error {
 	down, neverLeft := errors.AsType[dialError](err)
+	distrust, distrusted := errors.AsType[*tls.CertificateVerificationError](err)
 	switch {
 	case protocol.CodeOf(err) != "":
 		return err
+	case distrusted:
+		return protocol.Errorf(protocol.CodeServerUnreachable, remedyFor(distrust), "the certificate of %s is not trusted: %v", c.base, distrust.Err)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return protocol.Errorf(protocol.CodeServerUnreachable, "start it with --tls-cert and --tls-key, or use http:// on its own machine", "the server at %s has no TLS", c.base)
 	case c.home == "":
 		return protocol.Errorf(protocol.CodeServerUnreachable, "check BERTH_URL, and that the server is running", "cannot reach %s: %v", c.base, err)
 	case neverLeft && errors.Is(down.error, fs.ErrPermission):
@@ -162,6 +169,16 @@ func (c *Client) explain(err error) error {
 		return protocol.Errorf(protocol.CodeServerNotRunning, "start one with `berth serve`; most commands start one by themselves", "no server is running in %s", c.home)
 	}
 	return protocol.Errorf(protocol.CodeServerUnreachable, "see server.log in that folder", "lost the server of %s: %v", c.home, err)
+}
+
+func remedyFor(distrust error) string {
+	if _, otherName := errors.AsType[x509.HostnameError](distrust); otherName {
+		return "put a name that the certificate has in BERTH_URL"
+	}
+	if invalid, ok := errors.AsType[x509.CertificateInvalidError](distrust); ok && invalid.Reason == x509.Expired {
+		return "renew the server's certificate, or set this machine's clock"
+	}
+	return "set BERTH_CA to a PEM file with the certificate that signed the server's"
 }
 
 // isBrokenConnection tells a server that went away, and may come back, from one that speaks another protocol.

@@ -13,9 +13,12 @@ package client
 import (
 	"cmp"
 	"context"
+	"crypto/tls"
+	"crypto/x509"
 	"errors"
 	"net"
 	"net/http"
+	"net/netip"
 	"net/url"
 	"os"
 	"strings"
@@ -37,6 +40,8 @@ const (
 type Options struct {
 	URL   string
 	Token string
+	// CAFile names a PEM file with the certificates to trust for an https URL, in place of the system's. The default is BERTH_CA.
+	CAFile string
 	// Home is the data folder of a server on this machine, which is reached through its private socket.
 	Home string
 	// Patience is how long a call goes on trying while a server that it has reached is busy or away. The default is a minute.
@@ -62,10 +67,10 @@ func New(options Options) (*Client, error) {
 	}
 	options.Patience, options.Token = cmp.Or(options.Patience, defaultPatience), strings.TrimSpace(options.Token)
 	c := &Client{options: options, base: "http://berth"}
-	c.http = &http.Client{
-		Transport:     &http.Transport{DialContext: c.dial, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: time.Minute, DisableCompression: true},
-		CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse },
+	transport := &http.Transport{
+		DialContext: c.dial, TLSHandshakeTimeout: dialTimeout, MaxIdleConnsPerHost: maxIdleConns, IdleConnTimeout: time.Minute, DisableCompression: true,
 	}
+	c.http = &http.Client{Transport: transport, CheckRedirect: func(*http.Request, []*http.Request) error { return http.ErrUseLastResponse }}
 	var err error
 	if options.URL == "" {
 		c.home, err = home.Find(options.Home)
@@ -79,8 +84,37 @@ func New(options Options) (*Client, error) {
 	if !printableASCII(options.Token) {
 		return nil, protocol.Errorf(protocol.CodeUnauthenticated, "copy it again from admin.token in the server's home", "the token has characters that no token has")
 	}
+	if parsed.Scheme == "https" {
+		transport.TLSClientConfig, err = trusting(cmp.Or(options.CAFile, os.Getenv("BERTH_CA")))
+	} else if options.Token != "" && !isLoopback(parsed.Hostname()) {
+		err = protocol.Errorf(protocol.CodeInvalidRequest, "start the server with --tls-cert and --tls-key, and use its https URL",
+			"the token would cross the network to %.200s in the clear", parsed.Host)
+	}
+	if err != nil {
+		return nil, err
+	}
 	c.base = strings.TrimRight(parsed.String(), "/")
 	return c, nil
+}
+
+func isLoopback(host string) bool {
+	ip, _ := netip.ParseAddr(host)
+	return ip.IsLoopback() || strings.EqualFold(host, "localhost")
+}
+
+func trusting(caFile string) (*tls.Config, error) {
+	config := &tls.Config{MinVersion: tls.VersionTLS12}
+	if caFile == "" {
+		return config, nil
+	}
+	certificates, err := os.ReadFile(caFile)
+	if config.RootCAs = x509.NewCertPool(); err == nil && !config.RootCAs.AppendCertsFromPEM(certificates) {
+		err = errors.New("it holds no certificate")
+	}
+	if err != nil {
+		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "set BERTH_CA to a PEM file with the certificate that signed the server's", "%q cannot be used: %v", caFile, err)
+	}
+	return config, nil
 }
 
 func printableASCII(text string) bool {

@@ -19,27 +19,40 @@ const readingLog = "reading the log"
 func (a *app) serveCommand() *cobra.Command {
 	var config berth.Config
 	var background bool
+	var certFile, keyFile string
 	command := &cobra.Command{
 		Use:   "serve",
 		Short: "Run the server in the foreground",
 		Long: `Run the server of BERTH_HOME in the foreground, until it is interrupted or stopped. Boxes keep running after that.
 
 Other commands start a server in the background when there is none, so this is for service managers and for watching.`,
-		Example: "  berth serve\n  berth serve --listen 127.0.0.1:7420",
-		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
-		RunE: standalone(func(ctx context.Context, _ []string) error {
+		Example: "  berth serve\n  berth serve --listen 127.0.0.1:7420\n" +
+			"  berth serve --listen :7420 --nats-listen :4222 --tls-cert cert.pem --tls-key key.pem",
+		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: standalone(func(ctx context.Context, _ []string) (err error) {
+			if (certFile == "") != (keyFile == "") {
+				return usagef("give both --tls-cert and --tls-key")
+			}
 			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			// Whoever reads the output may leave. Ignoring the signal instead would be inherited by boxes.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
 			config.Logger = slog.New(slog.NewTextHandler(a.err, nil))
+			if certFile != "" {
+				if config.TLS, err = berth.LoadTLS(certFile, keyFile, config.Logger); err != nil {
+					return err
+				}
+			}
 			if background {
 				return a.serveInBackground(ctx, config)
 			}
 			return a.serveInForeground(ctx, config)
 		}),
 	}
-	command.Flags().StringVar(&config.Listen, "listen", "127.0.0.1:0", "the loopback `ADDR` of the HTTP API; port 0 picks a free one and keeps it")
+	command.Flags().StringVar(&config.Listen, "listen", "127.0.0.1:0", "the `ADDR` of the HTTP API, which needs TLS beyond loopback; port 0 picks a free one and keeps it")
+	command.Flags().StringVar(&config.NATSListen, "nats-listen", "", "the `ADDR` of the NATS door (default: the host of --listen, and port 0)")
+	command.Flags().StringVar(&certFile, "tls-cert", "", "serve TLS at both doors with the certificate chain in this PEM `FILE`; a renewal needs no restart")
+	command.Flags().StringVar(&keyFile, "tls-key", "", "the PEM `FILE` with the certificate's private key")
 	bounds := &config.Capacity
 	command.Flags().Var(parsed[int]{&bounds.Boxes, parseCount}, "max-boxes", "let at most `N` boxes have processes at once (default 1024)")
 	command.Flags().Var(parsed[int64]{&bounds.MemoryMB, parseMemory}, "max-memory", "let the memory limits of those add up to `SIZE` (default: the machine's memory)")
@@ -64,7 +77,7 @@ func (a *app) serveInForeground(ctx context.Context, config berth.Config) error 
 
 func (a *app) announce(ctx context.Context, server *berth.Server) error {
 	if !a.json {
-		return a.out.linef("berth is serving %s at %s", server.Home(), server.URL())
+		return a.out.linef("berth is serving %s at %s and %s", server.Home(), server.URL(), server.NATSURL())
 	}
 	c, err := client.New(client.Options{Home: server.Home()})
 	if err != nil {
@@ -87,7 +100,7 @@ func (a *app) serveInBackground(ctx context.Context, config berth.Config) error 
 		return err
 	}
 	home.Dir(server.Home()).MarkBackground(true)
-	config.Logger.Info("serving", "url", server.URL(), "pid", os.Getpid(), "version", berth.Version())
+	config.Logger.Info("serving", "url", server.URL(), "nats", server.NATSURL(), "pid", os.Getpid(), "version", berth.Version())
 	_ = a.out.jsonLine(startNews{Ready: true})
 	return serveUntilStopped(ctx, server)
 }
