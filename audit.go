@@ -1,5 +1,77 @@
 package berth
 
-import "context"
+import (
+	"context"
+	"sync"
+	"time"
 
-func (s *Server) startAudit(context.Context) error { return nil }
+	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/audit"
+	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// The audit tree is grown when someone asks for a proof. So that nobody waits long for that, it is also grown whenever a
+// look finds that the log has gone on by treeLag events.
+const (
+	treeInterval = time.Minute
+	treeLag      = 50_000
+)
+
+// auditedLog is the engine as an audit.Log.
+type auditedLog struct{ *engine.Engine }
+
+func (l auditedLog) Stored(ctx context.Context, after, through uint64, visit func(uint64, []byte) error) error {
+	return l.Engine.Stored(ctx, engine.Filter{After: after}, through, visit)
+}
+
+func (s *Server) startAudit(startCtx context.Context) error {
+	head, err := s.auditHead(startCtx)
+	if err != nil {
+		return err
+	}
+	notary := audit.NewNotary(audit.Config{
+		Log: auditedLog{s.service.Engine}, Installation: head.Installation,
+		KeyPath: s.home.Path(home.AuditKey), Dir: s.home.Path(home.Audit), Now: s.config.now, Logger: s.config.Logger,
+	})
+	s.service.Audit = service.AuditParts{Notary: notary}
+	// Boxes do not need the key, so only those who ask for a signature are refused.
+	if _, err := notary.Key(); err != nil {
+		s.config.Logger.Warn("nothing can be signed for an audit", "error", err)
+	}
+	ctx, cancel := context.WithCancel(context.WithoutCancel(startCtx))
+	var growing sync.WaitGroup
+	growing.Go(func() { s.growTree(ctx, notary) })
+	s.onClose(func() error {
+		cancel()
+		growing.Wait()
+		return notary.Close()
+	})
+	return nil
+}
+
+func (s *Server) auditHead(ctx context.Context) (head audit.Head, err error) {
+	err = s.service.Engine.ReadLocal(ctx, func(v *state.View) error {
+		head = service.AuditHead(v)
+		return nil
+	})
+	return head, err
+}
+
+func (s *Server) growTree(ctx context.Context, notary *audit.Notary) {
+	for tried := uint64(0); ; {
+		select {
+		case <-time.After(treeInterval):
+		case <-ctx.Done():
+			return
+		}
+		head, err := s.auditHead(ctx)
+		if err == nil && head.Position >= tried+treeLag && s.reserve.Check() == nil {
+			tried, err = head.Position, notary.CatchUp(ctx, head)
+		}
+		if err != nil && ctx.Err() == nil {
+			s.config.Logger.Warn("the audit tree could not be brought up to date", "error", err)
+		}
+	}
+}

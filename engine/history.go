@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"sort"
@@ -53,7 +54,10 @@ type wantedCommit struct {
 	commitRow
 }
 
-var errPageFull = errors.New("the page is full")
+var (
+	errPageFull = errors.New("the page is full")
+	errRefused  = errors.New("the commit was not accepted")
+)
 
 // History returns the next events that the filter chooses, read from the log and checked against their hashes.
 func (e *Engine) History(ctx context.Context, filter Filter) (Page, error) {
@@ -67,35 +71,49 @@ func (e *Engine) History(ctx context.Context, filter Filter) (Page, error) {
 		return Page{}, err
 	}
 	page, size := Page{Through: filter.After, More: true}, 0
-	collect := func(record Record) error {
-		if err := checkHash(record, wanted[0].Hash); err != nil {
-			return err
-		}
+	err = e.readCommits(ctx, wanted, func(record Record, _ commitRow) error {
 		if err := page.add(record, filter); err != nil {
 			return err
 		}
-		wanted = wanted[1:]
 		if size += len(record.Stored); size >= pageBytes {
 			return errPageFull
 		}
 		return nil
+	})
+	switch {
+	case errors.Is(err, errPageFull):
+	case err != nil:
+		return Page{}, err
+	case len(wanted) < pageCommits:
+		page.Through, page.More = max(page.Through, end), false
 	}
-	complete := len(wanted) < pageCommits
+	return page, nil
+}
+
+// readCommits passes each wanted commit to accept, once it has been checked against its hash.
+func (e *Engine) readCommits(ctx context.Context, wanted []wantedCommit, accept func(Record, commitRow) error) error {
 	for len(wanted) > 0 {
 		run := 1
 		for run < len(wanted) && wanted[run].number == wanted[run-1].number+1 {
 			run++
 		}
-		if err := readLog(ctx, e.config.Log, wanted[0].number, wanted[run-1].number, collect); errors.Is(err, errPageFull) {
-			return page, nil
-		} else if err != nil {
-			return Page{}, err
+		// What accept has taken must not come to it again, as it would if readLog took its error for the commit's.
+		var refusal error
+		err := readLog(ctx, e.config.Log, wanted[0].number, wanted[run-1].number, func(record Record) error {
+			if err := checkHash(record, wanted[0].Hash); err != nil {
+				return err
+			}
+			if refusal = accept(record, wanted[0].commitRow); refusal != nil {
+				return errRefused
+			}
+			wanted = wanted[1:]
+			return nil
+		})
+		if err != nil {
+			return cmp.Or(refusal, err)
 		}
 	}
-	if complete {
-		page.Through, page.More = max(page.Through, end), false
-	}
-	return page, nil
+	return nil
 }
 
 func (p *Page) add(record Record, filter Filter) error {

@@ -1,0 +1,74 @@
+package audit
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"io"
+	"strings"
+
+	"github.com/go-json-experiment/json/jsontext"
+	"golang.org/x/text/encoding/unicode"
+	"golang.org/x/text/transform"
+)
+
+// asText undoes a byte order mark, and the UTF-16 in which PowerShell saves a program's output.
+func asText(r io.Reader) io.Reader {
+	buffered := bufio.NewReader(r)
+	if start, _ := buffered.Peek(1); string(start) == "{" {
+		return buffered // which spares the usual file two copies
+	}
+	return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+}
+
+func newDecoder(text string) *jsontext.Decoder { return jsontext.NewDecoder(strings.NewReader(text)) }
+
+// lines reads those that are not blank, without the space around them.
+type lines struct {
+	scanner *bufio.Scanner
+	number  int // of the latest, as an editor counts; past the end, of the one that is missing
+}
+
+func newLines(r io.Reader) *lines {
+	scanner := bufio.NewScanner(asText(r))
+	scanner.Buffer(make([]byte, 256<<10), maxLine)
+	return &lines{scanner: scanner}
+}
+
+// next returns io.EOF after the last. A line is valid until the next call.
+func (l *lines) next() ([]byte, error) {
+	for blank := 0; ; blank++ {
+		if !l.scanner.Scan() {
+			err := l.scanner.Err()
+			if err == nil {
+				err, blank = io.EOF, 0
+			}
+			l.number += blank + 1
+			return nil, err
+		}
+		if line := bytes.Trim(l.scanner.Bytes(), " \t\r"); len(line) > 0 {
+			l.number += blank + 1
+			return line, nil
+		}
+	}
+}
+
+// whyNoExport says what a file is whose first line is not an opening.
+func whyNoExport(line []byte) error {
+	starts := func(prefix string) bool { return bytes.HasPrefix(line, []byte(prefix)) }
+	switch {
+	case starts(`{"position":`) && bytes.Contains(line, []byte(`"proof":`)), starts(`{"contents":`), starts(`{"closing":`):
+		return errors.New("the opening line is missing")
+	case starts(`{"berthAudit":`):
+		return errors.New("the opening line was changed, reformatted or cut short")
+	case string(line) == "{", starts("["), starts("{") && bytes.Contains(line, []byte(`"berthAudit"`)):
+		return errors.New("this is not an export as berth writes it, one value to a line: if it was one, it has been pretty-printed or reformatted")
+	case starts(`{"id":`):
+		return errors.New("this is not an export: the output of `berth events` has no proofs")
+	case starts(originOf("")), starts(`{"key":`):
+		return errors.New("this is not an export, but a key or a checkpoint")
+	case starts("\x1f\x8b"), starts("PK\x03\x04"), starts("\x28\xb5\x2f\xfd"):
+		return errors.New("this is a compressed file, which has to be unpacked first")
+	}
+	return errors.New("this is not an export, whose first line has the field berthAudit")
+}
