@@ -107,7 +107,11 @@ func opensWhole(ctx context.Context, at home.Dir, commits uint64) bool {
 }
 
 // finishRepair puts a mended log in the place of the damaged one, if there is one. Each step is safe to repeat.
+// Whoever takes a home calls it first, so it also deals with a restore that was cut off.
 func finishRepair(at home.Dir) (keptAt string, err error) {
+	if err := finishRestore(at); err != nil {
+		return "", err
+	}
 	ready, err := os.Stat(at.Path(mendedAnchor))
 	if errors.Is(err, fs.ErrNotExist) {
 		return "", nil

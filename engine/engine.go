@@ -57,8 +57,7 @@ type Engine struct {
 	closeErr error
 }
 
-// Open brings the store up to date with the log, rebuilding it if need be. It refuses a log that is damaged or too new.
-func Open(ctx context.Context, config Config) (*Engine, error) {
+func (config Config) withDefaults() Config {
 	if config.Now == nil {
 		config.Now = time.Now
 	}
@@ -68,6 +67,12 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	if config.LowDisk == nil {
 		config.LowDisk = func() error { return nil }
 	}
+	return config
+}
+
+// Open brings the store up to date with the log, rebuilding it if need be. It refuses a log that is damaged or too new.
+func Open(ctx context.Context, config Config) (*Engine, error) {
+	config = config.withDefaults()
 	e := &Engine{config: config, queue: make(chan *waiter, queueLimit), stopped: make(chan struct{})}
 	s, err := openSequencer(ctx, config, &e.watchers, &e.recent)
 	if err != nil {

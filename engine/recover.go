@@ -15,6 +15,9 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
+// LogSubject is that of the events about the log itself.
+const LogSubject = "log/0"
+
 func isCoded(err error) bool { return protocol.CodeOf(err) != "" }
 
 func openSequencer(ctx context.Context, config Config, watchers *watchers, recent *recent) (*sequencer, error) {
@@ -136,7 +139,7 @@ func (s *sequencer) lead(ctx context.Context) error {
 func (s *sequencer) startEpoch(ctx context.Context) error {
 	head := s.fold.head
 	d := newDraft(&s.fold, head.Epoch+1, cmp.Or(head.Incarnation, ident.New()), s.now())
-	drafts := []rules.Draft{{Subject: "log/0", Payload: &events.LogEpochStarted{
+	drafts := []rules.Draft{{Subject: LogSubject, Payload: &events.LogEpochStarted{
 		Installation: cmp.Or(rules.Installation(&s.fold.tx.View), ident.New()), Epoch: d.next.Epoch, Node: s.Node,
 	}}}
 	if err := d.emit(events.SystemActor, 0, drafts); err != nil {

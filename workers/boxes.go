@@ -75,6 +75,14 @@ func (b *Boxes) provider(id string) (provider.Provider, error) {
 	return nil, protocol.Errorf(protocol.CodeProviderUnknown, "choose one of: "+strings.Join(b.ProviderIDs(), ", "), "this server has no provider %.70q", id)
 }
 
+// providerOf is the only way from a box to its provider, so that no slip in the rules can reach another incarnation's.
+func (b *Boxes) providerOf(row box.Box) (provider.Provider, error) {
+	if row.Disowned {
+		return nil, row.NotAdopted()
+	}
+	return b.provider(row.Spec.Provider)
+}
+
 // Admit refuses a boot that names a provider which this node lacks. What a provider cannot enforce, its Boot refuses.
 func (b *Boxes) Admit(providerIDs ...string) error {
 	for _, id := range providerIDs {
@@ -87,7 +95,7 @@ func (b *Boxes) Admit(providerIDs ...string) error {
 
 // AdmitShape refuses limits that a box's provider could not hold, so that none is saved that would keep it from waking.
 func (b *Boxes) AdmitShape(row box.Box, shape events.Shape) error {
-	p, err := b.provider(row.Spec.Provider)
+	p, err := b.providerOf(row)
 	if err != nil {
 		return err
 	}
@@ -128,7 +136,7 @@ func refOf(row box.Box) provider.Ref {
 // Probe asks a box's provider about it, and returns a finding for box.Observe.
 func (b *Boxes) Probe(ctx context.Context, row box.Box) events.Payload {
 	finding, err := within(ctx, probeTimeout, func(ctx context.Context) (events.Payload, error) {
-		p, err := b.provider(row.Spec.Provider)
+		p, err := b.providerOf(row)
 		if err != nil {
 			return nil, err
 		}
@@ -152,7 +160,7 @@ func (b *Boxes) List(ctx context.Context, providerID string) ([]provider.Ref, *p
 
 // Connect reaches a box of this node.
 func (b *Boxes) Connect(ctx context.Context, row box.Box) (provider.Box, error) {
-	p, err := b.provider(row.Spec.Provider)
+	p, err := b.providerOf(row)
 	if err != nil {
 		return nil, err
 	}

@@ -72,7 +72,7 @@ func (b *Boxes) cleanUp(ctx context.Context, litter box.Cleanup) error {
 func (b *Boxes) seed(p provider.Provider, job box.Job) (seed provider.Seed, err error) {
 	switch upload := job.Box.Spec.Upload; {
 	case job.Snapshot != nil:
-		seed = provider.Seed{Saved: job.Snapshot.ID, Last: job.Snapshot.IsForOneBoot()}
+		seed = provider.Seed{Saved: job.Snapshot.ID, Last: job.TakesFiles}
 	case upload != "":
 		seed.Archive = b.uploadPath(upload)
 		if _, err := os.Stat(seed.Archive); err != nil {
@@ -85,7 +85,10 @@ func (b *Boxes) seed(p provider.Provider, job box.Job) (seed provider.Seed, err 
 	return seed, err
 }
 
-func (b *Boxes) uploadPath(id string) string { return filepath.Join(b.uploads, id+".tar") }
+// UploadFile returns the name of an upload's archive in BoxesConfig.Uploads.
+func UploadFile(id string) string { return id + ".tar" }
+
+func (b *Boxes) uploadPath(id string) string { return filepath.Join(b.uploads, UploadFile(id)) }
 
 func missingUpload(err error) error {
 	if errors.Is(err, fs.ErrNotExist) {
@@ -124,7 +127,7 @@ func (b *Boxes) ReadUpload(id string) (io.ReadCloser, error) {
 
 // ReadWorkspace returns a box's workspace as a tar archive, or that of the restore point with that id if one is given.
 func (b *Boxes) ReadWorkspace(ctx context.Context, row box.Box, restorePoint string) (io.ReadCloser, error) {
-	p, err := b.provider(row.Spec.Provider)
+	p, err := b.providerOf(row)
 	if err != nil {
 		return nil, err
 	}

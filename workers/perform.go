@@ -63,7 +63,7 @@ func (b *Boxes) attempt(ctx context.Context, action rules.Action, job box.Job) (
 	if action.Kind == box.ActionCleanup {
 		return within(ctx, b.limit(action, job), func(ctx context.Context) (events.Payload, error) { return nil, b.cleanUp(ctx, *job.Cleanup) })
 	}
-	p, err := b.provider(job.Box.Spec.Provider)
+	p, err := b.providerOf(job.Box)
 	if err != nil {
 		return nil, err
 	}

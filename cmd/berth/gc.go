@@ -15,7 +15,8 @@ func (a *app) gcCommand() *cobra.Command {
 		Use:   "gc",
 		Short: "Remove boxes that a provider has and the ledger does not hold",
 		Long: `Compare the providers' boxes with the ledger, and remove those that it records as ended. The server also does this
-every five minutes. Boxes of other installations are never touched, and a provider that gives no list loses nothing.`,
+every five minutes. Boxes of other installations, or of the server that this one was restored from, are never touched,
+and a provider that gives no list loses nothing.`,
 		Example: "  berth gc --dry-run",
 		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
@@ -49,7 +50,7 @@ func (a *app) printCollection(report protocol.Collection) (err error) {
 		err = a.out.linef("nothing to collect")
 	}
 	if report.Foreign > 0 {
-		err = a.out.linef("boxes of other installations, left alone: %d", report.Foreign)
+		err = a.out.linef("boxes of other installations or incarnations, left alone: %d", report.Foreign)
 	}
 	return err
 }

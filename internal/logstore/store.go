@@ -41,6 +41,8 @@ type Config struct {
 	Anchored   uint64
 	OnDiskFull func()
 	Logger     *slog.Logger
+	// Unsynced is for a store that counts for nothing until its owner has closed it and flushed its files.
+	Unsynced bool
 }
 
 // Store is an engine.Log on an embedded server that syncs every write.
@@ -84,7 +86,7 @@ func (s *Store) start(ctx context.Context) (err error) {
 		}
 	}()
 	s.heard = newNATSLogger(s.config.Logger)
-	if s.server, s.conn, err = startServer(s.config.Dir, s.heard); err != nil {
+	if s.server, s.conn, err = startServer(s.config, s.heard); err != nil {
 		return err
 	}
 	// A new stream must never take the place of one that JetStream failed to load.
@@ -100,7 +102,7 @@ func (s *Store) start(ctx context.Context) (err error) {
 }
 
 // startServer starts a server with no listener, and connects to it in process.
-func startServer(dir string, log *natsLogger) (*server.Server, *nats.Conn, error) {
+func startServer(config Config, log *natsLogger) (*server.Server, *nats.Conn, error) {
 	// The only key to the log's account lives and dies with this process.
 	user, err := nkeys.CreateUser()
 	if err != nil {
@@ -113,7 +115,7 @@ func startServer(dir string, log *natsLogger) (*server.Server, *nats.Conn, error
 	logAccount := server.NewAccount(account)
 	ns, err := server.NewServer(&server.Options{
 		ServerName: "berth", DontListen: true, NoSigs: true,
-		JetStream: true, StoreDir: dir, SyncAlways: true, DisableJetStreamBanner: true,
+		JetStream: true, StoreDir: config.Dir, SyncAlways: !config.Unsynced, DisableJetStreamBanner: true,
 		// The default is a share of the space that is free at the start. The disk reserve deals with a full disk instead.
 		JetStreamMaxStore: math.MaxInt64 / 2, JetStreamMaxMemory: 1 << 20,
 		Accounts: []*server.Account{logAccount},

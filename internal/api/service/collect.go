@@ -2,12 +2,14 @@ package service
 
 import (
 	"context"
+	"slices"
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
+	"github.com/berthworks/berth/workers/provider"
 )
 
 // What gc does about an orphan.
@@ -51,7 +53,7 @@ func (s *Service) Collect(ctx context.Context, caller Caller, r protocol.Collect
 	})
 }
 
-// listOurs returns the providers' boxes that bear this installation's mark, and reports the rest.
+// listOurs returns the providers' boxes that bear this incarnation's mark or have been adopted, and reports the rest.
 func (s *Service) listOurs(ctx context.Context, report *protocol.Collection) (ours []events.CleanupRequested, err error) {
 	status, err := s.Engine.Status(ctx)
 	if err != nil {
@@ -62,11 +64,17 @@ func (s *Service) listOurs(ctx context.Context, report *protocol.Collection) (ou
 		if failure != nil {
 			report.Errors = append(report.Errors, *failure)
 		}
+		report.Foreign += len(refs)
+		if err := s.Engine.ReadLocal(ctx, func(v *state.View) error {
+			refs = slices.DeleteFunc(refs, func(ref provider.Ref) bool {
+				return ref.Installation != status.Installation || ref.Incarnation != status.Incarnation && !box.Adopted(v, ref.Box, ref.Incarnation)
+			})
+			return nil
+		}); err != nil {
+			return nil, err
+		}
+		report.Foreign -= len(refs)
 		for _, ref := range refs {
-			if ref.Installation != status.Installation || ref.Incarnation != status.Incarnation {
-				report.Foreign++
-				continue
-			}
 			ours = append(ours, events.CleanupRequested{
 				Kind: events.LitterBox, ID: ref.Box, Node: s.Node, Provider: id, Reason: events.ReasonOrphan,
 				Installation: ref.Installation, Incarnation: ref.Incarnation, Life: ref.Life,

@@ -59,6 +59,8 @@ func (s *Service) findWork(ctx context.Context, caller Caller, ref string) (row 
 	})
 	if err == nil && row.State == protocol.BoxBooting {
 		err = protocol.Errorf(protocol.CodeUnavailable, "try again once it runs", "box %s is still booting", row.ID)
+	} else if err == nil && row.Disowned {
+		err = row.NotAdopted()
 	}
 	return row, restorePoint, err
 }

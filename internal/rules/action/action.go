@@ -42,6 +42,18 @@ func WorkerLost(action rules.Action, now time.Time) rules.Draft {
 	})
 }
 
+// Abandon ends an action that was pending when a backup was taken.
+func Abandon(action rules.Action) rules.Draft {
+	return draft(action, action.ID, &events.ActionFailed{
+		Kind: action.Kind, Attempt: action.Attempt, Class: events.FailurePermanent,
+		Error: events.Failure{
+			Code:    string(protocol.CodeBoxNotAdopted),
+			Message: "the action was pending when the backup was taken",
+			Remedy:  "none is needed: it was left to the original server",
+		},
+	})
+}
+
 // Report is a worker's word on how an attempt ended. Its answer is whether that word counted.
 type Report struct {
 	Sets    rules.Sets

@@ -118,6 +118,9 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 	if err = cmp.Or(err, box.require(who, MayAttach)); err != nil {
 		return rules.Decision{}, err
 	}
+	if box.Disowned {
+		return rules.Decision{}, box.NotAdopted()
+	}
 	if policy != nil && (has.Policy == nil || !slices.EqualFunc(policy.Grants, has.Policy.Grants, sameGrant)) {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "choose another name", "box %s does not have the policy that was asked for", box.label())
 	}

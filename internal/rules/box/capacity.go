@@ -31,9 +31,9 @@ func (l load) plus(other load, sign int64) load {
 	return load{l.Boxes + sign*other.Boxes, l.MemoryMB + sign*other.MemoryMB, l.MilliCPUs + sign*other.MilliCPUs}
 }
 
-// load returns the room that the box takes: none without processes, and while it changes shape enough for either.
+// load returns the room that the box takes: none without processes of ours, and while it changes shape enough for either.
 func (b Box) load() load {
-	if b.ID == "" || b.State.Ended() || b.State == protocol.BoxAsleep && b.Step == 0 {
+	if b.ID == "" || b.State.Ended() || b.Disowned || b.State == protocol.BoxAsleep && b.Step == 0 {
 		return load{}
 	}
 	shape := b.Shape()

@@ -32,8 +32,12 @@ func cleanup(box string, request *events.CleanupRequested) rules.Draft {
 // Orphaned reports whether a box that a provider lists under this installation's mark is one that the ledger does not
 // hold, and if so whether the ledger knows it as ended.
 func Orphaned(v *state.View, found events.CleanupRequested) (orphan, known bool) {
+	if last := lastRebirth(v); last.Position != 0 && found.Incarnation != last.Incarnation && !Adopted(v, found.ID, found.Incarnation) {
+		return false, false
+	}
 	box, exists := Boxes.Get(v, found.ID)
-	if !exists || found.Life > box.Life || found.Incarnation != box.Incarnation {
+	// A box that was only forgotten may hold work, since no removal has kept its workspace.
+	if !exists || found.Life > box.Life || found.Incarnation != box.Incarnation || box.EndReason == events.ReasonForgotten {
 		return true, false
 	}
 	return box.State.Ended() || found.Life < box.Life || found.Provider != box.Spec.Provider, true
@@ -79,6 +83,9 @@ func evolveCleanup(tx *state.Tx, fact rules.Fact) {
 	case *events.CleanupDone:
 		Cleanups.Delete(tx, fact.Subject)
 		markSnapshot(tx, earlier.CleanupRequested, SnapshotDeleted)
+	case *events.CleanupAbandoned:
+		Cleanups.Delete(tx, fact.Subject)
+		markSnapshot(tx, events.CleanupRequested{Kind: p.Kind, ID: p.ID}, SnapshotDeleted)
 	}
 }
 

@@ -33,6 +33,10 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 		if set, ok := fact.Payload.(*events.RetentionSet); ok && set.Class == events.ClassRestorePoints {
 			retimeRestorePoints(tx, fact, retention.Of(&tx.View, set.Class))
 		}
+	case "log":
+		if restored, ok := fact.Payload.(*events.LogRestored); ok {
+			rebirths.Put(tx, "", rebirth{fact.Position, fact.Incarnation, restored.Carried})
+		}
 	case "node":
 		if described, ok := fact.Payload.(*events.NodeDescribed); ok {
 			offers.Put(tx, id, described.Providers)
@@ -63,6 +67,7 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 		e.power()
 		e.shape()
 		e.ending()
+		e.custody()
 	}
 	if creates || exists {
 		e.watchForIdleness()
@@ -218,8 +223,9 @@ func (e *evolution) ending() {
 		e.end(protocol.BoxGone)
 	case *events.BoxUndeleteRequested:
 		*box = Box{
-			ID: box.ID, Spec: box.Spec, Incarnation: box.Incarnation, Owner: box.Owner, Shares: box.Shares, Created: box.Created, TTLMs: box.TTLMs,
+			ID: box.ID, Spec: box.Spec, Incarnation: e.fact.Incarnation, Owner: box.Owner, Shares: box.Shares, Created: box.Created, TTLMs: box.TTLMs,
 			Life: box.Life + 1, RestorePoint: box.RestorePoint, Applied: box.Applied,
+			Adopted: box.Adopted, Reborn: box.Reborn || box.Incarnation != e.fact.Incarnation,
 		}
 		box.Spec.Name, box.Spec.From, box.Spec.Fallbacks = p.Name, p.From, nil
 		box.Spec.ExpiresAt, box.Spec.LatestEnd = p.ExpiresAt, p.LatestEnd

@@ -37,6 +37,8 @@ type Job struct {
 	Exec     *Exec     // for ActionExec and ActionCancel
 	Snapshot *Snapshot // for ActionSnapshot, and for the boot and the removal of a box that started from one
 	Cleanup  *Cleanup  // for ActionCleanup, in the place of Box
+	// TakesFiles says that the box's boot is the last use of Snapshot, whose files are this incarnation's to give away.
+	TakesFiles bool
 }
 
 func execNamed(v *state.View, subject string) Exec {
@@ -64,6 +66,7 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 		job.Snapshot = new(snapshotNamed(v, action.Subject))
 	case (action.Kind == ActionBoot || action.Kind == ActionRemove) && job.Box.Spec.From != "":
 		job.Snapshot = new(snapshotNamed(v, job.Box.Spec.From))
+		job.TakesFiles = job.Snapshot.IsForOneBoot() && !job.Snapshot.borrowed(v)
 	}
 	return job
 }
@@ -171,5 +174,5 @@ func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
 // HoldsOnlyCopy reports whether the box began from a snapshot that has since been given up, so that its workspace is to be
 // kept even if it has not changed.
 func (j Job) HoldsOnlyCopy() bool {
-	return j.Snapshot != nil && j.Snapshot.State != SnapshotKept && !j.Snapshot.IsForOneBoot()
+	return j.Snapshot != nil && j.Snapshot.State != SnapshotKept && !j.TakesFiles
 }

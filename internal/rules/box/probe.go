@@ -26,8 +26,10 @@ func (c Observe) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	return rules.Decision{Events: about(box.ID, c.Finding)}, nil
 }
 
-// Settled reports whether the box lives and no action is changing it, so that a probe can tell something.
-func (b Box) Settled() bool { return b.Step == 0 && len(b.Snapshots) == 0 && !b.Leaving() }
+// Settled reports whether the box lives, is ours and no action is changing it, so that a probe can tell something.
+func (b Box) Settled() bool {
+	return b.Step == 0 && len(b.Snapshots) == 0 && !b.Leaving() && !b.Disowned
+}
 
 // DiffersFrom reports whether a probe's finding is news.
 func (b Box) DiffersFrom(finding events.Payload) bool {

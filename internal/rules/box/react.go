@@ -39,7 +39,10 @@ func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
 			return []rules.Draft{point.drop(events.ReasonUsed)}
 		}
 		return releaseSnapshot(v, box.Spec.From)
-	case *events.BoxRemoved, *events.BoxGone:
+	case *events.BoxDisowned:
+		box, _ := Boxes.Get(v, fact.Box)
+		return releaseSnapshot(v, box.Spec.From)
+	case *events.BoxRemoved, *events.BoxGone, *events.BoxForgotten:
 		box, _ := Boxes.Get(v, fact.Box)
 		return append(releaseSnapshot(v, box.Spec.From), releaseUpload(v, box.Spec.Upload)...)
 	}
@@ -49,6 +52,9 @@ func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
 func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 	if box.Leaving() {
 		return clearOut(v, box)
+	}
+	if box.Disowned {
+		return letGo(v, box)
 	}
 	var first []rules.Draft
 	switch e := fact.Payload.(type) {
@@ -83,12 +89,16 @@ func clearOut(v *state.View, box Box) []rules.Draft {
 		return nil
 	}
 	why := rules.FailureOf(box.EndError())
-	drafts := slices.Concat(endExecs(v, box, why, func(Exec) bool { return true }), endTransfers(box, why))
+	return append(endExecs(v, box, why, func(Exec) bool { return true }), endAllButExecs(box, why, events.ReasonBoxEnded)...)
+}
+
+func endAllButExecs(box Box, why *events.Failure, reason events.Reason) []rules.Draft {
+	drafts := endTransfers(box, why)
 	for _, id := range box.Snapshots {
 		drafts = append(drafts, Snapshot{ID: id, Box: box.ID}.event(&events.SnapshotFailed{Error: *why}))
 	}
 	for _, attachment := range box.Attachments {
-		drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: attachment.Holder, Reason: events.ReasonBoxEnded})...)
+		drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: attachment.Holder, Reason: reason})...)
 	}
 	return drafts
 }

@@ -32,7 +32,9 @@ func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			"box %s is held by %s", box.label(), strings.Join(holders, ", "))
 	}
 	decision := rules.Decision{Answer: answerBox(box.ID)}
-	if !box.Leaving() || box.State == protocol.BoxRemoving && c.Purge && !box.Purge {
+	if box.Disowned {
+		decision.Events = about(box.ID, &events.BoxForgotten{})
+	} else if !box.Leaving() || box.State == protocol.BoxRemoving && c.Purge && !box.Purge {
 		decision.Events = about(box.ID, &events.BoxRemoveRequested{Reason: cmp.Or(box.EndReason, events.ReasonRequested), Purge: c.Purge})
 	}
 	if point, kept := box.restorePoint(v); kept && c.Purge {
@@ -42,7 +44,13 @@ func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 }
 
 // RestorePointName is the name under which the workspace of the box's present life is kept.
-func (b Box) RestorePointName() string { return b.ID + "-" + strconv.Itoa(b.Life) }
+func (b Box) RestorePointName() string {
+	name := b.ID + "-" + strconv.Itoa(b.Life)
+	if b.Reborn { // the original may have a life of that number too, on the same provider
+		name += "-" + b.Incarnation
+	}
+	return name
+}
 
 // KeepsWork reports whether the box's removal is to keep a workspace that has changed. In a box that has not booted
 // nothing has run, and a half-seeded workspace must not take the place of the restore point that it came from.
@@ -75,6 +83,10 @@ func (b Box) whyNoRestorePoint(point Snapshot) string {
 		return "it was purged"
 	case b.State == protocol.BoxGone:
 		return "its provider lost it"
+	case b.EndReason == events.ReasonForgotten:
+		return "a backup holds no live workspace"
+	case point.Dropped != nil && point.Dropped.Reason == events.ReasonNotInBackup:
+		return "the backup that this server was restored from lacked it"
 	case point.Dropped != nil && point.Dropped.Reason == events.ReasonExpired:
 		return "that expired at " + stamp(point.Dropped.Time)
 	case point.Dropped != nil && point.Dropped.Reason == events.ReasonLowDisk:

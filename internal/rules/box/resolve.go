@@ -89,6 +89,8 @@ func reachLive(v *state.View, actor, ref string, right Right) (Box, error) {
 	box, err := Reach(v, actor, ref, right)
 	if err == nil && box.Leaving() {
 		return box, box.EndError()
+	} else if box.Disowned {
+		return box, box.NotAdopted()
 	}
 	return box, err
 }
@@ -105,6 +107,8 @@ func (b Box) EndError() *protocol.Error {
 		return protocol.Errorf(protocol.CodeBoxFailed, b.Error.Remedy, "box %s failed to boot: %s", b.label(), b.Error.Message)
 	case b.EndReason == events.ReasonEvent:
 		return protocol.Errorf(protocol.CodeBoxRemoved, remedyNewBox, "box %s was removed on the event %s", b.label(), b.Spec.DestroyOn)
+	case b.EndReason == events.ReasonForgotten:
+		return protocol.Errorf(protocol.CodeBoxRemoved, "the original server may still have it", "box %s was ended in this restored copy's ledger", b.label())
 	case b.EndReason == events.ReasonClosed:
 		return protocol.Errorf(protocol.CodeBoxRemoved, remedyNewBox, "box %s was removed when its last attachment ended", b.label())
 	}

@@ -32,6 +32,11 @@ type Box struct {
 	Created     Mark                    `json:"created"`
 	TTLMs       int64                   `json:"ttlMs,omitzero"` // its first lifetime, or 0 for none
 	Life        int                     `json:"life,omitzero"`  // how often it has been undeleted
+	// Disowned is set while a live box is another incarnation's, and Adopted is the position at which that last ended.
+	Disowned bool   `json:"disowned,omitzero"`
+	Adopted  uint64 `json:"adopted,omitzero"`
+	// Reborn says that it was undeleted in another incarnation than the one that created it.
+	Reborn bool `json:"reborn,omitzero"`
 
 	State protocol.BoxState `json:"state"`
 	// Changed is the position at which State, Boot or Step last changed. A probe that began before it is out of date.

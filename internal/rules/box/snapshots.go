@@ -202,10 +202,15 @@ func releaseSnapshot(v *state.View, id string) []rules.Draft {
 	if id == "" {
 		return nil
 	}
-	if snapshot, _ := Snapshots.Get(v, id); snapshot.State == snapshotDropped && len(snapshot.Readers) == 0 {
-		return []rules.Draft{snapshot.cleanup()}
+	snapshot, _ := Snapshots.Get(v, id)
+	if snapshot.State != snapshotDropped || len(snapshot.Readers) > 0 {
+		return nil
 	}
-	return nil
+	release := snapshot.cleanup()
+	if snapshot.borrowed(v) {
+		release.Payload = &events.CleanupAbandoned{Kind: events.LitterSnapshot, ID: id}
+	}
+	return []rules.Draft{release}
 }
 
 func (s Snapshot) cleanup() rules.Draft {

@@ -24,11 +24,16 @@ func (c Why) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, err
 	}
 	x := explainer{v: v, call: call, box: box}
-	if box.Leaving() {
+	switch {
+	case box.Leaving():
 		x.end()
 		x.step()
 		x.restorePoint()
-	} else {
+	case box.Disowned:
+		x.fact("restored", box.Cause.Position, "this server was restored from a backup %s, and the box belongs to the original: "+
+			"nothing here probes, pauses, expires or destroys it", x.when(box.Cause.Time))
+		x.fact("adoption", box.Cause.Position, "if the original is gone for good, `berth adopt` takes it over; `berth rm` only ends it in this ledger")
+	default:
 		x.state()
 		x.step()
 		x.holders()
@@ -134,6 +139,8 @@ func (x *explainer) end() {
 		x.fact("end", box.Changed, "it is %s", box.State)
 	case box.State == protocol.BoxGone:
 		x.fact("end", cause.Position, "provider %s said %s that it has no such box", box.Spec.Provider, x.when(cause.Time))
+	case box.EndReason == events.ReasonForgotten:
+		x.fact("end", cause.Position, "%s ended it in this ledger %s; the original server may still have it", cause.Actor, x.when(cause.Time))
 	case box.EndReason == events.ReasonBootFailed && box.Error != nil:
 		x.fact("end", cause.Position, "it failed to boot %s, so what there was of it is destroyed: %s", x.when(cause.Time), box.Error.Message)
 	case box.State == protocol.BoxRemoving:

@@ -58,10 +58,13 @@ func doChore(plan *confine.Plan) error {
 		unix.Exit(1)
 	}()
 	unix.Umask(0o077)
-	var out *os.File
+	var in, out *os.File
+	if plan.Input != 0 {
+		in = os.NewFile(uintptr(plan.Input), "input")
+	}
 	if plan.Output != 0 {
 		out = os.NewFile(uintptr(plan.Output), "output")
 	}
-	changed, err := plan.Chore.Run(context.Background(), out)
+	changed, err := plan.Chore.Run(context.Background(), in, out)
 	return errors.Join(err, confine.SendReport(confine.Report{Changed: changed}, confine.Fail(confine.StepGuest, "work on the box's files", err)))
 }

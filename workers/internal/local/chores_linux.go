@@ -19,9 +19,9 @@ import (
 
 // attempt does a chore that can be repeated, and starts a helper only if the server itself may not.
 func (p *local) attempt(ctx context.Context, c chore.Chore) (changed bool, err error) {
-	changed, err = c.Run(ctx, nil)
+	changed, err = c.Run(ctx, nil, nil)
 	if errors.Is(err, fs.ErrPermission) {
-		return p.perform(ctx, c, nil)
+		return p.perform(ctx, c, nil, nil)
 	}
 	return changed, err
 }
@@ -32,10 +32,10 @@ func (p *local) delete(ctx context.Context, path string) error {
 	return err
 }
 
-// perform does a chore with power over all of a box's files.
-func (p *local) perform(ctx context.Context, c chore.Chore, out io.Writer) (changed bool, err error) {
+// perform does a chore with power over all of a box's files. At most one of in and out is given.
+func (p *local) perform(ctx context.Context, c chore.Chore, in io.Reader, out io.Writer) (changed bool, err error) {
 	if os.Geteuid() == 0 {
-		return c.Run(ctx, out)
+		return c.Run(ctx, in, out)
 	}
 	ids, err := p.ids()
 	if err != nil {
@@ -46,17 +46,23 @@ func (p *local) perform(ctx context.Context, c chore.Chore, out io.Writer) (chan
 		return false, err
 	}
 	plan := &confine.Plan{Chore: &c}
-	if out != nil {
+	if in != nil || out != nil {
 		var ends [2]int
 		if err := unix.Pipe2(ends[:], unix.O_CLOEXEC); err != nil {
 			return false, err
 		}
-		plan.Output = confine.Descriptor(ends[1])
+		var ours *os.File
+		if in != nil {
+			ours, plan.Input = os.NewFile(uintptr(ends[1]), "archive"), confine.Descriptor(ends[0])
+			out = ours
+		} else {
+			ours, plan.Output = os.NewFile(uintptr(ends[0]), "archive"), confine.Descriptor(ends[1])
+			in = ours
+		}
 		relayed := make(chan error)
 		go func() {
-			from := os.NewFile(uintptr(ends[0]), "archive")
-			_, err := io.Copy(out, from)
-			relayed <- errors.Join(err, from.Close())
+			_, err := io.Copy(out, in)
+			relayed <- errors.Join(err, ours.Close())
 		}()
 		defer func() {
 			plan.Close()

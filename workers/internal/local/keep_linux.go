@@ -195,7 +195,7 @@ func (p *local) pack(ctx context.Context, files string) io.ReadCloser {
 	go func() {
 		defer cancel()
 		defer stop()
-		_, err := p.perform(ctx, chore.New(chore.Pack, files, ""), w)
+		_, err := p.perform(ctx, chore.New(chore.Pack, files, ""), nil, w)
 		if _, known := errors.AsType[unix.Errno](err); err != nil && !known && ctx.Err() == nil {
 			// The packer's own words may name a file.
 			err = tartree.ErrUnsteady

@@ -8,6 +8,9 @@
 package local
 
 import (
+	"context"
+	"errors"
+	"io"
 	"log/slog"
 
 	// The running program is the guest of its boxes.
@@ -16,6 +19,24 @@ import (
 
 // ID is the name that users choose this provider by.
 const ID = "local"
+
+// Carrier is a provider whose snapshots and restore points lie in berth's home, and so travel in a backup.
+type Carrier interface {
+	// ExportSaved writes all that a name holds, with owners as the box saw them. It holds up no deletion, and what it
+	// writes during one may be incomplete. It fails with provider.ErrNoSaved or ErrTooDeep, or with a fault.
+	ExportSaved(ctx context.Context, name string, to io.Writer) error
+	// ImportSaved makes a new name of what ExportSaved wrote, which is not trusted. It flushes nothing.
+	ImportSaved(ctx context.Context, name string, from io.Reader) error
+	// DeleteAllSaved deletes files that the server's own user may have no power over.
+	DeleteAllSaved(ctx context.Context) error
+}
+
+var (
+	// ErrTooDeep means that folders nest too deeply to be copied.
+	ErrTooDeep = errors.New("its folders nest too deeply to be copied")
+	// ErrMalformed means that ImportSaved was given something that ExportSaved never writes.
+	ErrMalformed = errors.New("the saved files are malformed")
+)
 
 // Config says where the provider keeps its files.
 type Config struct {

@@ -135,7 +135,7 @@ func (p *local) seedFromSaved(ctx context.Context, b box, seed provider.Seed) er
 		if seed.Last {
 			kind = chore.Link
 		}
-		_, err := p.perform(ctx, chore.New(kind, string(s), b.path(filesFolder)), nil)
+		_, err := p.perform(ctx, chore.New(kind, string(s), b.path(filesFolder)), nil, nil)
 		if errors.Is(err, chore.ErrTooDeep) {
 			return explainSnapshot(err)
 		}

@@ -57,7 +57,7 @@ func (p *local) snapshot(ctx context.Context, b box, s saved) error {
 	err := b.freeze(ctx)
 	if err == nil {
 		crashpoint.Reach("local.snapshot.frozen")
-		_, err = p.perform(ctx, chore.New(chore.Copy, b.path(filesFolder), s.partial()), nil)
+		_, err = p.perform(ctx, chore.New(chore.Copy, b.path(filesFolder), s.partial()), nil, nil)
 		crashpoint.Reach("local.snapshot.copied")
 	}
 	if err = errors.Join(err, b.thaw()); err == nil {

@@ -25,16 +25,25 @@ const (
 	Copy   Kind = "copy"   // the workspace, the home and the layers
 	Link   Kind = "link"   // the same, but sharing all that is not a folder
 	Pack   Kind = "pack"   // From's workspace, as a tar archive
+	Export Kind = "export" // what Copy takes, as a stream that another machine can Import
+	Import Kind = "import" // into the empty folder To
 )
 
 // Chore is one piece of work. Its paths are bytes because JSON strings hold only UTF-8.
 type Chore struct {
 	Kind     Kind
 	From, To []byte
+	// Root is who a box's root is for whoever does the chore. An export holds ids as the box sees them.
+	Root Owner
 }
 
+// Owner is a user and a group.
+type Owner struct{ UID, GID uint32 }
+
 // New returns a Chore.
-func New(kind Kind, from, to string) Chore { return Chore{kind, []byte(from), []byte(to)} }
+func New(kind Kind, from, to string) Chore {
+	return Chore{Kind: kind, From: []byte(from), To: []byte(to)}
+}
 
 // Origin says how a workspace began. It is stored, and later versions of berth read it.
 type Origin struct {

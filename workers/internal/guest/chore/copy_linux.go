@@ -1,7 +1,6 @@
 package chore
 
 import (
-	"bytes"
 	"context"
 	"errors"
 	"io"
@@ -14,7 +13,8 @@ const (
 	// maxAttribute is the kernel's bound on an extended attribute, and on the list of their names.
 	maxAttribute = 64 << 10
 	// copyStep is how much is copied between looks at the context.
-	copyStep = 64 << 20
+	copyStep  = 64 << 20
+	aclPrefix = "system.posix_acl_"
 )
 
 // copier copies a tree that holds still, with all that an overlay needs of its upper layer.
@@ -48,11 +48,16 @@ func copyFiles(ctx context.Context, from, to string, share bool) error {
 		names: make([]byte, maxAttribute), value: make([]byte, maxAttribute),
 	}
 	return eachEntry(ctx, source, func(name string, stat *unix.Stat_t) error {
-		if name != Workspace && name != Home && !strings.HasSuffix(name, upperSuffix) {
+		if !isOwnFolder(name) {
 			return nil
 		}
 		return c.entry(int(source.Fd()), c.top, name, name, stat, 0)
 	})
+}
+
+// isOwnFolder reports whether an entry in a folder of files holds files of the box's own.
+func isOwnFolder(name string) bool {
+	return name == Workspace || name == Home || strings.HasSuffix(name, upperSuffix)
 }
 
 func (c *copier) entry(from, to int, name, path string, stat *unix.Stat_t, depth int) error {
@@ -145,22 +150,31 @@ func (c *copier) content(source, target int, size int64) error {
 			return nil
 		}
 	}
-	for at := int64(0); at < size; {
-		start, err := unix.Seek(source, at, unix.SEEK_DATA)
+	reached, err := eachSpan(source, size, func(start, end int64) error { return c.span(source, target, start, end) })
+	if err == nil && reached < size {
+		err = unix.Ftruncate(target, size)
+	}
+	return err
+}
+
+// eachSpan visits the parts of a file that are no holes, and returns the end of the last.
+func eachSpan(file int, size int64, visit func(start, end int64) error) (at int64, _ error) {
+	for at < size {
+		start, err := unix.Seek(file, at, unix.SEEK_DATA)
 		if errors.Is(err, unix.ENXIO) {
-			return unix.Ftruncate(target, size)
+			break
+		}
+		if err == nil {
+			at, err = unix.Seek(file, start, unix.SEEK_HOLE)
+		}
+		if err == nil {
+			err = visit(start, at)
 		}
 		if err != nil {
-			return err
-		}
-		if at, err = unix.Seek(source, start, unix.SEEK_HOLE); err != nil {
-			return err
-		}
-		if err := c.span(source, target, start, at); err != nil {
-			return err
+			return at, err
 		}
 	}
-	return nil
+	return at, nil
 }
 
 func (c *copier) span(source, target int, start, end int64) error {
@@ -189,26 +203,39 @@ func (c *copier) attributes(source, target int, stat *unix.Stat_t) error {
 	if err := unix.Fchown(target, int(stat.Uid), int(stat.Gid)); err != nil {
 		return err
 	}
-	listed, err := unix.Flistxattr(source, c.names)
+	err := eachAttribute(source, c.names, c.value, func(name string, value []byte) error { return unix.Fsetxattr(target, name, value, 0) })
+	if err != nil {
+		return err
+	}
+	return unix.Fchmod(target, stat.Mode&0o7777)
+}
+
+// isOwnAttribute tells those that a box can set from the host's labels.
+func isOwnAttribute(name string) bool {
+	return strings.HasPrefix(name, "user.") || strings.HasPrefix(name, aclPrefix)
+}
+
+// eachAttribute reads into the two buffers that it is given.
+func eachAttribute(file int, names, value []byte, visit func(name string, value []byte) error) error {
+	listed, err := unix.Flistxattr(file, names)
 	if errors.Is(err, unix.ENOTSUP) {
-		listed = 0
+		return nil
 	} else if err != nil {
 		return err
 	}
-	for name := range bytes.SplitSeq(c.names[:listed], []byte{0}) {
-		// The others are the host's labels, which a box cannot set.
-		if !bytes.HasPrefix(name, []byte("user.")) && !bytes.HasPrefix(name, []byte("system.posix_acl_")) {
+	for name := range strings.SplitSeq(string(names[:listed]), "\x00") {
+		if !isOwnAttribute(name) {
 			continue
 		}
-		n, err := unix.Fgetxattr(source, string(name), c.value)
+		n, err := unix.Fgetxattr(file, name, value)
 		if err == nil {
-			err = unix.Fsetxattr(target, string(name), c.value[:n], 0)
+			err = visit(name, value[:n])
 		}
 		if err != nil {
 			return err
 		}
 	}
-	return unix.Fchmod(target, stat.Mode&0o7777)
+	return nil
 }
 
 func copyTimes(parent int, name string, stat *unix.Stat_t) error {

@@ -19,8 +19,8 @@ const maxDepth = 1000
 // ErrTooDeep means that folders nest too deeply to be copied. It is an errno, so that a guest can report it.
 const ErrTooDeep = unix.ELOOP
 
-// Run does the chore. Only Pack writes to out, and only Look reports a change.
-func (c Chore) Run(ctx context.Context, out io.Writer) (changed bool, err error) {
+// Run does the chore. Only Import reads in, only Pack and Export write to out, and only Look reports a change.
+func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bool, err error) {
 	from, to := string(c.From), string(c.To)
 	switch c.Kind {
 	case Delete:
@@ -31,6 +31,10 @@ func (c Chore) Run(ctx context.Context, out io.Writer) (changed bool, err error)
 		return false, unix.Rename(filepath.Join(from, Workspace), filepath.Join(to, Workspace))
 	case Copy, Link:
 		return false, copyFiles(ctx, from, to, c.Kind == Link)
+	case Export:
+		return false, exportFiles(ctx, from, c.Root, out)
+	case Import:
+		return false, importFiles(ctx, in, to, c.Root)
 	case Pack:
 		unused, err := ReadOrigin(from).unused(from)
 		if err != nil {

@@ -23,6 +23,7 @@ func (p *Plan) descriptors() []*Descriptor {
 		}
 	}
 	add(&p.MemoryEvents)
+	add(&p.Input)
 	add(&p.Output)
 	for i := range p.Mounts {
 		add(&p.Mounts[i].Tree)

@@ -53,9 +53,9 @@ type Plan struct {
 	// Waking says that the box has run before, and may have left anything in the way of those.
 	Waking bool
 
-	// Chore, if set, asks for no box, but for that to be done with a box's ids. What it writes goes to Output.
-	Chore  *chore.Chore
-	Output Descriptor
+	// Chore, if set, asks for no box, but for that to be done with a box's ids. It reads Input and writes Output.
+	Chore         *chore.Chore
+	Input, Output Descriptor
 }
 
 // Mount is a file or folder of the host's that the box shares, or with no Host a link.

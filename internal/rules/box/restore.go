@@ -1,0 +1,149 @@
+package box
+
+import (
+	"slices"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// adoptionGrace is the least lifetime that an adopted box has left, since its own may have ended long ago.
+const adoptionGrace = time.Hour
+
+// rebirth is the latest restore. What providers made before it belongs to another incarnation, until it is adopted.
+type rebirth struct {
+	Position    uint64   `json:"position"`
+	Incarnation string   `json:"incarnation"`
+	Carried     []string `json:"carried,omitempty"`
+}
+
+var rebirths = state.NewWorkingSet[rebirth]("rebirth")
+
+func lastRebirth(v *state.View) rebirth {
+	last, _ := rebirths.Get(v, "")
+	return last
+}
+
+// Disown returns the events that follow log.restored, and how many boxes they leave to the original. Missing lists the
+// snapshots and restore points that the backup lacked. Each event needs a commit's room only for itself.
+func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
+	for subject, pending := range Cleanups.Scan(v, "", "") {
+		action, _ := rules.Actions.Get(v, rules.ActionKey(pending.Action))
+		drafts = append(drafts, rules.Draft{Subject: subject, Box: action.Box, Payload: &events.CleanupAbandoned{Kind: pending.Kind, ID: pending.ID}})
+	}
+	for _, id := range Live.Scan(v, "", "") {
+		drafts, boxes = append(drafts, about(id, &events.BoxDisowned{})...), boxes+1
+	}
+	for _, id := range missing {
+		if snapshot, _ := Snapshots.Get(v, id); snapshot.State == SnapshotKept {
+			drafts = append(drafts, snapshot.drop(events.ReasonNotInBackup))
+		}
+	}
+	return drafts, boxes
+}
+
+// NotAdopted refuses the use of a disowned box.
+func (b Box) NotAdopted() *protocol.Error {
+	return protocol.Errorf(protocol.CodeBoxNotAdopted,
+		"use it on the original server; if that is gone for good, take the box over with `berth adopt`; `berth rm` only ends it in this ledger",
+		"box %s belongs to the server that this one was restored from", b.label())
+}
+
+// letGo ends what was under way in a disowned box. It does not close the box, as that would reach its provider.
+func letGo(v *state.View, box Box) []rules.Draft {
+	why := rules.FailureOf(box.NotAdopted())
+	unknown := outcomeUnknown("it was under way when the backup was taken").Error
+	return append(endExecs(v, box, unknown, func(Exec) bool { return true }), endAllButExecs(box, why, events.ReasonRestored)...)
+}
+
+// custody folds the events that say whose a box is.
+func (e *evolution) custody() {
+	box := &e.box
+	switch p := e.fact.Payload.(type) {
+	case *events.BoxDisowned:
+		e.leave(protocol.BoxUnknown, "")
+		e.endStep()
+		e.stopReading()
+		box.Disowned, box.Purge, box.Cause, box.Error = true, false, e.cause(events.ReasonRestored), rules.FailureOf(box.NotAdopted())
+	case *events.BoxAdopted:
+		if box.Adopted = e.fact.Position; box.Disowned {
+			box.Disowned, box.Cause, box.Error, box.Spec.ExpiresAt = false, e.cause(""), nil, p.ExpiresAt
+			e.endStep()
+			e.setLifetime()
+		}
+	case *events.BoxForgotten:
+		box.Disowned, box.Cause, box.Error, box.EndReason = false, e.cause(events.ReasonForgotten), nil, events.ReasonForgotten
+		e.end(protocol.BoxRemoved)
+	}
+}
+
+// Adopt takes over what another incarnation had of a box: the box itself if it is live, and its saved files.
+type Adopt protocol.BoxRequest
+
+// Decide implements rules.Command.
+func (c Adopt) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	if err := access.RequireAdmin(v, call.Actor, "adopt a box"); err != nil {
+		return rules.Decision{}, err
+	}
+	box, err := Reach(v, call.Actor, c.Box, MayShow)
+	if err != nil {
+		return rules.Decision{}, err
+	}
+	if last := lastRebirth(v); last.Position == 0 || box.Incarnation == last.Incarnation || box.Adopted > last.Position {
+		return decided(box.ID)
+	}
+	adopted := &events.BoxAdopted{}
+	if box.Disowned && !box.Spec.ExpiresAt.IsZero() {
+		adopted.ExpiresAt = slices.MaxFunc([]time.Time{box.Spec.ExpiresAt, call.Now.Add(adoptionGrace)}, time.Time.Compare)
+	}
+	return decided(box.ID, adopted)
+}
+
+// Adopted reports whether a box that a provider lists under an earlier incarnation's mark has been taken over.
+func Adopted(v *state.View, id, incarnation string) bool {
+	box, _ := Boxes.Get(v, id)
+	return box.Incarnation == incarnation && box.Adopted > lastRebirth(v).Position
+}
+
+// borrowed reports whether the snapshot's files are still the original's, so that they may be read but not deleted.
+func (s Snapshot) borrowed(v *state.View) bool {
+	last := lastRebirth(v)
+	if s.Created.Position > last.Position || slices.Contains(last.Carried, s.Spec.Provider) {
+		return false
+	}
+	box, _ := Boxes.Get(v, s.Box)
+	return box.Adopted < last.Position
+}
+
+// Holdings is the files that the ledger has a use for, beside those of live boxes.
+type Holdings struct {
+	Saved []Saved
+	// Uploads has the ids of the archives that a box or a snapshot began as, and Fresh of those that wait for a boot.
+	Uploads, Fresh []string
+}
+
+// Saved names a snapshot or a restore point at its provider.
+type Saved struct{ ID, Provider string }
+
+// HoldingsOf returns those of a node.
+func HoldingsOf(v *state.View, node string) (held Holdings) {
+	for _, id := range Kept.Scan(v, "", "") {
+		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node {
+			held.Saved = append(held.Saved, Saved{id, snapshot.Spec.Provider})
+		}
+	}
+	for id, archive := range uploads.Scan(v, "", "") {
+		switch {
+		case archive.Node != node:
+		case archive.Users > 0:
+			held.Uploads = append(held.Uploads, id)
+		default:
+			held.Fresh = append(held.Fresh, id)
+		}
+	}
+	return held
+}
