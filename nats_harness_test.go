@@ -1,8 +1,12 @@
 package berth_test
 
 import (
+	"bufio"
 	"encoding/json"
+	"io"
+	"net"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/nats-io/nats.go"
@@ -51,6 +55,29 @@ func (n *node) dialNATS(token string, options ...nats.Option) *peer {
 	p.js, err = jetstream.New(p.Conn)
 	want.NoError(n.t, err)
 	return p
+}
+
+// dialRaw speaks the protocol itself. The function that it returns sends text, and reads no further than an awaited part.
+func (n *node) dialRaw(token string) func(text, awaited string) {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(n.server.NATSURL(), "nats://"))
+	want.NoError(n.t, err)
+	n.t.Cleanup(func() { _ = conn.Close() })
+	deadline, _ := n.ctx.Deadline()
+	want.NoError(n.t, conn.SetDeadline(deadline))
+	lines := bufio.NewScanner(conn)
+	exchange := func(text, awaited string) {
+		n.t.Helper()
+		_, err := io.WriteString(conn, text)
+		want.NoError(n.t, err)
+		for lines.Scan() {
+			if strings.Contains(lines.Text(), awaited) {
+				return
+			}
+		}
+		n.t.Fatalf("%q never came: %v", awaited, lines.Err())
+	}
+	exchange(`CONNECT {"verbose":false,"headers":true,"auth_token":"`+token+"\"}\r\nPING\r\n", "PONG")
+	return exchange
 }
 
 func arrival[T any](n *node, from <-chan T) (value T) {

@@ -3,7 +3,6 @@ package berth_test
 import (
 	"errors"
 	"fmt"
-	"net"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -67,11 +66,20 @@ func TestNoClientReachesTheLogOrChangesTheStream(t *testing.T) {
 		}
 		want.NoError(t, admin.PublishMsg(&nats.Msg{Subject: "$SRV.PING", Header: nats.Header{"Nats-Trace-Dest": {target}}}))
 		_, err := stream.CreatePushConsumer(n.ctx, jetstream.ConsumerConfig{DeliverSubject: target})
-		want.Equal(t, err == nil, strings.HasPrefix(target, "berth."))
+		want.Contains(t, fmt.Sprint(err), "cannot deliver")
 	}
-	// Were these deliveries taken for publishes, each would bring about the next.
-	_, err = stream.CreatePushConsumer(n.ctx, jetstream.ConsumerConfig{DeliverSubject: "berth.publish.echo"})
+	answer, err := admin.ask("$JS.API.CONSUMER.CREATE.BERTH_EVENTS", `{"stream_name":"BERTH_EVENTS","config":{"DIRECT":true,"deliver_subject":"x"}}`)
 	want.NoError(t, err)
+	want.Contains(t, string(answer), "are for servers")
+
+	// Were these deliveries taken for publishes, each would bring about the next.
+	echo, err := stream.CreateConsumer(n.ctx, jetstream.ConsumerConfig{Name: "echo"})
+	want.NoError(t, err)
+	want.NoError(t, admin.PublishRequest("$JS.API.CONSUMER.MSG.NEXT.BERTH_EVENTS.echo", "berth.publish.echo", []byte(`{"batch":100,"no_wait":true}`)))
+	for echo.CachedInfo().Delivered.Stream < before {
+		_, err := echo.Info(n.ctx)
+		want.NoError(t, err)
+	}
 
 	last := admin.publish("last", "").Position
 	want.Equal(t, last, before+1)
@@ -137,17 +145,8 @@ func TestExpiryCutsANATSConnection(t *testing.T) {
 
 func TestAStalledSubscriberHoldsNobodyUp(t *testing.T) {
 	n := startNode(t, berth.Config{})
-	stalled, err := net.Dial("tcp", strings.TrimPrefix(n.server.NATSURL(), "nats://"))
-	want.NoError(t, err)
-	defer stalled.Close()
-	_, err = fmt.Fprintf(stalled, "CONNECT {\"verbose\":false,\"auth_token\":%q}\r\nSUB berth.events.> 1\r\nPING\r\n", n.natsToken("slow", events.RoleAuditor))
-	want.NoError(t, err)
-	for greeting := []byte{}; !strings.Contains(string(greeting), "PONG"); {
-		more := make([]byte, 1024)
-		size, err := stalled.Read(more)
-		want.NoError(t, err)
-		greeting = append(greeting, more[:size]...)
-	}
+	stalled := n.dialRaw(n.natsToken("slow", events.RoleAuditor))
+	stalled("SUB berth.events.> 1\r\nPING\r\n", "PONG")
 
 	ci, auditor := n.dialNATS(n.natsToken("ci", events.RolePublisher)), n.dialNATS(n.natsToken("eve", events.RoleAuditor))
 	following := auditor.listen("berth.events.published.>")

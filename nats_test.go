@@ -93,7 +93,7 @@ func TestBadNATSMessagesGetACodeAndChangeNothing(t *testing.T) {
 	}{
 		{protocol.CodeUnknownRoute, "berth.api.box.fly", "{}", nil},
 		{protocol.CodeInvalidRequest, "berth.api.box.boot", "{", nil},
-		{protocol.CodeInvalidRequest, "berth.api.box.boot", `{"nmae":"x"}`, nil},
+		{protocol.CodeInvalidRequest, "berth.api.box.boot", `{"colour":"x"}`, nil},
 		{protocol.CodeRequestTooLarge, "berth.api.box.boot", strings.Repeat(" ", protocol.MaxRequestSize+1), nil},
 		{protocol.CodeForbidden, "berth.api.server.stop", "", nil},
 		{protocol.CodeInvalidRequest, "berth.publish.built", "not json", nil},
@@ -117,6 +117,11 @@ func TestBadNATSMessagesGetACodeAndChangeNothing(t *testing.T) {
 	want.Code(t, err, protocol.CodeForbidden)
 	_, err = auditor.js.Publish(n.ctx, "berth.publish.built", nil)
 	want.Equal(t, err != nil, true)
+	raw := n.dialRaw(n.token())
+	raw("SUB reply 1\r\nPUB berth.api.nothing "+strings.Repeat("r", 4076)+" 0\r\n\r\nPING\r\n", "PONG")
+	for _, header := range []string{"x", "NATS/1.0 1\r\n\r\n", "NATS/1.0\r\nNats-Msg-Id: 1"} {
+		raw(fmt.Sprintf("HPUB berth.publish.built reply %d %d\r\n%s{}\r\n", len(header), len(header)+2, header), "headers cannot be read")
+	}
 	want.Equal(t, n.lastPosition(), before)
 }
 

@@ -36,8 +36,8 @@ func Read(header map[string][]string, body []byte) (event protocol.PublishReques
 		return event, false, nil
 	}
 	var members map[string]jsontext.Value
-	err = json.Unmarshal(body, &members)
-	if !declared && (err != nil || members["specversion"] == nil) {
+	// What has been decoded before an error stays.
+	if err = json.Unmarshal(body, &members); !declared && members["specversion"] == nil {
 		return event, false, nil
 	} else if err != nil {
 		return event, true, invalid("send one JSON object in UTF-8, with no name twice", "the CloudEvent is not a JSON object")

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"math"
+	"strings"
 	"sync"
 	"time"
 
@@ -52,6 +53,7 @@ func (d *Door) openAccount(name string, session *service.Session) (_ *account, e
 		return nil, err
 	}
 	a.ctx, a.end = context.WithCancel(d.ctx)
+	a.conn.SetClosedHandler(func(*nats.Conn) { a.end() }) // so that the next login gets an account that is served
 	forget := context.AfterFunc(session.Ended(), a.end)
 	context.AfterFunc(a.ctx, func() { forget() })
 	a.publishers = newCrew(a.ctx, &a.work, maxPublishing, a.publish)
@@ -59,7 +61,7 @@ func (d *Door) openAccount(name string, session *service.Session) (_ *account, e
 	err = errors.Join(
 		a.subscribe(protocol.SubjectAPI, a.onRequest), a.subscribe(protocol.SubjectPublish, a.onPublish),
 		a.subscribe(discovery, a.onDiscovery), a.subscribe(heldAPI, a.relay.onHeld),
-		a.space.AddMapping(ownAPI+">", jetStreamAPI+">"), a.relay.hold(), a.conn.FlushTimeout(loginTimeout),
+		a.space.AddMapping(ownAPI+">", jetStreamAPI+">"), a.holdConsumerRequests(), a.relay.hold(), a.conn.FlushTimeout(loginTimeout),
 	)
 	if err != nil {
 		a.close()
@@ -72,8 +74,14 @@ func (d *Door) openAccount(name string, session *service.Session) (_ *account, e
 // subscribe hands on, one at a time, what clients send below a prefix.
 func (a *account) subscribe(prefix string, handle func(*nats.Msg)) error {
 	subscription, err := a.conn.Subscribe(prefix+">", func(msg *nats.Msg) {
-		// A consumer can be told to deliver here. Its events keep their own subjects, and its heartbeats have a status.
-		if len(msg.Subject) > len(prefix) && msg.Subject[:len(prefix)] == prefix && (len(msg.Data) > 0 || msg.Header["Status"] == nil) {
+		switch {
+		case !strings.HasPrefix(msg.Subject, prefix), len(msg.Data) == 0 && msg.Header["Status"] != nil:
+			// A pull has named this as its reply subject, and these are its events and its heartbeats.
+		case msg.Reply != "" && !mayAnswer(msg.Reply):
+		case msg.Header == nil && msg.Size() > len(msg.Subject)+len(msg.Reply)+len(msg.Data):
+			// Going on without them could store twice what their id or key says to store once.
+			a.fail(msg, protocol.Errorf(protocol.CodeInvalidRequest, "set headers through a NATS client library", "the message's headers cannot be read"))
+		default:
 			handle(msg)
 		}
 	})

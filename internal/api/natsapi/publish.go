@@ -24,7 +24,6 @@ func (a *account) onPublish(msg *nats.Msg) {
 	switch {
 	case msg.Reply == "":
 		a.publishUnasked(msg)
-	case !mayAnswer(msg.Reply):
 	case len(msg.Data) > maxPublishSize:
 		a.publish(msg) // which refuses it at once
 	case isSwamped(msg.Sub):

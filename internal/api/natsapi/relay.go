@@ -1,6 +1,7 @@
 package natsapi
 
 import (
+	"cmp"
 	"errors"
 	"strings"
 	"sync"
@@ -43,17 +44,23 @@ func (r *relay) shut() {
 }
 
 func (r *relay) onHeld(msg *nats.Msg) {
-	if msg.Reply != "" && !mayAnswer(msg.Reply) {
-		return
+	request := strings.TrimPrefix(msg.Subject, heldAPI)
+	if why := objection(request, msg.Data); why != "" {
+		r.refuse(msg, server.JSBadRequestErr, why)
+	} else if err := r.start(); err != nil {
+		r.refuse(msg, server.JSInsufficientResourcesErr, "berth cannot open "+protocol.StreamEvents+" ("+string(service.Coded(err).Code)+"); try again later")
+	} else {
+		// Without its headers, with which a client could have berth's connection send traces anywhere.
+		_ = r.account.conn.PublishRequest(ownAPI+request, cmp.Or(msg.Reply, ownInbox+".unasked"), msg.Data)
 	}
-	if err := r.start(); err != nil {
-		failure := *server.ApiErrors[server.JSClusterNotAvailErr]
-		failure.Description = "berth cannot open " + protocol.StreamEvents + " (" + string(service.Coded(err).Code) + "); try again later, and see the server's log"
-		body, _ := service.Encode(server.ApiResponse{Error: &failure})
-		r.account.answer(msg, nil, body)
-		return
-	}
-	_ = r.account.conn.PublishMsg(&nats.Msg{Subject: ownAPI + strings.TrimPrefix(msg.Subject, heldAPI), Reply: msg.Reply, Header: msg.Header, Data: msg.Data})
+}
+
+// refuse answers as JetStream would.
+func (r *relay) refuse(msg *nats.Msg, kind server.ErrorIdentifier, why string) {
+	failure := *server.ApiErrors[kind]
+	failure.Description = why
+	body, _ := service.Encode(server.ApiResponse{Error: &failure}) // strings always encode
+	r.account.answer(msg, nil, body)
 }
 
 // revive starts the relay, however often that fails, unless all clients leave.

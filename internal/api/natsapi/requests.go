@@ -26,7 +26,6 @@ func (a *account) onRequest(msg *nats.Msg) {
 	op, known := a.door.ops[name]
 	size := int64(requestCost + len(msg.Data))
 	switch {
-	case msg.Reply != "" && !mayAnswer(msg.Reply):
 	case !known:
 		a.fail(msg, protocol.Errorf(protocol.CodeUnknownRoute, discovery+"INFO.berth lists them. If this one is new, upgrade the server",
 			"there is no command or query %.100q", name))

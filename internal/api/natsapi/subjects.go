@@ -16,7 +16,7 @@ const (
 	private = "_R_.berth."
 	// ingest takes what the stream stores.
 	ingest = private + "events."
-	// heldAPI gets clients' requests to JetStream while the stream is not open.
+	// heldAPI gets clients' requests to JetStream while the stream is not open, and those for a new consumer always.
 	heldAPI = private + "held."
 	// ownAPI reaches JetStream even then.
 	ownAPI = private + "api."
@@ -26,6 +26,9 @@ const (
 	jetStreamAPI = "$JS.API."
 	discovery    = "$SRV."
 )
+
+// maxSubject keeps the lines that berth sends on a client's word within what NATS takes.
+const maxSubject = 1024
 
 // clientPermissions lets a client call berth and read the stream.
 func clientPermissions() *server.Permissions {
@@ -48,7 +51,7 @@ func clientPermissions() *server.Permissions {
 // mayAnswer keeps berth, which may publish anywhere, from doing so where a client could not.
 func mayAnswer(reply string) bool {
 	first, _, _ := strings.Cut(reply, ".")
-	return reply != "" && reply[0] != '$' && first != "berth" && first != "_R_" && first != ownInbox && server.IsValidPublishSubject(reply)
+	return reply != "" && len(reply) <= maxSubject && reply[0] != '$' && first != "berth" && first != "_R_" && first != ownInbox && server.IsValidPublishSubject(reply)
 }
 
 // topicOf returns the three tokens that follow protocol.SubjectEvents.
