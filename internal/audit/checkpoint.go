@@ -56,8 +56,10 @@ func ReadCheckpoint(r io.Reader) (*Checkpoint, error) {
 	if err != nil {
 		return nil, err
 	}
-	text := strings.ReplaceAll(trimmed(string(start)), "\r\n", "\n") + "\n"
-	if strings.HasPrefix(text, "{") {
+	text := trimmed(string(start))
+	if !strings.HasPrefix(text, "{") {
+		text = respaced(text)
+	} else {
 		var kept struct {
 			Opening    opening `json:"berthAudit"`
 			Checkpoint string  `json:"checkpoint"`
@@ -70,6 +72,17 @@ func ReadCheckpoint(r io.Reader) (*Checkpoint, error) {
 		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "give an earlier export, or what `berth audit checkpoint` printed", "it holds no checkpoint")
 	}
 	return checkpoint, nil
+}
+
+// respaced gives a note that has been saved or pasted the line endings that it was signed with.
+func respaced(text string) string {
+	var clean strings.Builder
+	for line := range strings.Lines(text) {
+		if line = strings.TrimSpace(line); line != "" {
+			clean.WriteString(line + "\n")
+		}
+	}
+	return strings.Replace(clean.String(), "\n— ", "\n\n— ", 1)
 }
 
 // CheckExtends checks that a server's checkpoint has all the events of an earlier one, unchanged.
