@@ -16,6 +16,7 @@ import (
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/want"
 )
@@ -104,6 +105,10 @@ func TestABackupTakenUnderLoadRestoresWhole(t *testing.T) {
 	restored, report := restoredNode(t, berth.Config{}, file.Bytes())
 	want.Equal(t, report.Backup, summary)
 	restored.wantEqualReplay()
+	auditKey := func(n *node) [sha256.Size]byte {
+		return readAll(t)(os.Open(filepath.Join(n.config.Home, home.AuditKey)))
+	}
+	want.Equal(t, auditKey(restored), auditKey(original))
 	history := restored.eventsThrough(summary.Position)
 	want.Equal(t, history, original.eventsThrough(summary.Position)) // with the command lines unsealed
 	for _, event := range history {

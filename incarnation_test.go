@@ -8,6 +8,7 @@ import (
 	"strings"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/events/protocol"
@@ -135,6 +136,8 @@ func TestARestoredServerTouchesNothingOfTheOriginalsOnASharedProvider(t *testing
 	for _, name := range []string{"ended", "purged"} {
 		want.NoError(t, failure(original.Remove(ctx, protocol.RemoveRequest{Box: name, Force: true})))
 	}
+	want.NoError(t, failure(original.Snapshot(ctx, protocol.SnapshotRequest{Box: "used"}))) // which expires
+	original.sh(original.boot(protocol.BootRequest{Name: "real", Holder: "someone"}).ID, "touch /dev/shm/alive")
 	file, summary := original.backUp()
 	original.boot(protocol.BootRequest{Name: "later", Provider: "cloud"})
 	want.NoError(t, failure(original.Undelete(ctx, protocol.UndeleteRequest{Box: "ended"})))
@@ -142,7 +145,7 @@ func TestARestoredServerTouchesNothingOfTheOriginalsOnASharedProvider(t *testing
 
 	p := &tenant{cloud: shared}
 	restored, report := restoredNode(t, berth.Config{Providers: []provider.Provider{p}}, file)
-	want.Equal(t, report.UnknownBoxes, 3)
+	want.Equal(t, report.UnknownBoxes, 4)
 	for _, err := range []error{
 		failure(restored.Run(ctx, shell("used", "true"))), failure(restored.Pause(ctx, "used")), failure(restored.Resume(ctx, "used")),
 		failure(restored.Sleep(ctx, "used")), failure(restored.Restart(ctx, "used")), failure(restored.ReadWorkspace(ctx, "used")),
@@ -169,11 +172,16 @@ func TestARestoredServerTouchesNothingOfTheOriginalsOnASharedProvider(t *testing
 	want.NoError(t, failure(restored.Undelete(ctx, protocol.UndeleteRequest{Box: "ended"})))
 	want.NoError(t, failure(restored.Adopt(ctx, "ended"))) // which is the copy's own now
 	restored.remove("ended")
+	restored.config = restored.config.WithClock(func() time.Time { return time.Now().AddDate(0, 0, 40) })
 	restored.restart()
 	collection, err := restored.Collect(ctx, protocol.CollectRequest{Force: true})
 	want.NoError(t, err)
 	want.Equal(t, fmt.Sprint(collection.Orphans, collection.Foreign), "[] 4")
+	kept, err := restored.Snapshots(ctx)
+	want.NoError(t, err)
+	want.Equal(t, len(kept), 1) // the one with a name
 	want.Equal(t, p.reached(summary.Incarnation), nil)
+	original.sh("real", "test -e /dev/shm/alive")
 	want.Equal(t, slices.Contains(p.reached(report.Incarnation), "boot"), true)
 
 	adopted, err := restored.Adopt(ctx, "adopted")

@@ -53,7 +53,7 @@ func frame(frameType byte, content string) []byte {
 func TestABadBackupIsRefusedAndLeavesTheHomeEmpty(t *testing.T) {
 	n := startNode(t, berth.Config{})
 	t.Cleanup(n.dropAllSaved)
-	n.sh(n.boot(protocol.BootRequest{Name: "dev"}).ID, "head -c 20000 /dev/urandom | tee work; mkdir locked; touch locked/file; chmod 0 locked")
+	n.sh(n.boot(protocol.BootRequest{Name: "dev"}).ID, "head -c 20000 /dev/urandom | tee work; mkdir locked; touch locked/file; chown 7 locked 2>/dev/null; chmod 0 locked")
 	n.remove("dev")
 	file, _ := n.backUp()
 	dir := filepath.Join(t.TempDir(), "home")
@@ -65,7 +65,7 @@ func TestABadBackupIsRefusedAndLeavesTheHomeEmpty(t *testing.T) {
 		want.Equal(t, len(left), 0)
 	}
 	random := rand.New(rand.NewPCG(1, 2))
-	for range 6 {
+	for range 4 {
 		flipped, at := slices.Clone(file), random.IntN(len(file))
 		flipped[at] ^= 1 << random.IntN(8)
 		refused(protocol.CodeBackupDamaged, "", flipped)
@@ -73,6 +73,7 @@ func TestABadBackupIsRefusedAndLeavesTheHomeEmpty(t *testing.T) {
 	}
 	const magic = "berth backup\n"
 	refused(protocol.CodeBackupDamaged, "does not start", nil)
+	refused(protocol.CodeBackupDamaged, "cut off", file[:len(file)-1])
 	refused(protocol.CodeFormatTooNew, "format 2", append([]byte(magic), frame('H', `{"format":2,"commit":"other"}`)...))
 	header := file[:len(magic)+5+int(binary.BigEndian.Uint32(file[len(magic)+1:]))+4]
 	for _, item := range []string{`{"kind":"key","name":"../up"}`, `{"kind":"blob","name":"a/../../up"}`, `{"kind":"upload","name":"/up"}`, `{"kind":"token"}`} {

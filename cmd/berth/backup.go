@@ -112,6 +112,9 @@ func writeWhole(path string, replace bool, fill func(io.Writer) error) error {
 }
 
 func explainBackupFile(ctx context.Context, path string, err error) error {
+	if path == "-" {
+		path = "the redirected file"
+	}
 	if failure, ok := errors.AsType[*fs.PathError](err); ok {
 		err = failure.Err // its path may be a temporary one
 	}

@@ -107,7 +107,7 @@ func (x *exporter) entry(parent int, name, path string, stat *unix.Stat_t, depth
 	case unix.S_IFDIR:
 		return x.folder(parent, r, path, depth)
 	case unix.S_IFREG:
-		if first, ok := x.firstNames[stat.Ino]; ok {
+		if first, ok := x.firstNames[stat.Ino]; ok && stat.Nlink > 1 {
 			return x.records.Encode(record{Type: recordLink, Name: r.Name, Value: []byte(first)})
 		} else if stat.Nlink > 1 && len(path) < unix.PathMax {
 			x.firstNames[stat.Ino] = path
