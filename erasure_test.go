@@ -113,6 +113,12 @@ func TestErasedTextCannotBeRecovered(t *testing.T) {
 	want.Contains(t, everything(id), private)
 	want.Equal(t, len(n.filesHolding(keys[planned.Keys[0]])), 1)
 
+	// A stream at the NATS door is one more copy of the events.
+	reader := n.dialNATS(n.token())
+	reader.streamThrough(reader.publish("mark", "").Position)
+	receipt := n.exported(ofBox(id))
+	want.Contains(t, string(receipt), private)
+
 	request.DryRun = false
 	want.Equal(t, n.erase(request), planned)
 	n.restart()
@@ -128,6 +134,11 @@ func TestErasedTextCannotBeRecovered(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, bytes.Contains(logged, []byte(private)), false)
 	want.Equal(t, len(n.events(protocol.EventsRequest{Type: "retention.erased", Actor: "admin"})), len(everyClass))
+	for _, export := range [][]byte{n.exported(ofBox(id)), n.exported(protocol.ExportRequest{})} {
+		n.verified(export, nil)
+		want.Equal(t, bytes.Contains(export, []byte(private)), false)
+	}
+	n.verified(n.exported(protocol.ExportRequest{}), receipt)
 	replay, err := n.Replay(n.ctx)
 	want.NoError(t, err)
 	want.Equal(t, replay.Equal, true)

@@ -3,6 +3,7 @@ package berth_test
 import (
 	"context"
 	"encoding/json"
+	"fmt"
 	"io"
 	"maps"
 	"net"
@@ -10,6 +11,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/nats-io/nats.go"
 
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/client"
@@ -80,6 +83,7 @@ var rights = []struct{ op, request, allowed string }{
 	{"box.applied", `{"box":"dev"}`, "AOG"},
 	{"box.share", `{"box":"old","principal":"guest","revoke":true}`, "AO"},
 	{"box.collect", ``, "A"},
+	{"box.adopt", `{"box":"dev"}`, "A"},
 	{"snapshot.take", `{"box":"dev"}`, "AO"},
 	{"snapshot.list", ``, "AOGSU"},
 	{"snapshot.drop", `{"snapshot":"snap"}`, "AO"},
@@ -113,6 +117,9 @@ var rights = []struct{ op, request, allowed string }{
 	{"GET /v1/workspace?box=dev", ``, "AOG"},
 	{"GET /v1/events", ``, "AOGSPU"},
 	{"GET /v1/events?box=dev", ``, "AOGU"},
+	{"POST /v1/events", `{"specversion":"1.0","id":"1","source":"/t","type":"manual"}`, "AOGSP"},
+	{"POST /v1/events", `{"specversion":"1.0","id":"2","source":"/t","type":"manual","box":"dev"}`, "AOGP"},
+	{"GET /v1/backup", ``, "A"},
 	{"GET /metrics", ``, "AU"},
 	{"GET /healthz", ``, "AOGSPU-"},
 	{"GET /readyz", ``, "AOGSPU-"},
@@ -130,6 +137,27 @@ var doors = map[string]func(n *node, token string) door{
 			return unixsock.Dial(ctx, home.Dir(n.config.Home).Path(home.Socket))
 		}}, "http://berth", token)
 	},
+	"nats": natsDoor,
+}
+
+func natsDoor(n *node, token string) door {
+	peer, bearer := n.dialNATS(token), n.with(token)
+	return func(op, body string) (protocol.Code, bool) {
+		subject := protocol.SubjectAPI + op
+		if op == "POST /v1/events" {
+			subject = protocol.SubjectPublish + "manual"
+		} else if strings.Contains(op, " ") {
+			return "", false
+		}
+		if _, err := bearer.Status(n.ctx); err != nil {
+			<-peer.closed
+			_, refusal := nats.Connect(n.server.NATSURL(), nats.Token(token))
+			want.Contains(n.t, fmt.Sprint(refusal), "Authorization Violation")
+			return protocol.CodeOf(err), true
+		}
+		_, err := peer.ask(subject, body)
+		return protocol.CodeOf(err), true
+	}
 }
 
 func httpDoor(n *node, transport *http.Transport, base, token string) door {
