@@ -1,8 +1,11 @@
 package berth_test
 
 import (
+	"context"
 	"errors"
 	"fmt"
+	"io"
+	"net"
 	"path/filepath"
 	"runtime"
 	"strings"
@@ -184,4 +187,16 @@ func TestAFloodIsRefusedLeavesOthersAloneAndEndsWithItsClient(t *testing.T) {
 	for retry := time.Tick(time.Duration(busy.RetryAfterMs) * time.Millisecond); probe() != nil; {
 		arrival(n, retry)
 	}
+}
+
+func TestAConnectionThatNeverLogsInIsCut(t *testing.T) {
+	t.Parallel()
+	n := startNode(t, berth.Config{})
+	conn, err := net.Dial("tcp", strings.TrimPrefix(n.server.NATSURL(), "nats://"))
+	want.NoError(t, err)
+	defer conn.Close()
+	defer context.AfterFunc(n.ctx, func() { _ = conn.Close() })()
+	said, err := io.ReadAll(conn)
+	want.NoError(t, err)
+	want.Contains(t, string(said), "Authentication Timeout")
 }
