@@ -7,12 +7,10 @@ import (
 	"path/filepath"
 	"strconv"
 	"strings"
-	"syscall"
 	"testing"
 
 	"github.com/rogpeppe/go-internal/testscript"
 
-	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -49,15 +47,7 @@ func TestScripts(t *testing.T) {
 
 func TestAnOrdinaryUserRunsABox(t *testing.T) {
 	needBoxes(t)
-	dir, err := os.MkdirTemp("", "berth-user-")
-	want.NoError(t, err)
-	t.Cleanup(func() { want.NoError(t, hostfs.RemoveAll(filepath.Dir(dir), dir)) })
-	u := userIn(t, dir)
-	if os.Getuid() == 0 {
-		const nobody = 65534
-		u.creds = &syscall.Credential{Uid: nobody, Gid: nobody}
-		want.NoError(t, os.Chown(dir, nobody, nobody))
-	}
+	u := ordinaryUser(t)
 	want.Equal(t, u.must("run", "--", "sh", "-c", "echo hello > file; cat file; ! cat /etc/shadow"), "hello\n")
 	want.Contains(t, u.must("events"), "box.removed")
 	u.must("doctor")

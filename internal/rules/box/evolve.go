@@ -36,6 +36,7 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	case "log":
 		if restored, ok := fact.Payload.(*events.LogRestored); ok {
 			rebirths.Put(tx, "", rebirth{fact.Position, fact.Incarnation, restored.Carried})
+			reprieveSnapshots(tx, fact)
 		}
 	case "node":
 		if described, ok := fact.Payload.(*events.NodeDescribed); ok {

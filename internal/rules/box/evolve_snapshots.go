@@ -82,20 +82,40 @@ func (e *evolution) keepRestorePoint(removed *events.BoxRemoved) {
 	e.box.RestorePoint = point.ID
 }
 
-// retimeRestorePoints holds those that are already kept to a new retention.
-func retimeRestorePoints(tx *state.Tx, fact rules.Fact, keep time.Duration) {
+// retime gives the kept snapshots and restore points other ends, of which the zero time is none.
+func retime(tx *state.Tx, fact rules.Fact, end func(Snapshot) time.Time) {
 	for _, id := range Kept.Scan(&tx.View, "", "") {
-		changeSnapshot(tx, id, func(s *Snapshot) {
-			if !s.RestorePoint {
-				return
-			}
-			if s.ExpiresAt = endOfLife(s.Created.Time, keep.Milliseconds()); keep == 0 {
-				rules.ClearTimer(tx, timerSnapshot, id)
-			} else {
-				rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerSnapshot, Target: id, Due: s.ExpiresAt, Cause: fact.Position})
-			}
-		})
+		s, _ := Snapshots.Get(&tx.View, id)
+		before := s.ExpiresAt
+		switch s.ExpiresAt = end(s); {
+		case s.ExpiresAt.Equal(before):
+			continue
+		case s.ExpiresAt.IsZero():
+			rules.ClearTimer(tx, timerSnapshot, id)
+		default:
+			rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerSnapshot, Target: id, Due: s.ExpiresAt, Cause: fact.Position})
+		}
+		Snapshots.Put(tx, id, s)
 	}
+}
+
+func retimeRestorePoints(tx *state.Tx, fact rules.Fact, keep time.Duration) {
+	retime(tx, fact, func(s Snapshot) time.Time {
+		if s.RestorePoint {
+			return endOfLife(s.Created.Time, keep.Milliseconds())
+		}
+		return s.ExpiresAt
+	})
+}
+
+// reprieveSnapshots keeps a restored server from deleting at once the work that an old backup was restored for.
+func reprieveSnapshots(tx *state.Tx, fact rules.Fact) {
+	retime(tx, fact, func(s Snapshot) time.Time {
+		if least := fact.Time.Add(day); !s.ExpiresAt.IsZero() && s.ExpiresAt.Before(least) {
+			return least
+		}
+		return s.ExpiresAt
+	})
 }
 
 // stopReading lets go of the snapshot that the box has booted from, or never will.

@@ -224,6 +224,7 @@ func TestRetentionAlsoHoldsForRestorePointsThatAreKeptAlready(t *testing.T) {
 	s.work(box.ActionRemove, &events.BoxRemoved{RestorePoint: "id1-0"})
 	s.as("owner", protocol.CodeForbidden, retention.Set{Class: events.ClassRestorePoints})
 	s.Must(retention.Set{Class: events.ClassRestorePoints})
+	want.Contains(t, s.reason("restorePoint").Text, "until someone deletes it")
 	s.Clock.Advance(40 * 24 * time.Hour)
 	s.Must(retention.Set{Class: events.ClassRestorePoints, Days: 41})
 	s.told("box.remove_requested box.removed retention.set retention.set")

@@ -156,6 +156,8 @@ func (x *explainer) restorePoint() {
 	}
 	point, kept := x.box.restorePoint(x.v)
 	switch {
+	case kept && point.ExpiresAt.IsZero():
+		x.fact("restorePoint", point.Created.Position, "its workspace is kept for `berth undelete`, `diff` and `apply`, until someone deletes it")
 	case kept:
 		x.say("restorePoint", point.Created.Position, point.ExpiresAt,
 			"its workspace is kept for `berth undelete`, `diff` and `apply`, and is deleted %s", x.when(point.ExpiresAt))
