@@ -106,3 +106,12 @@ func TestARestoreTakesAsManyCommitsAsItsBoxesNeed(t *testing.T) {
 	want.Equal(t, len(s.Events(engine.Filter{Type: "box.disowned"})), 1200)
 	s.WantEqualReplay()
 }
+
+func TestWorkInAnOldBackupOutlivesItsRestoreByADay(t *testing.T) {
+	s := running(t, "")
+	s.Must(box.Remove{Box: "dev"})
+	s.work(box.ActionRemove, &events.BoxRemoved{RestorePoint: "id1-0"})
+	s.reincarnate(400 * 24 * time.Hour)
+	s.told("")
+	want.Equal(t, s.reason("restorePoint").Due, s.Clock.Now().Add(24*time.Hour))
+}
