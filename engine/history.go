@@ -71,7 +71,7 @@ func (e *Engine) History(ctx context.Context, filter Filter) (Page, error) {
 		return Page{}, err
 	}
 	page, size := Page{Through: filter.After, More: true}, 0
-	err = e.readCommits(ctx, wanted, func(record Record, _ commitRow) error {
+	err = e.readCommits(ctx, wanted, 0, func(record Record, _ commitRow) error {
 		if err := page.add(record, filter); err != nil {
 			return err
 		}
@@ -90,17 +90,20 @@ func (e *Engine) History(ctx context.Context, filter Filter) (Page, error) {
 	return page, nil
 }
 
-// readCommits passes each wanted commit to accept, once it has been checked against its hash.
-func (e *Engine) readCommits(ctx context.Context, wanted []wantedCommit, accept func(Record, commitRow) error) error {
+// readCommits passes each wanted commit to accept, once it has been checked against its hash. It reads on through up
+// to bridged commits that are not wanted.
+func (e *Engine) readCommits(ctx context.Context, wanted []wantedCommit, bridged uint64, accept func(Record, commitRow) error) error {
 	for len(wanted) > 0 {
 		run := 1
-		for run < len(wanted) && wanted[run].number == wanted[run-1].number+1 {
+		for run < len(wanted) && wanted[run].number <= wanted[run-1].number+1+bridged {
 			run++
 		}
 		// What accept has taken must not come to it again, as it would if readLog took its error for the commit's.
 		var refusal error
 		err := readLog(ctx, e.config.Log, wanted[0].number, wanted[run-1].number, func(record Record) error {
-			if err := checkHash(record, wanted[0].Hash); err != nil {
+			if record.Number != wanted[0].number {
+				return nil
+			} else if err := checkHash(record, wanted[0].Hash); err != nil {
 				return err
 			}
 			if refusal = accept(record, wanted[0].commitRow); refusal != nil {

@@ -6,13 +6,16 @@ import (
 	"fmt"
 	"sort"
 
-	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/berthworks/berth/engine/internal/chain"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/state"
 )
+
+// bridgedCommits keeps the reading of a busy box's events sequential. JetStream lets go of a block at once only when a reader
+// has come to its very end, and would otherwise pile them up for the garbage collector.
+const bridgedCommits = 64
 
 // Extent returns the last position that the rows hold, and the holes that repairs have left before it.
 func Extent(v *state.View) (position uint64, lost []events.LostRange) {
@@ -54,11 +57,11 @@ func (e *Engine) Stored(ctx context.Context, filter Filter, through uint64, visi
 		if last := sort.Search(len(wanted), func(i int) bool { return wanted[i].Position >= through }); last < len(wanted) {
 			wanted = wanted[:last+1]
 		}
-		err = e.readCommits(ctx, wanted, func(record Record, row commitRow) error {
+		err = e.readCommits(ctx, wanted, bridgedCommits, func(record Record, row commitRow) error {
 			stored, err := splitter.split(record)
 			for i := 0; i < len(stored) && err == nil; i++ {
 				position := row.Position - uint64(len(stored)-1-i)
-				if position > filter.After && position <= through && concerns(stored[i], filter.Box) {
+				if position > filter.After && position <= through && splitter.concerns(stored[i], filter.Box) {
 					err = visit(position, stored[i])
 				}
 			}
@@ -72,32 +75,37 @@ func (e *Engine) Stored(ctx context.Context, filter Filter, through uint64, visi
 	return nil
 }
 
-// splitter finds the events in commits without decoding or copying them.
+// splitter finds its way in commits without decoding or copying them. Their hashes vouch for what it does not check.
 type splitter struct {
 	decoder jsontext.Decoder
+	buffer  bytes.Buffer
 	events  [][]byte
+}
+
+// seek leaves the decoder before the value of an object's field, and reports whether it has that field.
+func (s *splitter) seek(object []byte, quotedName string) (found bool, err error) {
+	d := &s.decoder
+	s.buffer = *bytes.NewBuffer(object)
+	d.Reset(&s.buffer, jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
+	for _, err = d.ReadToken(); err == nil && d.PeekKind() == '"'; err = d.SkipValue() {
+		if name, err := d.ReadValue(); err != nil || string(name) == quotedName {
+			return err == nil, err
+		}
+	}
+	return false, err
 }
 
 func (s *splitter) split(record Record) ([][]byte, error) {
 	d := &s.decoder
-	d.Reset(bytes.NewBuffer(record.Stored), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true)) // the hash vouches for it
 	s.events = s.events[:0]
-	_, err := d.ReadToken()
-	for err == nil && d.PeekKind() == '"' {
-		var name jsontext.Value
-		if name, err = d.ReadValue(); err != nil {
-			break
-		} else if string(name) != `"events"` {
-			err = d.SkipValue()
-			continue
-		}
+	found, err := s.seek(record.Stored, `"events"`)
+	if found {
 		for _, err = d.ReadToken(); err == nil && d.PeekKind() == '{'; {
 			var event jsontext.Value
 			event, err = d.ReadValue()
 			end := int(d.InputOffset())
 			s.events = append(s.events, record.Stored[end-len(event):end])
 		}
-		break
 	}
 	if err != nil {
 		return nil, chain.Damaged(record.Number, "it is not a commit (%v)", err)
@@ -105,13 +113,17 @@ func (s *splitter) split(record Record) ([][]byte, error) {
 	return s.events, nil
 }
 
-// concerns decodes only an event that mentions the box somewhere, as a publisher's data may.
-func concerns(stored []byte, box string) bool {
+// concerns looks closer only at an event that mentions the box somewhere, as a publisher's data may.
+func (s *splitter) concerns(stored []byte, box string) bool {
 	if box == "" {
 		return true
+	} else if !bytes.Contains(stored, []byte(box)) {
+		return false
 	}
-	var event struct {
-		Box string `json:"box"`
+	found, _ := s.seek(stored, `"box"`) // split has read all of it
+	if !found {
+		return false
 	}
-	return bytes.Contains(stored, []byte(box)) && json.Unmarshal(stored, &event, jsontext.AllowDuplicateNames(true)) == nil && event.Box == box
+	value, err := s.decoder.ReadToken()
+	return err == nil && value.String() == box
 }

@@ -140,8 +140,8 @@ func provenOutcome(c audit.Command) string {
 		return "not ended"
 	case c.TimedOut:
 		return "timed out"
-	case c.Error != nil:
-		return c.Error.Code
+	case c.ErrorCode != "":
+		return c.ErrorCode
 	case c.ExitCode != nil:
 		return fmt.Sprintf("exit %d", *c.ExitCode)
 	}

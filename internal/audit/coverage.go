@@ -115,7 +115,7 @@ func (c *coverage) close() (claims []string, err error) {
 		claims = append(claims, "that no event of the period comes after the last one here")
 	}
 	if c.unchecked > 0 {
-		claims = append(claims, fmt.Sprintf("that nothing is left out before %d events whose subjects had been quiet for too long to follow", c.unchecked))
+		claims = append(claims, fmt.Sprintf("that nothing is left out before the events whose subjects had been quiet for too long to follow (%d)", c.unchecked))
 	}
 	return claims, nil
 }

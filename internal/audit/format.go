@@ -10,12 +10,14 @@
 package audit
 
 import (
+	"bytes"
 	"crypto/ed25519"
 	"crypto/sha256"
 	"encoding/base64"
 	"slices"
 	"time"
 
+	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 	"golang.org/x/mod/sumdb/tlog"
 
@@ -69,12 +71,28 @@ type statement struct {
 
 // entry is the line of one position.
 type entry struct {
-	Position uint64         `json:"position"`
-	Event    jsontext.Value `json:"event"`
-	Lost     bool           `json:"lost"`
-	Unsealed *Unsealed      `json:"unsealed"`
-	Proof    []tlog.Hash    `json:"proof"`
+	Position uint64      `json:"position"`
+	Event    storedEvent `json:"event"`
+	Lost     bool        `json:"lost"`
+	Unsealed *Unsealed   `json:"unsealed"`
+	Proof    []tlog.Hash `json:"proof"`
 }
+
+// storedEvent decodes an event and finds its bytes in the line, in one pass.
+type storedEvent struct {
+	*events.Event
+	from, to int64
+}
+
+// UnmarshalJSONFrom implements json.UnmarshalerFrom.
+func (s *storedEvent) UnmarshalJSONFrom(d *jsontext.Decoder) error {
+	s.from = d.InputOffset()
+	err := json.UnmarshalDecode(d, &s.Event)
+	s.to = d.InputOffset()
+	return err
+}
+
+func (s storedEvent) bytesIn(line []byte) []byte { return bytes.TrimLeft(line[s.from:s.to], ": \t\r") }
 
 // Unsealed is the clear content of a sealed field of an event's data, with the salt that ties it to the field's commitment.
 type Unsealed struct {

@@ -3,22 +3,66 @@ package audit
 import (
 	"bufio"
 	"bytes"
+	"encoding/binary"
 	"errors"
 	"io"
 	"strings"
+	"unicode/utf16"
+	"unicode/utf8"
 
 	"github.com/go-json-experiment/json/jsontext"
-	"golang.org/x/text/encoding/unicode"
-	"golang.org/x/text/transform"
 )
 
 // asText undoes a byte order mark, and the UTF-16 in which PowerShell saves a program's output.
 func asText(r io.Reader) io.Reader {
 	buffered := bufio.NewReader(r)
-	if start, _ := buffered.Peek(1); string(start) == "{" {
-		return buffered // which spares the usual file two copies
+	start, _ := buffered.Peek(3) // an error comes again with the next read
+	switch {
+	case bytes.HasPrefix(start, []byte("\ufeff")):
+		_, _ = buffered.Discard(3)
+	case bytes.HasPrefix(start, []byte("\xff\xfe")):
+		_, _ = buffered.Discard(2)
+		return &wideText{from: buffered, order: binary.LittleEndian}
+	case bytes.HasPrefix(start, []byte("\xfe\xff")):
+		_, _ = buffered.Discard(2)
+		return &wideText{from: buffered, order: binary.BigEndian}
 	}
-	return transform.NewReader(buffered, unicode.BOMOverride(transform.Nop))
+	return buffered
+}
+
+// wideText reads UTF-16 as UTF-8. The library for that has an init, which every start of berth would pay for.
+type wideText struct {
+	from    io.Reader
+	order   binary.ByteOrder
+	unit    [2]byte
+	decoded bytes.Buffer
+}
+
+func (w *wideText) Read(p []byte) (int, error) {
+	for w.decoded.Len() < len(p) {
+		c, err := w.next()
+		if utf16.IsSurrogate(c) {
+			low, _ := w.next()
+			c = utf16.DecodeRune(c, low)
+		}
+		switch {
+		case errors.Is(err, io.EOF):
+			return w.decoded.Read(p)
+		case errors.Is(err, io.ErrUnexpectedEOF):
+			c = utf8.RuneError
+		case err != nil:
+			return 0, err
+		}
+		w.decoded.WriteRune(c)
+	}
+	return w.decoded.Read(p)
+}
+
+func (w *wideText) next() (rune, error) {
+	if _, err := io.ReadFull(w.from, w.unit[:]); err != nil {
+		return 0, err
+	}
+	return rune(w.order.Uint16(w.unit[:])), nil
 }
 
 func newDecoder(text string) *jsontext.Decoder { return jsontext.NewDecoder(strings.NewReader(text)) }

@@ -2,18 +2,19 @@ package audit_test
 
 import (
 	"bytes"
+	"encoding/binary"
 	"encoding/json"
 	"io"
 	"os"
 	"slices"
 	"strings"
 	"testing"
-
-	"golang.org/x/text/encoding/unicode"
+	"unicode/utf16"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/audit"
 	"github.com/berthworks/berth/internal/rebuild"
+	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -52,6 +53,13 @@ func TestAReplayDiffersFromALedgerThatTheEventsDoNotGive(t *testing.T) {
 	want.Equal(t, replay.Equal, false)
 }
 
+func wide(order binary.ByteOrder) func(string) string {
+	return func(text string) string {
+		encoded, _ := binary.Append(nil, order, utf16.Encode([]rune("\ufeff"+text)))
+		return string(encoded)
+	}
+}
+
 func TestAFileAsPeopleSaveItVerifiesLikeACleanOne(t *testing.T) {
 	clean := released(t, "format1-receipt.jsonl")
 	wanted := verified(t, split(clean), audit.Options{})
@@ -60,10 +68,7 @@ func TestAFileAsPeopleSaveItVerifiesLikeACleanOne(t *testing.T) {
 		func(text string) string { return strings.ReplaceAll(text, "\n", "\r\n") },
 		func(text string) string { return "\n" + strings.ReplaceAll(text, "\n", " \n\n") },
 		strings.TrimSpace,
-		func(text string) string {
-			wide, _ := unicode.UTF16(unicode.LittleEndian, unicode.UseBOM).NewEncoder().String(strings.ReplaceAll(text, "\n", "\r\n"))
-			return wide
-		},
+		wide(binary.LittleEndian), wide(binary.BigEndian),
 	} {
 		report, err := audit.Verify(strings.NewReader(save(clean)), audit.Options{})
 		want.NoError(t, err)
@@ -74,6 +79,11 @@ func TestAFileAsPeopleSaveItVerifiesLikeACleanOne(t *testing.T) {
 		want.NoError(t, err)
 		verified(t, split(clean), audit.Options{Key: key, Extends: earlier})
 	}
+	s := newServer(t)
+	s.Must(box.Publish{Type: "beyond-16-bits", Data: []byte(`"🚢"`)})
+	_, err := audit.Verify(strings.NewReader(wide(binary.LittleEndian)(strings.Join(s.export(protocol.ExportRequest{}), "\r\n"))), audit.Options{})
+	want.NoError(t, err)
+
 	spaced := slices.Insert(split(clean), 1, "", "")
 	spaced[4] += "x"
 	want.Contains(t, refused(t, spaced, audit.Options{}, protocol.CodeExportInvalid), "line 5, ")

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"crypto/sha256"
 	"errors"
+	"fmt"
 	"slices"
 	"strings"
 	"time"
@@ -42,13 +43,14 @@ type Command struct {
 	Time     time.Time `json:"time"`
 	Actor    string    `json:"actor"`
 	// Args is absent for a command whose line stayed sealed.
-	Args     []string        `json:"args,omitempty"`
-	Cwd      string          `json:"cwd,omitempty"`
-	Finished bool            `json:"finished"`
-	ExitCode *int            `json:"exitCode,omitempty"`
-	Signal   int             `json:"signal,omitzero"`
-	TimedOut bool            `json:"timedOut,omitzero"`
-	Error    *events.Failure `json:"error,omitempty"`
+	Args     []string `json:"args,omitempty"`
+	Cwd      string   `json:"cwd,omitempty"`
+	Finished bool     `json:"finished"`
+	ExitCode *int     `json:"exitCode,omitempty"`
+	Signal   int      `json:"signal,omitzero"`
+	TimedOut bool     `json:"timedOut,omitzero"`
+	// ErrorCode is that of a command which could not start, or whose outcome is unknown.
+	ErrorCode string `json:"errorCode,omitempty"`
 }
 
 func is[P events.Payload](event *events.Event) bool {
@@ -84,7 +86,10 @@ func (r *Receipt) note(event *events.Event, unsealed *Unsealed, list bool) error
 	} else if i, listed := r.unfinished[event.Subject]; listed {
 		if end, ok := payloadOf[*events.ExecFinished](event); ok {
 			c := &r.Commands[i]
-			c.Finished, c.ExitCode, c.Signal, c.TimedOut, c.Error = true, end.ExitCode, end.Signal, end.TimedOut, end.Error
+			c.Finished, c.ExitCode, c.Signal, c.TimedOut = true, end.ExitCode, end.Signal, end.TimedOut
+			if end.Error != nil {
+				c.ErrorCode = fmt.Sprintf("%.64s", end.Error.Code)
+			}
 			delete(r.unfinished, event.Subject)
 		}
 	} else if list {
@@ -104,7 +109,7 @@ func (r *Receipt) list(event *events.Event, content jsontext.Value) error {
 		r.unfinished = map[string]int{}
 	}
 	r.unfinished[event.Subject] = len(r.Commands)
-	r.listedBytes += len(content)
+	r.listedBytes += len(content) + len(event.Subject) + len(event.Actor)
 	r.Commands = append(r.Commands, Command{
 		ID: strings.TrimPrefix(event.Subject, "exec/"), Position: event.Position, Time: event.Time, Actor: event.Actor, Args: line.Args, Cwd: line.Cwd,
 	})

@@ -66,7 +66,8 @@ func tamperings(random *rand.Rand, lines, foreign []string, i int) map[string][]
 		"a line from another export": with(foreign[min(i, len(foreign)-1)]), "the rest from another export": append(slices.Clone(lines[:max(i, 1)]), foreign[min(max(i, 1), len(foreign)-1):]...),
 	}
 	if before, rest, ok := strings.Cut(line, `,"unsealed":`); ok {
-		all["a command line left out"] = with(before + rest[strings.Index(rest, `,"proof":`):])
+		_, proof, _ := strings.Cut(rest, `,"proof":`)
+		all["a command line left out"] = with(before + `,"proof":` + proof)
 	}
 	if i == 0 {
 		// Its opening is sound, so the fault shows only in the line after.

@@ -217,12 +217,12 @@ func (v *verifier) misfit(line []byte) error {
 
 // check is for a line that is as the signer wrote it. What fails here is the signer's own doing.
 func (v *verifier) check(line []byte) error {
-	v.entry = entry{Event: v.entry.Event[:0], Proof: v.entry.Proof[:0]}
-	e, event := &v.entry, new(events.Event)
-	if err := json.Unmarshal(line, e); err != nil || e.Position != v.at || e.Lost == (len(e.Event) > 0) || e.Lost && e.Unsealed != nil {
+	v.entry = entry{Proof: v.entry.Proof[:0]}
+	e := &v.entry
+	if err := json.Unmarshal(line, e); err != nil || e.Position != v.at || e.Lost == (e.Event.Event != nil) || e.Lost && e.Unsealed != nil {
 		return v.fail("the line is signed, but malformed")
 	}
-	leaf := []byte(e.Event)
+	event, leaf := e.Event.Event, e.Event.bytesIn(line)
 	if e.Lost {
 		leaf = []byte(lostLeaf)
 	}
@@ -233,7 +233,7 @@ func (v *verifier) check(line []byte) error {
 	var err error
 	if e.Lost {
 		err = v.coverage.addLost(v.at)
-	} else if json.Unmarshal(e.Event, event) != nil || event.Position != v.at {
+	} else if event.Position != v.at {
 		err = errors.New("the checkpoint has something here that is not this position's event")
 	} else if err = v.coverage.add(event); err == nil {
 		err = v.report.add(event, e.Unsealed)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"io"
 	"iter"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -19,9 +20,36 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
+// MaxExports is how many exports one actor may have under way, since each holds a few MiB for as long as its reader stalls.
+const MaxExports = 8
+
 // AuditParts is what the service needs for exports.
 type AuditParts struct {
 	Notary *audit.Notary
+
+	mu        sync.Mutex
+	exporting map[string]int // by actor
+}
+
+func (p *AuditParts) admit(actor string) (done func(), err error) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if p.exporting[actor] == MaxExports {
+		busy := protocol.Errorf(protocol.CodeOverloaded, "wait for one of them to end, then try again", "%s already has %d exports under way", actor, MaxExports)
+		busy.RetryAfterMs = 200
+		return nil, busy
+	}
+	if p.exporting == nil {
+		p.exporting = map[string]int{}
+	}
+	p.exporting[actor]++
+	return func() {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		if p.exporting[actor]--; p.exporting[actor] == 0 {
+			delete(p.exporting, actor)
+		}
+	}, nil
 }
 
 func auditOps() []Op {
@@ -89,8 +117,13 @@ func (s *Service) Export(ctx context.Context, caller Caller, r protocol.ExportRe
 	if err := checkPeriod(filter.Since, filter.Until); err != nil {
 		return err
 	}
+	done, err := s.Audit.admit(caller.Actor)
+	if err != nil {
+		return err
+	}
+	defer done()
 	var unsealsOwn, unsealsAll bool
-	err := s.Engine.Read(ctx, func(v *state.View) error {
+	err = s.Engine.Read(ctx, func(v *state.View) error {
 		if r.Box == "" {
 			if access.Of(v, caller.Actor).ReadsAll() {
 				return nil
