@@ -246,3 +246,24 @@ func TestAnExportRefusesAQueryThatItDoesNotUnderstand(t *testing.T) {
 	_, err := n.Export(n.ctx, protocol.ExportRequest{Extends: 1 << 63})
 	want.Code(t, err, protocol.CodeHistoryDiffers)
 }
+
+func TestARestoredCopyExtendsOnlyTheCheckpointsFromBeforeItsBackup(t *testing.T) {
+	t.Parallel()
+	original := startNode(t, berth.Config{})
+	original.boot(protocol.BootRequest{Name: "dev", Holder: "h"})
+	original.sh("dev", "true")
+	before := original.exported(protocol.ExportRequest{})
+	file, _ := original.backUp()
+	original.sh("dev", "true")
+	after := original.exported(protocol.ExportRequest{})
+
+	restored, _ := restoredNode(t, berth.Config{}, file)
+	whole, receipt := restored.exported(protocol.ExportRequest{}), restored.exported(ofBox("dev"))
+	original.verified(whole, before)
+	want.Equal(t, commandsIn(original.verified(receipt, nil)), []string{"admin: sh -c true"})
+	_, err := audit.Verify(bytes.NewReader(whole), audit.Options{Extends: checkpointOf(t, after)})
+	want.Code(t, err, protocol.CodeHistoryDiffers)
+	for _, export := range [][]byte{whole, receipt} {
+		want.Equal(t, wantEqualReplay(t, export)[0].State, "unknown")
+	}
+}

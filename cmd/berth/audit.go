@@ -111,7 +111,7 @@ TIME is RFC 3339, a local date and time, or a duration ago.`,
 			if output != "" && output != "-" {
 				return a.exportToFile(ctx, c, r, output)
 			}
-			return export(ctx, c, r, a.out.copyLines)
+			return unusableFile("write", "to standard output", export(ctx, c, r, a.out.copyLines))
 		}),
 	}
 	flags := command.Flags()

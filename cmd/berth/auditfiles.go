@@ -31,7 +31,7 @@ func reading[T any](path string, read func(io.Reader) (T, error)) (value T, err 
 
 // unusableFile gives a code to an error that has none.
 func unusableFile(verb, path string, err error) error {
-	if protocol.CodeOf(err) != "" {
+	if err == nil || protocol.CodeOf(err) != "" {
 		return err
 	}
 	code, remedy := protocol.CodeFileRefused, "name a file that you may "+verb

@@ -34,7 +34,9 @@ type coverage struct {
 type revision struct{ number, position uint64 }
 
 func newCoverage(filter protocol.ExportFilter, lost []events.LostRange, size uint64) *coverage {
-	return &coverage{filter: filter, size: size, lost: holes{ranges: lost}, young: map[uint64]revision{}, seed: maphash.MakeSeed()}
+	return &coverage{
+		filter: filter, size: size, lost: holes{ranges: lost}, young: map[uint64]revision{}, old: map[uint64]revision{}, seed: maphash.MakeSeed(),
+	}
 }
 
 func missing(position uint64) error { return fmt.Errorf("the signer left out position %d", position) }
@@ -89,8 +91,8 @@ func (c *coverage) follow(event *events.Event) error {
 		return fmt.Errorf("the signer left out an event of %.80q: revision %d follows revision %d", event.Subject, event.Revision, before.number)
 	}
 	if len(c.young) == rememberedSubjects {
-		c.forgetful = c.old != nil
-		c.old, c.young = c.young, map[uint64]revision{}
+		c.forgetful, c.old, c.young = len(c.old) > 0, c.young, c.old
+		clear(c.young)
 	}
 	c.young[key] = revision{event.Revision, event.Position}
 	return nil

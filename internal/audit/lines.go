@@ -82,7 +82,8 @@ func newLines(r io.Reader) *lines {
 // next returns io.EOF after the last. A line is valid until the next call.
 func (l *lines) next() ([]byte, error) {
 	for blank := 0; ; blank++ {
-		if !l.scanner.Scan() {
+		// After a failed read the scanner still yields the start of a line, which would look like a changed one.
+		if !l.scanner.Scan() || l.scanner.Err() != nil {
 			err := l.scanner.Err()
 			if err == nil {
 				err, blank = io.EOF, 0

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"unicode/utf16"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -112,6 +113,14 @@ func TestWhatIsNoExportIsToldWhy(t *testing.T) {
 	_, err := audit.Verify(io.MultiReader(joined(lines[:3]), endless{}), audit.Options{})
 	want.Contains(t, want.Code(t, err, protocol.CodeExportInvalid).Message, "line 4, position")
 	refused(t, []string{strings.Replace(lines[0], `"format":1`, `"format":2`, 1)}, audit.Options{}, protocol.CodeFormatTooNew)
+}
+
+func TestAFailedReadIsNotTakenForTampering(t *testing.T) {
+	text := released(t, "format1-receipt.jsonl")
+	for _, size := range []int{0, 100, len(text) / 2, len(text)} {
+		_, err := audit.Verify(io.MultiReader(strings.NewReader(text[:size]), iotest.ErrReader(errPlanted)), audit.Options{})
+		want.Equal(t, err, errPlanted)
+	}
 }
 
 // FuzzVerify wants nothing but the same lines to pass under the key. It then signs whatever it was given, as a dishonest
