@@ -36,7 +36,7 @@ var mayImport = map[string][]string{
 var wiring = []string{".", "internal/testrig", "internal/rebuild", "fixtures/bench"}
 
 // pureLibraries is all that rules may import from outside.
-var pureLibraries = []string{"cmp", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
+var pureLibraries = []string{"cmp", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
 
 var impureCalls = []string{
 	"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.Tick", "time.NewTimer", "time.NewTicker",

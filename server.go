@@ -40,6 +40,8 @@ type Config struct {
 	Providers []provider.Provider
 	// Capacity bounds what each provider's boxes may have in all. Where it is zero, the provider's own bound holds.
 	Capacity protocol.Capacity
+	Egress   EgressConfig
+	Ports    PortConfig
 	// Logger hears of faults. The default discards.
 	Logger *slog.Logger
 	// Progress hears how many of the log's commits have been read, while the projections catch up or are rebuilt.
@@ -201,9 +203,12 @@ func (s *Server) startService(ctx context.Context) (err error) {
 		return err
 	}
 	s.onClose(e.Close)
+	s.service = &service.Service{Engine: e, Vault: sealer, Boxes: boxes, Node: s.node.Name, Server: introspection{s}}
+	if err := errors.Join(s.startSecrets(), s.startEgress(ctx)); err != nil {
+		return err
+	}
 	pool.Start(e)
 	s.onClose(pool.Close)
-	s.service = &service.Service{Engine: e, Vault: sealer, Boxes: boxes, Node: s.node.Name, Server: introspection{s}}
 	if err := e.Lead(ctx); err != nil {
 		return err
 	}

@@ -245,7 +245,11 @@ func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any
 	if _, essential := request.Command.(rules.Essential); lowDisk != nil && !essential {
 		return nil, lowDisk
 	}
-	decision, err := request.Command.Decide(view, rules.Call{Now: now, Actor: request.Actor, Due: s.timers.due})
+	call := rules.Call{Now: now, Actor: request.Actor, Due: s.timers.due}
+	decision, err := request.Command.Decide(view, call)
+	if err == nil {
+		err = s.Rules.Vet(view, call, decision.Events)
+	}
 	if err != nil {
 		return nil, err
 	}

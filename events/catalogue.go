@@ -3,6 +3,7 @@ package events
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 
 	"github.com/go-json-experiment/json"
@@ -21,7 +22,7 @@ var ErrTooNew = errors.New("written by a newer berth")
 const payloadVersion = 1
 
 //go:generate go test -run TestTheCatalogueInTheManualIsCurrent -update
-var catalogue = byType(append(restoreTypes,
+var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes, terminalTypes),
 	of[LogEpochStarted], of[LogRepaired],
 	of[ActionClaimed], of[ActionCompleted], of[ActionFailed],
 	of[BoxBootRequested], of[BoxBooted], of[BoxBootFailed],
@@ -38,7 +39,7 @@ var catalogue = byType(append(restoreTypes,
 	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecFinished],
 	of[TransferStarted], of[TransferFinished],
 	of[TokenCreated], of[TokenRevoked], of[BoxShared], of[BoxUnshared],
-	of[RetentionSet], of[ContentResealed], of[ContentErased],
+	of[RetentionSet], of[ContentResealed], of[ContentErased], of[SecretSet], of[SecretRemoved],
 )...)
 
 func of[T any, P interface {

@@ -43,6 +43,8 @@ type Boxes struct {
 	patience  time.Duration
 	logger    *slog.Logger
 	started   startedExecs
+	network   network
+	secrets   secrets
 }
 
 // NewBoxes returns a Boxes.

@@ -31,6 +31,11 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	}
 	defer guest.Close()
 
+	fromSecrets, err := b.secretEnv(ctx, guest, job)
+	if err != nil {
+		return nil, err
+	}
+	command.Env = append(fromSecrets, command.Env...)
 	err = guest.Start(ctx, command)
 	if firstAttempt && errors.Is(err, provider.ErrOtherBoot) {
 		return &events.ExecDeferred{}, nil

@@ -79,8 +79,8 @@ func (b *Boxes) limit(action rules.Action, job box.Job) time.Duration {
 	switch {
 	case action.Kind == box.ActionRemove || action.Kind == box.ActionCleanup:
 		return b.patience << min(action.Failures, 6)
-	case job.Snapshot != nil || action.Kind == box.ActionBoot && job.Box.Spec.Upload != "":
-		return 360 * b.patience // these copy files
+	case job.Snapshot != nil || action.Kind == box.ActionBoot && (job.Box.Spec.Upload != "" || len(job.Box.Spec.Packages) > 0):
+		return 360 * b.patience // these copy or fetch files
 	}
 	return 12 * b.patience
 }
@@ -173,6 +173,12 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 		return nil, err
 	}
 	instance, err := p.Boot(ctx, spec)
+	if err == nil {
+		err = b.join(ctx, p, job.Box)
+	}
+	if err == nil {
+		err = b.installPackages(ctx, p, job, instance.Boot)
+	}
 	return &events.BoxBooted{Boot: instance.Boot, Notes: instance.Notes}, err
 }
 

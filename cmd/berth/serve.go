@@ -57,6 +57,8 @@ Other commands start a server in the background when there is none, so this is f
 	command.Flags().Var(parsed[int]{&bounds.Boxes, parseCount}, "max-boxes", "let at most `N` boxes have processes at once (default 1024)")
 	command.Flags().Var(parsed[int64]{&bounds.MemoryMB, parseMemory}, "max-memory", "let the memory limits of those add up to `SIZE` (default: the machine's memory)")
 	command.Flags().Var(parsed[float64]{&bounds.CPUs, parseCPUs}, "max-cpus", "let their processor limits add up to `N` (default: 8 for each of the machine's)")
+	addEgressServerFlags(command.Flags(), &config.Egress)
+	addPortServerFlags(command.Flags(), &config.Ports)
 	command.Flags().BoolVar(&background, backgroundFlag, false, "report the start to the command that asked for it")
 	command.Flags().Lookup(backgroundFlag).Hidden = true
 	return command

@@ -34,6 +34,12 @@ type BootRequest struct {
 	Upload string   `json:"upload,omitempty" doc:"The workspace starts as this archive, from PUT /v1/upload."`
 	From   string   `json:"from,omitempty" doc:"The box starts with the files of this snapshot."`
 
+	Allow    []string `json:"allow,omitempty" doc:"The hosts that it may reach, each as HOST or HOST:PORT. With none it has no network."`
+	EgressIP string   `json:"egressIp,omitempty" doc:"Its source address: shared, which is the default, auto, dedicated, or the id of a slot."`
+	Secrets  []string `json:"secrets,omitempty" doc:"Names of the caller's stored secrets, each of which becomes a variable."`
+	Ports    []int    `json:"ports,omitempty" doc:"Exposed from the boot on."`
+	Packages []string `json:"packages,omitempty" doc:"npm packages to install before it takes commands."`
+
 	TTLMs     int64  `json:"ttlMs,omitzero" doc:"The box's lifetime: 24 hours by default, or -1 for no end."`
 	IdleMs    *int64 `json:"idleMs,omitempty" doc:"Pause it after so long without work, and also when it closes."`
 	DestroyOn string `json:"destroyOn,omitempty" doc:"Destroy it when an event of this type is published for it, and also when it closes."`

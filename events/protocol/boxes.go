@@ -28,32 +28,34 @@ func (s BoxState) Ended() bool { return s == BoxRemoved || s == BoxFailed || s =
 
 // Box is a box as the ledger has it.
 type Box struct {
-	ID           string            `json:"id"`
-	Name         string            `json:"name" doc:"Empty when none was given."`
-	State        BoxState          `json:"state" enum:"booting,running,paused,asleep,removing,removed,failed,gone,unknown"`
-	Provider     string            `json:"provider"`
-	Node         string            `json:"node"`
-	Owner        string            `json:"owner"`
-	Grants       []Grant           `json:"grants,omitempty" doc:"Who else may use it, by a share or by its policy."`
-	Attachments  []Attachment      `json:"attachments"`
-	Execs        []string          `json:"execs" doc:"The ids of the commands that have not ended."`
-	Labels       map[string]string `json:"labels,omitempty"`
-	CPUs         float64           `json:"cpus,omitzero"`
-	MemoryMB     int64             `json:"memoryMb,omitzero"`
-	NextShape    *Shape            `json:"nextShape,omitempty" doc:"What it gets at its next restart."`
-	IdleMs       *int64            `json:"idleMs,omitempty" doc:"It pauses after so long without work."`
-	DestroyOn    string            `json:"destroyOn,omitempty"`
-	ReadOnly     bool              `json:"readOnly,omitzero"`
-	Mounts       []Mount           `json:"mounts,omitempty"`
-	CopiedFrom   string            `json:"copiedFrom,omitempty" doc:"The folder that its workspace began as a copy of."`
-	RestorePoint string            `json:"restorePoint,omitempty" doc:"The snapshot that holds the workspace of a box that has ended."`
-	Manifest     json.RawMessage   `json:"manifest,omitempty" doc:"From box.get: the front matter that it was booted with."`
-	Notes        []string          `json:"notes,omitempty" doc:"How this box differs from the usual."`
-	CreatedAt    time.Time         `json:"createdAt"`
-	ExpiresAt    *time.Time        `json:"expiresAt" nullable:"true" doc:"When its lifetime ends, or null for never."`
-	EndedAt      time.Time         `json:"endedAt,omitzero"`
-	EndReason    string            `json:"endReason,omitempty" doc:"Why it is being removed or has ended."`
-	Error        *Error            `json:"error,omitempty" doc:"Why it failed to boot, pause or wake, or gives no answer."`
+	ID           string                `json:"id"`
+	Name         string                `json:"name" doc:"Empty when none was given."`
+	State        BoxState              `json:"state" enum:"booting,running,paused,asleep,removing,removed,failed,gone,unknown"`
+	Provider     string                `json:"provider"`
+	Node         string                `json:"node"`
+	Owner        string                `json:"owner"`
+	Grants       []Grant               `json:"grants,omitempty" doc:"Who else may use it, by a share or by its policy."`
+	Attachments  []Attachment          `json:"attachments"`
+	Execs        []string              `json:"execs" doc:"The ids of the commands that have not ended."`
+	Labels       map[string]string     `json:"labels,omitempty"`
+	CPUs         float64               `json:"cpus,omitzero"`
+	MemoryMB     int64                 `json:"memoryMb,omitzero"`
+	NextShape    *Shape                `json:"nextShape,omitempty" doc:"What it gets at its next restart."`
+	IdleMs       *int64                `json:"idleMs,omitempty" doc:"It pauses after so long without work."`
+	DestroyOn    string                `json:"destroyOn,omitempty"`
+	ReadOnly     bool                  `json:"readOnly,omitzero"`
+	EgressIP     *events.EgressAddress `json:"egressIp" doc:"Its source address, or null for the shared one."`
+	Secrets      []string              `json:"secrets,omitempty" doc:"Their names."`
+	Mounts       []Mount               `json:"mounts,omitempty"`
+	CopiedFrom   string                `json:"copiedFrom,omitempty" doc:"The folder that its workspace began as a copy of."`
+	RestorePoint string                `json:"restorePoint,omitempty" doc:"The snapshot that holds the workspace of a box that has ended."`
+	Manifest     json.RawMessage       `json:"manifest,omitempty" doc:"From box.get: the front matter that it was booted with."`
+	Notes        []string              `json:"notes,omitempty" doc:"How this box differs from the usual."`
+	CreatedAt    time.Time             `json:"createdAt"`
+	ExpiresAt    *time.Time            `json:"expiresAt" nullable:"true" doc:"When its lifetime ends, or null for never."`
+	EndedAt      time.Time             `json:"endedAt,omitzero"`
+	EndReason    string                `json:"endReason,omitempty" doc:"Why it is being removed or has ended."`
+	Error        *Error                `json:"error,omitempty" doc:"Why it failed to boot, pause or wake, or gives no answer."`
 }
 
 // Attachment is a holder's leased claim on a box.

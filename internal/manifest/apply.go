@@ -54,6 +54,13 @@ func (s Spec) Apply(dir string, r *protocol.BootRequest) error {
 	r.MemoryMB = cmp.Or(r.MemoryMB, int64(limits.get("memory_mb").number()))
 	r.CPUs = cmp.Or(r.CPUs, limits.get("cpus").number(), config.get("cpus").number())
 	r.ReadOnly = r.ReadOnly || s.front.get("read_only").isTrue()
+	r.Allow = slices.Concat(s.front.get("network", "egress").strings(), r.Allow)
+	r.EgressIP = cmp.Or(r.EgressIP, s.front.get("network", "egressIp").string())
+	r.Secrets = slices.Concat(s.front.get("env", "auth", "state", "env").strings(), r.Secrets)
+	r.Packages = slices.Concat(s.packages(), r.Packages)
+	for _, port := range s.front.get("extraPorts").list() {
+		r.Ports = append(r.Ports, int(port.number()))
+	}
 	r.Policy = cmp.Or(r.Policy, s.policy())
 	r.DestroyOn = cmp.Or(r.DestroyOn, s.front.get("lifecycle", "destroy_on").string())
 	if millis, ok := idleMillis(s.front.get("lifecycle", "pause_after_idle").string()); ok && r.IdleMs == nil {
@@ -108,19 +115,8 @@ func (s Spec) refusal() error {
 	refuse := func(field, format string, args ...any) {
 		fields, reasons = append(fields, field), append(reasons, field+": "+fmt.Sprintf(format, args...))
 	}
-	config, network := s.front.get("config"), s.front.get("network")
-	if image := config.get("image"); image != nil {
+	if image := s.front.get("config", "image"); image != nil {
 		refuse("config.image", "boxes have the host's system, and cannot start from %.100q", image.text)
-	}
-	if packages := s.packages(); len(packages) > 0 {
-		keys := slices.DeleteFunc([]string{"installPackages", "installAdapters"}, func(key string) bool { return len(config.get(key).list()) == 0 })
-		refuse("config."+strings.Join(keys, " and config."), "%s cannot be installed, as the npm registry is not allowed (--tool brings in a program of the host's)", some(packages))
-	}
-	if hosts := network.get("egress").strings(); len(hosts) > 0 {
-		refuse("network.egress", "boxes have no network, so %s cannot be reached", some(hosts))
-	}
-	if address := network.get("egressIp"); address != nil && address.text != "shared" {
-		refuse("network.egressIp", "there is no pool of addresses for %q", address.text)
 	}
 	var outside []string
 	for i, mount := range s.front.get("mounts").list() {
@@ -137,16 +133,9 @@ func (s Spec) refusal() error {
 	if slices.ContainsFunc(s.policies(), func(one *node) bool { return one.get("file") != nil }) {
 		refuse("policy.file", "the server reads no file of its caller's (send the grants in its place, as the command line does)")
 	}
-	if ports := s.front.get("extraPorts").strings(); len(ports) > 0 {
-		refuse("extraPorts", "%s cannot be exposed", some(ports))
-	}
 	if len(fields) > 0 {
 		return protocol.Errorf(protocol.CodeCannotEnforce, "to boot without that, remove from the manifest: "+strings.Join(fields, ", "),
 			"the manifest asks for what berth cannot give: %s", strings.Join(reasons, "; "))
-	}
-	if secrets := s.front.get("env", "auth", "state", "env").strings(); len(secrets) > 0 {
-		return protocol.Errorf(protocol.CodeSecretNotFound, "berth stores no secrets: move the names to env.passthrough, and set them where you run berth",
-			"env.auth.state.env names secrets that are not stored: %s", some(secrets))
 	}
 	return nil
 }

@@ -38,17 +38,23 @@ read_only: true`))
 
 func TestWhatCannotBeGivenIsRefusedAtOnce(t *testing.T) {
 	var r protocol.BootRequest
-	failure := want.Code(t, valid(t, local(`config: {image: debian, installPackages: ["@agentproto/adapter-a@1.2.3"], installAdapters: [a, ab]}
-network: {egress: [example.com], egressIp: auto}
+	failure := want.Code(t, valid(t, local(`config: {image: debian}
 mounts: [{source: workspace, at: /a}, {source: {file: x}, at: /b}]
-policy: [{ref: "@a/b"}, {file: x}]
-extraPorts: [80]`)).Apply("/dir", &r), protocol.CodeCannotEnforce)
-	want.Contains(t, failure.Remedy, "config.image, config.installPackages and config.installAdapters, network.egress, network.egressIp, mounts.1, policy.ref, policy.file, extraPorts")
-	want.Contains(t, failure.Message, ": @agentproto/adapter-a@1.2.3, @agentproto/adapter-ab@latest cannot be installed, as the npm registry is not allowed")
+policy: [{ref: "@a/b"}, {file: x}]`)).Apply("/dir", &r), protocol.CodeCannotEnforce)
+	want.Contains(t, failure.Remedy, "config.image, mounts.1, policy.ref, policy.file")
 	want.Equal(t, r, protocol.BootRequest{})
+}
 
-	err := valid(t, local("env: {auth: {state: {env: [A, B]}}}")).Apply("", &r)
-	want.Contains(t, want.Code(t, err, protocol.CodeSecretNotFound).Message, "A, B")
+func TestHostsSecretsPortsAndPackagesAddToThoseOfFlags(t *testing.T) {
+	r := protocol.BootRequest{Allow: []string{"b.example"}, Secrets: []string{"B"}}
+	want.NoError(t, valid(t, local(`config: {installPackages: ["@agentproto/adapter-a@1.2.3"], installAdapters: [a, ab]}
+network: {egress: [a.example], egressIp: 7}
+env: {auth: {state: {env: [A]}}}
+extraPorts: [80]`)).Apply("/dir", &r))
+	want.Equal(t, r, protocol.BootRequest{
+		Provider: "local", Allow: []string{"a.example", "b.example"}, EgressIP: "7", Secrets: []string{"A", "B"}, Ports: []int{80},
+		Packages: []string{"@agentproto/adapter-a@1.2.3", "@agentproto/adapter-ab@latest"},
+	})
 }
 
 func TestCallerEnvTakesOnlyWhatIsNamedAndSet(t *testing.T) {

@@ -77,6 +77,12 @@ type Set interface {
 	Superseded(v *state.View, action Action) []Draft
 }
 
+// Guard is a Set that can refuse a command of any set, for an event that it would store.
+type Guard interface {
+	// Vet sees the rows as they were before the command.
+	Vet(v *state.View, call Call, draft Draft) error
+}
+
 // Sets holds the rules by name, in the order in which they see each event.
 type Sets []NamedSet
 
@@ -94,6 +100,20 @@ func (sets Sets) Named(name string) Set {
 		}
 	}
 	panic("rules: no set is named " + name)
+}
+
+// Vet returns the first refusal by a Guard.
+func (sets Sets) Vet(v *state.View, call Call, drafts []Draft) error {
+	for _, set := range sets {
+		if guard, guards := set.Set.(Guard); guards {
+			for _, draft := range drafts {
+				if err := guard.Vet(v, call, draft); err != nil {
+					return err
+				}
+			}
+		}
+	}
+	return nil
 }
 
 // Passive is the part of a Set that only keeps rows: it has no reactions, timers or actions.

@@ -33,5 +33,5 @@ func routes() []route {
 		{get, protocol.RouteStart, "start.read", "Read the archive that a workspace began as", members, []string{"box"}, tarArchive, nil, archive((*service.Service).DownloadStart)},
 		{get, protocol.RouteWorkspace, "workspace.read", "Read a workspace or its restore point, waking nothing", members, []string{"box"}, tarArchive, nil, archive((*service.Service).DownloadWorkspace)},
 		{get, protocol.RouteEvents, "event.follow", "Follow the log as Server-Sent Events", service.Everyone, []string{"after?", "box?", "subject?", "type?", "actor?", "since?"}, eventStream, nil, (*handler).feed},
-	}, cloudEventRoutes(), auditRoutes(), backupRoutes(), monitorRoutes())
+	}, cloudEventRoutes(), auditRoutes(), backupRoutes(), monitorRoutes(), terminalRoutes())
 }

@@ -28,14 +28,17 @@ const maxRequestKey = 200
 
 // Service carries out commands and queries.
 type Service struct {
-	Engine  *engine.Engine
-	Vault   *vault.Vault
-	Boxes   *workers.Boxes
-	Node    string
-	Server  Server
-	Audit   AuditParts
-	Backups BackupParts
-	Metrics MetricsParts
+	Engine    *engine.Engine
+	Vault     *vault.Vault
+	Boxes     *workers.Boxes
+	Node      string
+	Server    Server
+	Audit     AuditParts
+	Backups   BackupParts
+	Metrics   MetricsParts
+	Egress    EgressParts
+	Ports     PortParts
+	Terminals TerminalParts
 
 	sessions sessions
 	// erasing admits one erasure at a time, and none while keys are being copied.

@@ -35,7 +35,11 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		BoxSetup: events.BoxSetup{
 			Fallbacks: r.Fallbacks, TimeoutMs: r.TimeoutMs, CPUTimeMs: r.CPUTimeMs, ReadOnly: r.ReadOnly, Cwd: r.Cwd, Path: r.Path,
 			Mounts: r.Mounts, IdleMs: r.IdleMs, DestroyOn: r.DestroyOn, Manifest: c.Manifest,
+			Allow: r.Allow, EgressIP: r.EgressIP, Secrets: r.Secrets, Ports: r.Ports, Packages: r.Packages,
 		},
+	}
+	if r.EgressIP == "shared" {
+		spec.EgressIP = ""
 	}
 	if r.DestroyOn != "" {
 		spec.IdleMs = nil // which it overrules
@@ -125,11 +129,15 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "choose another name", "box %s does not have the policy that was asked for", box.label())
 	}
 	providerFits := r.Provider == "" || r.Provider == has.Provider || slices.Contains(r.Fallbacks, has.Provider)
-	lacksMount := slices.ContainsFunc(r.Mounts, func(m events.Mount) bool { return !slices.Contains(has.Mounts, m) })
-	if !providerFits || lacksMount || r.ReadOnly && !has.ReadOnly || looser(has.CPUs, r.CPUs) || looser(has.MemoryMB, r.MemoryMB) ||
+	if !providerFits || lacks(has.Mounts, r.Mounts) || r.ReadOnly && !has.ReadOnly || looser(has.CPUs, r.CPUs) || looser(has.MemoryMB, r.MemoryMB) ||
 		looser(has.TimeoutMs, r.TimeoutMs) || looser(has.CPUTimeMs, r.CPUTimeMs) || r.DestroyOn != "" && r.DestroyOn != has.DestroyOn {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "ask for what `berth show` says that it has, or choose another name",
 			"box %s has another provider, other mounts, another destroy_on or looser limits than were asked for", box.label())
+	}
+	if lacks(has.Allow, r.Allow) || lacks(has.Secrets, r.Secrets) || lacks(has.Ports, r.Ports) || lacks(has.Packages, r.Packages) ||
+		r.EgressIP != "" && r.EgressIP != cmp.Or(has.EgressIP, "shared") {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave those out and change the box as it runs, or choose another name",
+			"box %s was not booted with all the hosts, secrets, ports, packages and the source address that were asked for", box.label())
 	}
 	if r.Holder != "" {
 		return attach(v, who, box, r.Holder, r.LeaseMs, now)
@@ -139,6 +147,10 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 			"box %s is destroyed once its commands have ended", box.label())
 	}
 	return want(box, events.PowerRunning)
+}
+
+func lacks[T comparable](has, asked []T) bool {
+	return slices.ContainsFunc(asked, func(one T) bool { return !slices.Contains(has, one) })
 }
 
 func sameGrant(a, b events.Grant) bool {
@@ -162,7 +174,7 @@ func (c Fork) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, err
 	}
 	spec := snapshot.Spec
-	spec.Name, spec.From, spec.Fallbacks = c.Name, snapshot.ID, nil
+	spec.Name, spec.From, spec.Fallbacks, spec.EgressIP, spec.Packages = c.Name, snapshot.ID, nil, "", nil
 	spec.Env, spec.Manifest = source.Spec.Env, source.Spec.Manifest // which may have been resealed since
 	spec.ExpiresAt, spec.LatestEnd, _ = lifetime(who, call.Now, 0, snapshot.TTLMs)
 	payloads, err := create(v, who, c.ID, spec)

@@ -15,7 +15,7 @@ func (b Box) Describe(v *state.View) protocol.Box {
 		Attachments: make([]protocol.Attachment, len(b.Attachments)), Execs: append([]string{}, b.Execs...),
 		Labels: b.Spec.Labels, CPUs: b.Spec.CPUs, MemoryMB: b.Spec.MemoryMB, Notes: b.Notes,
 		IdleMs: b.Spec.IdleMs, DestroyOn: b.Spec.DestroyOn, ReadOnly: b.Spec.ReadOnly, Mounts: b.Spec.Mounts, CopiedFrom: b.Spec.CopiedFrom,
-		ExpiresAt: orNever(b.Spec.ExpiresAt),
+		ExpiresAt: orNever(b.Spec.ExpiresAt), EgressIP: b.Address, Secrets: b.Spec.Secrets,
 		CreatedAt: b.Created.Time, EndedAt: b.Ended.Time, EndReason: string(b.EndReason), Error: rules.ErrorOf(b.Error),
 	}
 	for i, attachment := range b.Attachments {

@@ -139,7 +139,9 @@ func (e *evolution) watchForIdleness() {
 		return
 	}
 	if box.Ready() && !box.Busy() && box.canPause(&e.tx.View) {
-		e.setTimer(rules.Timer{Kind: timerIdle, Target: box.ID, Due: box.Active.Time.Add(max(rules.Millis(*box.Spec.IdleMs), minIdle)), Cause: box.Active.Position})
+		// It is a lease, so that InUse can put it off without an event.
+		window := max(rules.Millis(*box.Spec.IdleMs), minIdle)
+		e.setTimer(rules.Timer{Kind: timerIdle, Target: box.ID, Due: box.Active.Time.Add(window), LeaseMs: window.Milliseconds(), Cause: box.Active.Position})
 	} else {
 		rules.ClearTimer(e.tx, timerIdle, box.ID)
 	}
@@ -172,6 +174,8 @@ func (e *evolution) wishes() {
 	case *events.BoxWanted:
 		e.box.Want, e.box.Asked = p.State, e.cause(events.ReasonRequested)
 		e.dropFulfilledWishes()
+	case *events.EgressAddressAssigned:
+		e.box.Address = &p.EgressAddress
 	case *events.ContentResealed:
 		e.box.reseal(p)
 	case *events.BoxExtended:

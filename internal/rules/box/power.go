@@ -54,6 +54,17 @@ func Fulfils(at protocol.BoxState, power events.Power) bool {
 	return string(at) == string(power) || at == protocol.BoxAsleep && power == events.PowerPaused
 }
 
+// InUse says that a box is being used in a way that stores no event, which starts its idle window anew.
+type InUse struct{ ID string }
+
+// Essential implements rules.Essential.
+func (InUse) Essential() {}
+
+// Decide implements rules.Command.
+func (c InUse) Decide(*state.View, rules.Call) (rules.Decision, error) {
+	return rules.Decision{Heartbeats: []string{rules.TimerKey(timerIdle, c.ID)}}, nil
+}
+
 // Extend moves the end of a box's lifetime.
 type Extend protocol.ExtendRequest
 

@@ -30,6 +30,8 @@ const (
 	MaySnapshot Right = "snapshot"
 	MayFork     Right = "fork"
 	MayPublish  Right = "publish"
+	MayEgress   Right = "egress"
+	MayExpose   Right = "expose"
 	MayRemove   Right = "rm"
 	MayUndelete Right = "undelete"
 	// mayManage is the owner's: to share the box, and to end what others have begun in it.
@@ -43,7 +45,7 @@ const (
 var (
 	grantable = []Right{
 		MayShow, MayLogs, MayAttach, MayExec, MayCopy, MayDiff, MayApply, MayPause, MayResume, MaySleep, MayRestart, MayExtend,
-		MayShape, MaySnapshot, MayFork, MayPublish, MayRemove, MayUndelete,
+		MayShape, MaySnapshot, MayFork, MayPublish, MayEgress, MayExpose, MayRemove, MayUndelete,
 	}
 	sharedByDefault = []string{"attach", "exec", "cp", "diff", "apply", "pause", "resume", "publish"}
 )
@@ -57,7 +59,7 @@ func rightNamed(name string) (Right, bool) {
 		return MayLogs, true
 	case "detach", protocol.OpBoxDetach, protocol.OpBoxHeartbeat:
 		return MayAttach, true
-	case "run", protocol.OpExecRun, protocol.OpExecStart, protocol.OpExecCancel:
+	case "run", "term", protocol.OpExecRun, protocol.OpExecStart, protocol.OpExecCancel:
 		return MayExec, true
 	case protocol.OpFileStat:
 		return MayCopy, true
@@ -168,6 +170,10 @@ func (r Right) verb() string {
 		return string(r) + " the work in"
 	case MayPublish:
 		return "publish events for"
+	case MayEgress:
+		return "change the network rules of"
+	case MayExpose:
+		return "expose the ports of"
 	case MayRemove:
 		return "remove"
 	case MayAttach:

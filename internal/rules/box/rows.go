@@ -40,10 +40,11 @@ type Box struct {
 
 	State protocol.BoxState `json:"state"`
 	// Changed is the position at which State, Boot or Step last changed. A probe that began before it is out of date.
-	Changed uint64          `json:"changed"`
-	Boot    string          `json:"boot,omitzero"`
-	Notes   []string        `json:"notes,omitempty"`
-	Error   *events.Failure `json:"error,omitzero"`
+	Changed uint64                `json:"changed"`
+	Boot    string                `json:"boot,omitzero"`
+	Address *events.EgressAddress `json:"address,omitzero"`
+	Notes   []string              `json:"notes,omitempty"`
+	Error   *events.Failure       `json:"error,omitzero"`
 	// Step is the lifecycle action that is under way, or 0.
 	Step uint64 `json:"step,omitzero"`
 	// Cause is why the box was last paused, put to sleep or removed.

@@ -30,6 +30,7 @@ type Config struct {
 	MemoryEvents *os.File
 	// ProcessLimit, if not 0, becomes the commands' RLIMIT_NPROC.
 	ProcessLimit uint64
+	Network      *Network
 }
 
 // Agent serves one box.
@@ -38,6 +39,7 @@ type Agent struct {
 	spawner *spawner
 	execs   execTable
 	memory  memoryTrimmer
+	network *Network
 }
 
 // New takes over the process's signals and children.
@@ -49,7 +51,7 @@ func New(cfg Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Agent{boot: cfg.Boot, spawner: s}, nil
+	return &Agent{boot: cfg.Boot, spawner: s, network: cfg.Network}, nil
 }
 
 // Serve answers calls on a listening socket, which must be non-blocking. It returns only if that fails for good.
@@ -121,6 +123,10 @@ func (a *Agent) serve(conn *os.File) {
 		serveWriteFile(c)
 	case wire.CallWriteTree:
 		serveWriteTree(c)
+	case wire.CallNetwork:
+		a.serveNetwork(c)
+	case wire.CallDial:
+		serveDial(c)
 	default:
 		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
 	}

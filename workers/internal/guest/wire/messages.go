@@ -42,6 +42,8 @@ const (
 	CallWriteFile Call = "write-file"
 	CallReadTree  Call = "read-tree"
 	CallWriteTree Call = "write-tree"
+	CallNetwork   Call = "network"
+	CallDial      Call = "dial"
 )
 
 const (
@@ -64,6 +66,7 @@ type Request struct {
 	Cancel  *Cancel  `json:"cancel,omitzero"`
 	Path    []byte   `json:"path,omitzero"`
 	Mode    uint32   `json:"mode,omitzero"`
+	Port    uint16   `json:"port,omitzero"`
 }
 
 // Command is the wire form of provider.Command.

@@ -1,0 +1,3 @@
+package httpapi
+
+func terminalRoutes() []route { return nil }

@@ -1,0 +1,4 @@
+package berth
+
+// PortConfig says how exposed ports are reached.
+type PortConfig struct{}

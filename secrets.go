@@ -1,0 +1,3 @@
+package berth
+
+func (s *Server) startSecrets() error { return nil }
