@@ -24,12 +24,6 @@ import (
 
 func init() {
 	sampleRequests[protocol.OpAuditCheckpoint] = `{"extends":1}`
-	rights = append([]struct{ op, request, allowed string }{
-		{"audit.key", ``, "AOGSPU"},
-		{"audit.checkpoint", ``, "AOGSU"},
-		{"GET /v1/audit", ``, "AU"},
-		{"GET /v1/audit?box=dev", ``, "AOGU"},
-	}, rights...)
 }
 
 func ofBox(box string) protocol.ExportRequest {

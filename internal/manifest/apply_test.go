@@ -20,12 +20,12 @@ read_only: true`))
 	var r protocol.BootRequest
 	want.NoError(t, spec.Apply("/dir", &r))
 	want.Equal(t, r, protocol.BootRequest{
-		Provider: "local", Cwd: "/workspace/app", CPUs: 2, TimeoutMs: 5, CPUTimeMs: 6, MemoryMB: 64, ReadOnly: true, IdleMs: new(int64(90_000)), DestroyOn: "manual",
+		Provider: "local", Cwd: "/workspace/app", CPUs: 2, TimeoutMs: 5, CPUTimeMs: 6, MemoryMB: 64, EgressIP: "shared", ReadOnly: true, IdleMs: new(int64(90_000)), DestroyOn: "manual",
 		Mounts: []protocol.Mount{{At: "/src", Host: "/dir", ReadOnly: true}}, Env: append([]string{"SHELL=/bin/bash"}, git...),
 	})
 
 	flags := protocol.BootRequest{
-		Provider: "other", Cwd: "/x", CPUs: 1, TimeoutMs: 1, CPUTimeMs: 1, MemoryMB: 1, IdleMs: new(int64(0)), DestroyOn: "write",
+		Provider: "other", Cwd: "/x", EgressIP: "auto", CPUs: 1, TimeoutMs: 1, CPUTimeMs: 1, MemoryMB: 1, IdleMs: new(int64(0)), DestroyOn: "write",
 		Mounts: []protocol.Mount{{At: "/src", Host: "/mine"}}, Env: []string{"SHELL=/bin/sh"},
 	}
 	r = flags

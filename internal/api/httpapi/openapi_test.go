@@ -68,6 +68,10 @@ func describeAPI() ([]byte, error) {
 		operation.Responses["default"] = failure
 		document.AddOperation(operation)
 	}
+	// Huma cannot say of a reference that it may be null.
+	address := *schemas.Map()["EgressAddress"]
+	address.Nullable, address.Description, address.AdditionalProperties = true, schemas.Map()["Box"].Properties["egressIp"].Description, nil
+	schemas.Map()["Box"].Properties["egressIp"] = &address
 	// Requests refuse unknown fields, but a client must not refuse an answer that has gained one.
 	for name, schema := range schemas.Map() {
 		if !requests[schemas.TypeFromRef("#/components/schemas/"+name)] {
