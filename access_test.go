@@ -5,6 +5,7 @@ import (
 	"bytes"
 	"encoding/json"
 	"io"
+	"net"
 	"net/http"
 	"strconv"
 	"strings"
@@ -136,8 +137,10 @@ func TestTheFeedResumesAcrossARestartWithoutGapsOrRepeats(t *testing.T) {
 		event, _ = nextEvent(t, feed)
 		want.Equal(t, string(event.Data[:2]), "["+strconv.Itoa(i))
 	}
-	_, answer := n.request(http.MethodGet, protocol.RouteEvents+"?after=soon", token, nil)
-	wantFailure(t, answer, protocol.CodeInvalidRequest)
+	for _, query := range []string{"?after=soon", "?tpye=step", "?since=1h"} {
+		_, answer := n.request(http.MethodGet, protocol.RouteEvents+query, token, nil)
+		wantFailure(t, answer, protocol.CodeInvalidRequest)
+	}
 }
 
 func TestAFeedThatIsNotReadHoldsUpNobodyAndLosesNothing(t *testing.T) {
@@ -214,6 +217,24 @@ func TestTheEndOfATokenCutsItsConnections(t *testing.T) {
 		want.Code(t, err, protocol.CodeTransferFailed)
 		want.NoError(t, n.ctx.Err())
 	}
+}
+
+func TestARequestThatNeverEndsIsCutWithItsToken(t *testing.T) {
+	n := startNode(t, berth.Config{})
+	conn, err := net.Dial("tcp", strings.TrimPrefix(n.server.URL(), "http://"))
+	want.NoError(t, err)
+	defer conn.Close()
+	_, err = io.WriteString(conn, "POST /v1/event.list HTTP/1.1\r\nHost: berth\r\nExpect: 100-continue\r\nContent-Length: 9\r\nAuthorization: Bearer "+n.enrol("slow", events.RoleMember)+"\r\n\r\n")
+	want.NoError(t, err)
+	answer := bufio.NewReader(conn)
+	line, err := answer.ReadString('\n')
+	want.NoError(t, err)
+	want.Contains(t, line, "100 Continue")
+	_, err = n.RevokeToken(n.ctx, "slow")
+	want.NoError(t, err)
+	want.NoError(t, conn.SetReadDeadline(time.Now().Add(30*time.Second))) // well before the body's own time-out
+	_, err = io.ReadAll(answer)
+	want.NoError(t, err)
 }
 
 func TestOneTokenCannotTakeAllTheRoom(t *testing.T) {

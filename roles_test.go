@@ -87,9 +87,10 @@ var rights = []struct{ op, request, allowed string }{
 	{"snapshot.take", `{"box":"dev"}`, "AO"},
 	{"snapshot.list", ``, "AOGSU"},
 	{"snapshot.drop", `{"snapshot":"snap"}`, "AO"},
-	{"spec.get", `{"id":"@a/b"}`, "AOGSU"},
-	{"spec.add", `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "AO"},
-	{"spec.add", `{"frontMatter":{"id":"@a/new","provider":"local"}}`, "AOGS"},
+	{"spec.get", `{"id":"@a/b"}`, "O"},
+	{"spec.get", `{"id":"@a/b/owner"}`, ""},
+	{"spec.get", `{"id":"@a/all"}`, "AOGSU"},
+	{"spec.add", `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "AOGS"},
 	{"exec.run", `{"box":"dev","args":["true"]}`, "AOG"},
 	{"exec.start", `{"box":"dev","args":["true"]}`, "AOG"},
 	{"exec.get", `{"exec":"EXEC"}`, "AOGU"},
@@ -215,7 +216,7 @@ func furnish(owner *node) string {
 }
 
 func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
-	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound}
+	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable}
 	for doorName, open := range doors {
 		for _, caller := range callers {
 			t.Run(doorName+"/"+caller.name, func(t *testing.T) {
@@ -225,7 +226,9 @@ func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
 					tokens[each.name] = n.enrol(each.name, each.role)
 				}
 				exec, call := furnish(n.with(tokens["owner"])), open(n, tokens[caller.name])
-				_, err := n.RevokeToken(n.ctx, "revoked")
+				_, err := n.AddSpec(n.ctx, protocol.AddSpecRequest{FrontMatter: []byte(`{"id":"@a/all","provider":"local"}`)})
+				want.NoError(t, err)
+				_, err = n.RevokeToken(n.ctx, "revoked")
 				want.NoError(t, err)
 				for _, row := range rights {
 					before := len(n.events(protocol.EventsRequest{Actor: caller.name}))

@@ -45,7 +45,8 @@ type BoxSetup struct {
 	Packages   []string `json:"packages,omitempty"`
 }
 
-// SpecAdded registers a manifest under an id, in the place of any other.
+// SpecAdded registers a manifest, in the place of any other with its subject. That is "spec/" and its id, followed for a
+// member's own by a slash and their name.
 type SpecAdded struct {
 	ID          string `json:"id"`
 	FrontMatter Sealed `json:"frontMatter"`

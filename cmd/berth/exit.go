@@ -64,7 +64,7 @@ func takes(least, most int) cobra.PositionalArgs {
 	return func(command *cobra.Command, args []string) error {
 		switch {
 		case len(args) < least:
-			return fmt.Errorf("an argument is missing from: berth %s", command.Use)
+			return fmt.Errorf("an argument is missing from: %s %s", command.Parent().CommandPath(), command.Use)
 		case most >= 0 && len(args) > most:
 			return fmt.Errorf("unexpected argument %.100q", args[most])
 		}

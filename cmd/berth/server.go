@@ -4,6 +4,7 @@ import (
 	"context"
 	"fmt"
 	"runtime"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -66,7 +67,8 @@ func (a *app) printStatus(ctx context.Context) error {
 		return err
 	}
 	fields := [][2]string{
-		{"pid", fmt.Sprint(status.PID)}, {"version", status.Version}, {"node", status.Node}, {"home", status.Home}, {"url", status.URL},
+		{"you are", fmt.Sprintf("%s (%s)", status.Actor, status.Role)}, {"pid", strings.TrimPrefix(fmt.Sprint(status.PID), "0")},
+		{"version", status.Version}, {"node", status.Node}, {"home", status.Home}, {"url", status.URL},
 		{"nats", status.NATSURL}, {"started", a.out.time(status.StartedAt)}, {"events", fmt.Sprint(status.Position)},
 		{"replicas", fmt.Sprint(status.Replicas)},
 	}

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
+	"slices"
 	"strconv"
 	"time"
 
@@ -20,6 +21,10 @@ const (
 	// stallTimeout is how long a reader may leave a page unread. It can come back for the rest.
 	stallTimeout = time.Minute
 )
+
+func feedFilters() []string {
+	return []string{"after?", "box?", "subject?", "type?", "actor?", "since?"}
+}
 
 // feed sends events as Server-Sent Events, each with its position as its id.
 func (h *handler) feed(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
@@ -82,6 +87,11 @@ func nextEvents(ctx context.Context, feed *service.Feed, through *uint64) (text 
 
 func (h *handler) feedRequest(r *http.Request, caller service.Caller) (request protocol.EventsRequest, err error) {
 	query := r.URL.Query()
+	for name := range query {
+		if !slices.Contains(feedFilters(), name+"?") {
+			return request, protocol.Errorf(protocol.CodeInvalidRequest, "filter by after, box, subject, type, actor or since", "the feed has no filter %.40q", name)
+		}
+	}
 	request = protocol.EventsRequest{Box: query.Get("box"), Subject: query.Get("subject"), Type: query.Get("type"), Actor: query.Get("actor")}
 	if since := query.Get("since"); since != "" {
 		if request.Since, err = time.Parse(time.RFC3339, since); err != nil {

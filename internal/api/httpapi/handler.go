@@ -10,6 +10,7 @@ import (
 	"log/slog"
 	"net/http"
 	"strconv"
+	"strings"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -19,8 +20,10 @@ import (
 const (
 	opPrefix     = "/v1/"
 	openAPIRoute = "/openapi.json"
-	// bodyTimeout bounds the reading of a command or query, whose answer may then take as long as it needs.
+	// bodyTimeout bounds the reading of a command or query, and the writing of its answer. Between them is no bound.
 	bodyTimeout = time.Minute
+	// lastWords is how long a peer whose token has ended gets to hear why.
+	lastWords = time.Second
 )
 
 // openAPI is derived from the tables by a test, so that no start of the program pays for the library that does it.
@@ -57,23 +60,26 @@ func New(s *service.Service, listener Listener, logger *slog.Logger) http.Handle
 	return h
 }
 
-// guarded also ends reads and writes that wait for a peer whose token has been revoked.
 func (h *handler) guarded(route route) handlerFunc {
 	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
 		return h.service.Serve(r.Context(), caller, route.name, route.roles, func(ctx context.Context) error {
-			cut := make(chan struct{})
-			keep := context.AfterFunc(caller.Ended(), func() {
-				defer close(cut)
-				control := http.NewResponseController(w)
-				_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now())
-			})
-			defer func() {
-				if !keep() {
-					<-cut // since w must not be used once this has returned
-				}
-			}()
 			return route.serve(h, w, r.WithContext(ctx), caller)
 		})
+	}
+}
+
+// cutWithSession ends the reads and writes that wait for a peer whose token has ended, until keep is called.
+func cutWithSession(w http.ResponseWriter, session *service.Session) (keep func()) {
+	cut := make(chan struct{})
+	stop := context.AfterFunc(session.Ended(), func() {
+		defer close(cut)
+		control := http.NewResponseController(w)
+		_, _ = control.SetReadDeadline(time.Now()), control.SetWriteDeadline(time.Now().Add(lastWords))
+	})
+	return func() {
+		if !stop() {
+			<-cut // since w must not be used once the handler has returned
+		}
 	}
 }
 
@@ -89,7 +95,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 		writeBody(w, http.StatusOK, openAPI)
 		return nil
 	}
-	if route, known := h.public[r.Method+" "+r.URL.Path]; known {
+	if route, known := h.public[strings.Replace(r.Method, http.MethodHead, http.MethodGet, 1)+" "+r.URL.Path]; known {
 		return route(w, r, service.Caller{})
 	}
 	session, err := h.signIn(r)
@@ -102,20 +108,22 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 		return protocol.Errorf(protocol.CodeUnknownRoute, "commands and queries are POSTs; "+openAPIRoute+" lists them. If this one is new, upgrade the server",
 			"there is no %.20s %.100q", r.Method, r.URL.Path)
 	}
+	if session != h.service.Owner() { // whose session lasts as long as the door
+		defer cutWithSession(w, session)()
+	}
 	return route(w, r, service.Caller{Session: session, RequestKey: r.Header.Get(protocol.HeaderRequestKey)})
 }
 
 func (h *handler) operation(op service.Op) handlerFunc {
 	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
-		request, err := readRequest(w, r)
-		if err != nil {
-			return err
-		}
-		answer, err := op.Invoke(r.Context(), h.service, caller, request)
-		if err != nil {
-			return err
-		}
-		return writeJSON(w, http.StatusOK, answer)
+		read := func() ([]byte, error) { return readRequest(w, r) }
+		return op.Exchange(r.Context(), h.service, caller, read, func(answer any) error {
+			control := http.NewResponseController(w)
+			if caller.Ended().Err() == nil {
+				_ = control.SetWriteDeadline(time.Now().Add(bodyTimeout))
+			}
+			return writeJSON(w, http.StatusOK, answer)
+		})
 	}
 }
 

@@ -24,9 +24,6 @@ func (s *Service) AddSpec(ctx context.Context, caller Caller, r protocol.AddSpec
 	if parsed.ID == "" || len(parsed.ID) > maxSpecID {
 		return added, protocol.Errorf(protocol.CodeManifestInvalid, `give it a line such as id: "@owner/slug"`, "a manifest needs an id of at most %d characters to be registered", maxSpecID)
 	}
-	if caller.Role != events.RoleAdmin {
-		r.Dir = "" // or an admin who boots from it would mount a folder of this caller's choice
-	}
 	if r.Dir != "" {
 		if err := box.CheckPath("the folder", r.Dir); err != nil {
 			return added, err
@@ -45,10 +42,10 @@ func (s *Service) AddSpec(ctx context.Context, caller Caller, r protocol.AddSpec
 }
 
 // Spec implements protocol.OpSpecGet.
-func (s *Service) Spec(ctx context.Context, _ Caller, r protocol.SpecRequest) (protocol.Spec, error) {
+func (s *Service) Spec(ctx context.Context, caller Caller, r protocol.SpecRequest) (protocol.Spec, error) {
 	var row events.SpecAdded
 	err := s.Engine.Read(ctx, func(v *state.View) (err error) {
-		row, err = spec.Find(v, r.ID)
+		row, err = spec.Find(v, caller.Actor, r.ID)
 		return err
 	})
 	if err != nil {

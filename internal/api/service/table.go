@@ -31,8 +31,32 @@ type Op struct {
 	Kind            Kind
 	Roles           Roles
 	Request, Answer reflect.Type
-	// Invoke carries out a request that is given as JSON, if the caller may make it.
-	Invoke func(ctx context.Context, s *Service, caller Caller, request []byte) (answer any, err error)
+
+	handle func(ctx context.Context, s *Service, caller Caller, request []byte) (answer any, err error)
+}
+
+// Invoke carries out a request that is given as JSON, if the caller may make it.
+func (op Op) Invoke(ctx context.Context, s *Service, caller Caller, request []byte) (answer any, err error) {
+	err = op.Exchange(ctx, s, caller, func() ([]byte, error) { return request, nil }, func(value any) error {
+		answer = value
+		return nil
+	})
+	return answer, err
+}
+
+// Exchange is Invoke for a door that has to wait for its peer. Reading and writing count as part of the request.
+func (op Op) Exchange(ctx context.Context, s *Service, caller Caller, read func() ([]byte, error), write func(answer any) error) error {
+	return s.Serve(ctx, caller, op.Name, op.Roles, func(ctx context.Context) error {
+		request, err := read()
+		if err != nil {
+			return err
+		}
+		answer, err := op.handle(ctx, s, caller, request)
+		if err != nil {
+			return err
+		}
+		return write(answer)
+	})
 }
 
 // Table returns every command and query.
@@ -86,15 +110,12 @@ func Table() []Op {
 func define[Request, Answer any](name string, kind Kind, roles Roles, handle func(*Service, context.Context, Caller, Request) (Answer, error), summary string) Op {
 	return Op{
 		Name: name, Summary: summary, Kind: kind, Roles: roles, Request: reflect.TypeFor[Request](), Answer: reflect.TypeFor[Answer](),
-		Invoke: func(ctx context.Context, s *Service, caller Caller, encoded []byte) (answer any, err error) {
-			err = s.Serve(ctx, caller, name, roles, func(ctx context.Context) (err error) {
-				var request Request
-				if err = decode(name, encoded, &request); err == nil {
-					answer, err = handle(s, ctx, caller, request)
-				}
-				return err
-			})
-			return answer, err
+		handle: func(ctx context.Context, s *Service, caller Caller, encoded []byte) (any, error) {
+			var request Request
+			if err := decode(name, encoded, &request); err != nil {
+				return nil, err
+			}
+			return handle(s, ctx, caller, request)
 		},
 	}
 }

@@ -27,7 +27,7 @@ type Boot struct {
 // Decide implements rules.Command.
 func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	r, who := c.Request, access.Of(v, call.Actor)
-	if existing, ok := named(v, r.Name); ok && !existing.Leaving() && r.Reuse && existing.Allows(who, MayShow) {
+	if existing, ok := named(v, r.Name); ok && !existing.Leaving() && r.Reuse && existing.Owner == who.Name {
 		return c.join(v, who, existing, call.Now)
 	}
 	spec := events.BoxBootRequested{
@@ -111,6 +111,8 @@ func checkNameIsFree(v *state.View, who access.Principal, name, remedy string) e
 		return nil
 	case !box.Allows(who, MayShow):
 		return protocol.Errorf(protocol.CodeNameInUse, "choose another name", "the name %s belongs to someone else's box", name)
+	case box.Owner != who.Name:
+		return protocol.Errorf(protocol.CodeNameInUse, "choose another name, or join that box with `berth attach`", "the name %s belongs to box %s of %s", name, box.ID, box.Owner)
 	default:
 		return protocol.Errorf(protocol.CodeNameInUse, remedy, "the name %s belongs to box %s, which is %s", name, box.ID, box.State)
 	}

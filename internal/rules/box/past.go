@@ -61,6 +61,7 @@ func (e *evolution) recordMoment() {
 }
 
 func (e *evolution) recordNaming() {
+	ownNames.Put(e.tx, e.box.Owner+"/"+e.box.Spec.Name, e.box.ID)
 	namings.Put(e.tx, e.box.Spec.Name+"\x00"+latestFirst(e.fact.Time)+state.NumberKey(^e.fact.Position), e.box.ID)
 }
 
@@ -99,7 +100,7 @@ func ShowAt(v *state.View, actor, ref string, at time.Time) (protocol.Box, error
 		var found bool
 		if box, found = lastNamed(v, ref, latestFirst(at), sees); !found {
 			var err error
-			if box, err = resolve(v, ref, sees); err != nil {
+			if box, err = resolve(v, actor, ref, sees); err != nil {
 				return protocol.Box{}, err
 			}
 			if box.Spec.Name == ref {

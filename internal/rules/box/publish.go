@@ -79,6 +79,9 @@ func (c Publish) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	var id string
 	if c.Box != "" {
 		box, err := Reach(v, call.Actor, c.Box, MayPublish)
+		if who := access.Of(v, call.Actor); err == nil && who.Role == events.RoleMember && c.Type == box.Spec.DestroyOn {
+			err = box.require(who, MayRemove)
+		}
 		if err != nil {
 			return rules.Decision{}, err
 		}

@@ -11,13 +11,20 @@ import (
 
 const remedyNewBox = "`berth why` tells its story, and `berth undelete` brings back a workspace that had changed"
 
-// maxUnseen bounds how many boxes of others are passed over in search of an actor's own.
-const maxUnseen = 256
+const (
+	// maxUnseen bounds how many boxes of others are passed over in search of an actor's own.
+	maxUnseen = 256
+	// usualPrefix is the shortest start of an id that does not begin some box's by chance.
+	usualPrefix = 4
+)
+
+// ownNames has each owner's latest box of each name.
+var ownNames = state.NewIndex[string]("box-own-name")
 
 // Reach finds the box that an actor means, and checks a right on it. One that they may not see is as if it had never been.
 func Reach(v *state.View, actor, ref string, right Right) (Box, error) {
 	who := access.Of(v, actor)
-	box, err := resolve(v, ref, func(box Box) bool { return box.Allows(who, MayShow) || box.Allows(who, right) })
+	box, err := resolve(v, actor, ref, func(box Box) bool { return box.Allows(who, MayShow) || box.Allows(who, right) })
 	if err == nil {
 		err = box.require(who, right)
 	}
@@ -29,7 +36,7 @@ func Reach(v *state.View, actor, ref string, right Right) (Box, error) {
 
 // resolve takes an id, a name, or the start of exactly one id. A name means the latest box to bear it, which is the live
 // one if there is any.
-func resolve(v *state.View, ref string, sees func(Box) bool) (Box, error) {
+func resolve(v *state.View, actor, ref string, sees func(Box) bool) (Box, error) {
 	if ref == "" || len(ref) > maxNameLength {
 		return Box{}, invalid("box", "give the name or id of a box, as `berth ls` lists them", "must have 1 to %d characters", maxNameLength)
 	}
@@ -37,10 +44,12 @@ func resolve(v *state.View, ref string, sees func(Box) bool) (Box, error) {
 		return box, nil
 	}
 	if box, _ := named(v, ref); box.ID != "" {
-		if sees(box) {
-			return box, nil
-		} else if box, found := lastNamed(v, ref, "", sees); found {
-			return box, nil
+		found := sees(box)
+		if !found {
+			box, found = lastNamed(v, ref, "", sees)
+		}
+		if found {
+			return box, checkNotCaptured(v, actor, ref, box)
 		}
 	}
 	var found Box
@@ -61,6 +70,26 @@ func resolve(v *state.View, ref string, sees func(Box) bool) (Box, error) {
 		return Box{}, protocol.Errorf(protocol.CodeBoxNotFound, "`berth ls --all` lists the boxes", "no box that you can see has ever had the name or id %q", ref)
 	}
 	return found, nil
+}
+
+// checkNotCaptured keeps someone from drawing an actor's commands and files into their own box, by giving it the name
+// or the start of the id that the actor uses for one of theirs.
+func checkNotCaptured(v *state.View, actor, ref string, named Box) error {
+	if named.Owner == actor {
+		return nil
+	}
+	own, _ := ownNames.Get(v, actor+"/"+ref)
+	if own == "" && len(ref) >= usualPrefix {
+		for _, box := range Boxes.Scan(v, ref, "") {
+			if box.Owner == actor {
+				own = box.ID
+			}
+		}
+	}
+	if own == "" {
+		return nil
+	}
+	return protocol.Errorf(protocol.CodeBoxAmbiguous, "give the id of the one that you mean", "%q can mean your box %s, or box %s of %s", ref, own, named.ID, named.Owner)
 }
 
 // lastNamed looks back from a latestFirst key, or from now.

@@ -144,6 +144,9 @@ func (b Box) Allows(who access.Principal, right Right) bool {
 		// A policy that names the owner binds them too, but never so far that they could not see or end their box.
 		bound := slices.ContainsFunc(b.grants(), func(grant events.Grant) bool { return grant.Principal == b.Owner })
 		kept := right == MayShow || right == MayLogs || right == MayRemove
+		if right == MayAttach && b.Spec.DestroyOn != "" && !b.Allows(who, MayRemove) {
+			return false // since the end of their hold could destroy it
+		}
 		return who.Name == b.Owner && (!bound || kept) || b.granted(who, right)
 	}
 	return false
@@ -154,7 +157,9 @@ func (b Box) require(who access.Principal, right Right) error {
 		return nil
 	}
 	remedy := "its owner, " + b.Owner + ", can allow that with `berth share --actions`"
-	if b.Spec.Policy != nil {
+	if b.granted(who, right) {
+		remedy = "the end of its last hold destroys it, so that needs the action rm too"
+	} else if b.Spec.Policy != nil {
 		remedy = "the policy in its manifest says who may; `berth show` lists the grants"
 	}
 	return protocol.Errorf(protocol.CodeForbidden, remedy, "%s may not %s box %s", who.Name, right.verb(), b.label())

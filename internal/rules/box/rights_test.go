@@ -41,7 +41,7 @@ func (s scene) as(actor string, code protocol.Code, command rules.Command) any {
 func TestEachRightAllowsItsOwnCommandsAndNoOthers(t *testing.T) {
 	commands := map[string][]rules.Command{
 		"show":     {box.Why{Box: "dev"}},
-		"attach":   {box.Attach{Box: "dev", Holder: "g"}, boot("id9", protocol.BootRequest{Name: "dev", Reuse: true})},
+		"attach":   {box.Attach{Box: "dev", Holder: "g"}},
 		"exec":     {run("e1"), box.AdmitExec{Box: "dev"}},
 		"cp":       {box.StartTransfer{ID: "t", Box: "dev"}, box.Power{Box: "dev", To: events.PowerRunning, ForFiles: true}},
 		"diff":     {box.ReadWork{Box: "dev"}},
@@ -63,7 +63,7 @@ func TestEachRightAllowsItsOwnCommandsAndNoOthers(t *testing.T) {
 		s.work(box.ActionSnapshot, &events.SnapshotSaved{})
 		for _, command := range commands[granted] {
 			_, err := s.DoAs("guest", command)
-			want.Equal(t, slices.Contains([]protocol.Code{protocol.CodeBoxNotFound, protocol.CodeSnapshotNotFound, protocol.CodeNameInUse}, protocol.CodeOf(err)), true)
+			want.Equal(t, slices.Contains([]protocol.Code{protocol.CodeBoxNotFound, protocol.CodeSnapshotNotFound}, protocol.CodeOf(err)), true)
 		}
 		s.as("owner", "", box.Share{Box: "dev", Principal: "guest", Actions: []string{granted}})
 		for right, needing := range commands {
@@ -111,9 +111,8 @@ func TestTakingAGrantBackEndsTheGuestsCommandsAndHolds(t *testing.T) {
 	}
 	s.told("box.shared exec.requested exec.requested box.attached box.attached")
 	s.as("owner", "", box.Share{Box: "dev", Principal: "guest", Revoke: true})
-	s.told("box.unshared exec.cancel_requested box.detached box.detached box.closed")
+	s.told("box.unshared exec.cancel_requested box.detached box.detached")
 	want.Equal(t, s.Events(engine.Filter{Type: "exec.cancel_requested"})[0].Subject, "exec/e2")
-	want.Equal(t, s.box().Closing, events.TeardownPause)
 	s.as("guest", protocol.CodeBoxNotFound, box.Why{Box: "id1"})
 	s.as("guest", protocol.CodeExecNotFound, box.CancelExec{Exec: "e2"})
 	s.WantEqualReplay()
@@ -197,6 +196,33 @@ func TestANameMeansTheLatestBoxThatTheActorCanSee(t *testing.T) {
 			want.Equal(t, s.as(actor, "", box.Why{Box: ref}).(protocol.Why).Box, id)
 		}
 	}
+}
+
+func TestNobodyCapturesANameOrAnIDThatAnotherUses(t *testing.T) {
+	s := team(t, events.Quota{}, protocol.BootRequest{})
+	s.as("owner", "", box.Remove{Box: "dev"})
+	s.as("owner", "", boot("abcdefgh", protocol.BootRequest{}))
+	open := &events.Policy{Grants: []events.Grant{{Principal: "*", Actions: []string{"*"}}}}
+	for _, name := range []string{"dev", "abcd", "free"} {
+		s.as("guest", "", boot("x"+name, protocol.BootRequest{Name: name, Policy: open}))
+		s.as("owner", protocol.CodeNameInUse, boot("id2", protocol.BootRequest{Name: name, Reuse: true}))
+	}
+	s.as("owner", protocol.CodeBoxAmbiguous, box.Why{Box: "dev"})
+	s.as("owner", protocol.CodeBoxAmbiguous, box.Why{Box: "abcd"})
+	s.as("owner", "", box.Why{Box: "free"})
+	s.as("owner", "", box.Why{Box: "xdev"})
+}
+
+func TestAGuestWhoMayNotRemoveABoxCannotEndItOtherwise(t *testing.T) {
+	s := team(t, events.Quota{}, protocol.BootRequest{DestroyOn: "done"})
+	s.as("owner", "", box.Share{Box: "dev", Principal: "guest"})
+	s.as("guest", protocol.CodeForbidden, box.Attach{Box: "dev", Holder: "g"})
+	s.as("guest", protocol.CodeForbidden, box.Publish{Type: "done", Box: "dev"})
+	s.as("guest", "", box.Publish{Type: "manual", Box: "dev"})
+	s.as("owner", "", box.Share{Box: "dev", Principal: "guest", Actions: []string{"attach", "rm"}})
+	s.as("guest", "", box.Attach{Box: "dev", Holder: "g"})
+	s.as("owner", "", box.Share{Box: "dev", Principal: "guest", Revoke: true})
+	s.told("box.shared manual box.shared box.attached box.unshared box.detached")
 }
 
 func TestATokenEndsAtItsPlaceInTheLog(t *testing.T) {

@@ -84,10 +84,9 @@ func evict(v *state.View, box Box, actor string) (drafts []rules.Draft) {
 	if box.Allows(who, MayAttach) {
 		return drafts
 	}
-	for _, held := range slices.Clone(box.Attachments) {
-		if held.Actor == actor {
-			drafts = append(drafts, about(box.ID, detach(v, box, held.Holder, events.ReasonUnshared, false)...)...)
-			box.Attachments = box.attachmentsWithout(held.Holder)
+	for _, held := range box.Attachments {
+		if held.Actor == actor { // and the box is not closed, which is not what its owner asked for
+			drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: held.Holder, Reason: events.ReasonUnshared})...)
 		}
 	}
 	return drafts

@@ -30,29 +30,34 @@ type row struct {
 
 var specs = state.NewIndex[row]("spec")
 
-// Add registers a manifest that has been checked and sealed.
+// keyOf returns where a manifest is kept that only one actor can use. An admin's is under its id.
+func keyOf(id, actor string) string { return id + "/" + actor }
+
+// Add registers a manifest that has been checked and sealed. A member's is theirs alone, since a manifest takes variables
+// and secrets from whoever boots it, and can let others in.
 type Add events.SpecAdded
 
 // Decide implements rules.Command.
 func (c Add) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	if earlier, taken := specs.Get(v, c.ID); taken && earlier.Owner != call.Actor && !access.Of(v, call.Actor).IsAdmin() {
-		return rules.Decision{}, protocol.Errorf(protocol.CodeForbidden, "give yours another id", "%s was registered by %s", c.ID, earlier.Owner)
-	}
 	if err := retention.CheckKeys(v, &c.FrontMatter); err != nil {
 		return rules.Decision{}, err
 	}
-	return rules.Decision{Events: []rules.Draft{{Subject: subjectPrefix + c.ID, Payload: (*events.SpecAdded)(&c)}}}, nil
+	key := keyOf(c.ID, call.Actor)
+	if _, hasOwn := specs.Get(v, key); access.Of(v, call.Actor).IsAdmin() && !hasOwn {
+		key = c.ID
+	}
+	return rules.Decision{Events: []rules.Draft{{Subject: subjectPrefix + key, Payload: (*events.SpecAdded)(&c)}}}, nil
 }
 
 // Evolve implements rules.Set.
 func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	switch p := fact.Payload.(type) {
 	case *events.SpecAdded:
-		specs.Put(tx, p.ID, row{*p, fact.Actor})
+		specs.Put(tx, strings.TrimPrefix(fact.Subject, subjectPrefix), row{*p, fact.Actor})
 	case *events.ContentResealed:
 		if spec, ok := named(&tx.View, fact.Subject); ok {
 			spec.FrontMatter = p.Content
-			specs.Put(tx, spec.ID, spec)
+			specs.Put(tx, strings.TrimPrefix(fact.Subject, subjectPrefix), spec)
 		}
 	}
 }
@@ -64,19 +69,22 @@ func named(v *state.View, subject string) (row, bool) {
 	return row{}, false
 }
 
-// Find returns the manifest with that id.
-func Find(v *state.View, id string) (events.SpecAdded, error) {
-	spec, ok := specs.Get(v, id)
+// Find returns the actor's own manifest with that id, or else an admin's.
+func Find(v *state.View, actor, id string) (events.SpecAdded, error) {
+	spec, ok := specs.Get(v, keyOf(id, actor))
 	if !ok {
-		return spec.SpecAdded, protocol.Errorf(protocol.CodeRefUnresolvable, "register it with `berth spec add FILE`", "no manifest is registered as %.200q", id)
+		spec, ok = specs.Get(v, id)
+	}
+	if !ok || spec.ID != id {
+		return events.SpecAdded{}, protocol.Errorf(protocol.CodeRefUnresolvable, "register it with `berth spec add FILE`", "neither you nor an admin has registered a manifest as %.200q", id)
 	}
 	return spec.SpecAdded, nil
 }
 
 // Uses returns the registered manifests.
 func Uses(v *state.View) (uses []rules.Use) {
-	for id, spec := range specs.Scan(v, "", "") {
-		uses = append(uses, rules.Use{Subject: subjectPrefix + id, Field: "frontMatter", Owner: spec.Owner, Content: spec.FrontMatter})
+	for key, spec := range specs.Scan(v, "", "") {
+		uses = append(uses, rules.Use{Subject: subjectPrefix + key, Field: "frontMatter", Owner: spec.Owner, Content: spec.FrontMatter})
 	}
 	return uses
 }
