@@ -139,6 +139,7 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 		"spec.add": `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "spec.get": `{"id":"@a/b"}`,
 		"token.create": `{"name":"new","role":"member","maxBoxes":1}`, "token.revoke": `{"name":"new"}`, "box.share": `{"box":"dev","principal":"guest"}`,
 		"retention.set": `{"class":"output","days":7}`, "retention.erase": `{"classes":["commands"]}`, "exec.list": `{"box":"dev"}`,
+		"secret.set": `{"name":"KEY","value":"v","hosts":["a.example"]}`, "secret.remove": `{"name":"KEY"}`,
 		"exec.get": `{"exec":"` + exec.ID + `"}`, "exec.cancel": `{"exec":"` + exec.ID + `"}`,
 	}
 	for _, op := range []string{"why", "pause", "resume", "sleep", "restart", "applied"} {

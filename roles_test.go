@@ -91,6 +91,11 @@ var rights = []struct{ op, request, allowed string }{
 	{"spec.get", `{"id":"@a/b/owner"}`, ""},
 	{"spec.get", `{"id":"@a/all"}`, "AOGSU"},
 	{"spec.add", `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "AOGS"},
+	{"secret.set", `{"name":"KEY","value":"v"}`, "AOGS"},
+	{"secret.list", ``, "AOGSU"},
+	{"secret.remove", `{"name":"KEY"}`, "AOGS"},
+	{"box.boot", `{"secrets":["OWNERS"]}`, "O"},
+	{"secret.remove", `{"name":"OWNERS","owner":"owner"}`, "AO"},
 	{"exec.run", `{"box":"dev","args":["true"]}`, "AOG"},
 	{"exec.start", `{"box":"dev","args":["true"]}`, "AOG"},
 	{"exec.get", `{"exec":"EXEC"}`, "AOGU"},
@@ -208,6 +213,8 @@ func furnish(owner *node) string {
 	want.NoError(t, err)
 	_, err = owner.AddSpec(owner.ctx, protocol.AddSpecRequest{FrontMatter: []byte(`{"id":"@a/b","provider":"local"}`)})
 	want.NoError(t, err)
+	_, err = owner.SetSecret(owner.ctx, protocol.SecretRequest{Name: "OWNERS", Value: "v"})
+	want.NoError(t, err)
 	exec, err := owner.Start(owner.ctx, shell("dev", "echo private"))
 	want.NoError(t, err)
 	_, err = owner.Stream(owner.ctx, exec.ID, client.Stdio{Stdout: io.Discard, Stderr: io.Discard})
@@ -216,7 +223,7 @@ func furnish(owner *node) string {
 }
 
 func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
-	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable}
+	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound}
 	for doorName, open := range doors {
 		for _, caller := range callers {
 			t.Run(doorName+"/"+caller.name, func(t *testing.T) {

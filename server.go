@@ -204,7 +204,8 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	}
 	s.onClose(e.Close)
 	s.service = &service.Service{Engine: e, Vault: sealer, Boxes: boxes, Node: s.node.Name, Server: introspection{s}}
-	if err := errors.Join(s.startSecrets(), s.startEgress(ctx)); err != nil {
+	boxes.UseSecrets(s.service.SecretsOf, s.home.Path(home.AuthorityKey))
+	if err := s.startEgress(ctx); err != nil {
 		return err
 	}
 	pool.Start(e)

@@ -2,20 +2,109 @@ package workers
 
 import (
 	"context"
+	"crypto/sha256"
+	"fmt"
 	"net"
+	"slices"
 
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/secret"
+	"github.com/berthworks/berth/workers/internal/inject"
 	"github.com/berthworks/berth/workers/provider"
 )
 
-type secrets struct{}
+// SecretSource returns the secrets that a box has now.
+type SecretSource func(ctx context.Context, box string) ([]secret.Secret, error)
+
+type secrets struct {
+	of        SecretSource
+	authority inject.Authority
+	trusting  trusting
+}
+
+// UseSecrets says where secrets come from, and where the key of the installation's certificate authority is kept.
+// It comes before the first action.
+func (b *Boxes) UseSecrets(source SecretSource, authorityKey string) {
+	b.secrets.of, b.secrets.authority.KeyPath = source, authorityKey
+}
+
+// placeholder is no secret: it means something only on that box's own connections.
+func placeholder(boxID, name string) string {
+	sum := sha256.Sum256([]byte(boxID + "/" + name))
+	return fmt.Sprintf("berth-placeholder-%x", sum[:12])
+}
 
 // Interceptor carries a connection that a box has opened, in the place of a plain relay. It calls dial for each
 // connection that it needs to the host, and returns when the box's has ended.
 type Interceptor func(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error))
 
 // interceptor returns nil unless one of the box's secrets is bound to that host and port.
-func (b *Boxes) interceptor(_ context.Context, _, _ string, _ uint16) Interceptor { return nil }
+func (b *Boxes) interceptor(ctx context.Context, boxID, host string, port uint16) Interceptor {
+	all, _ := b.secrets.of(ctx, boxID) // without them, the host only gets a placeholder
+	binding := events.Binding{Host: host, Port: int(port)}
+	isBound := func(s secret.Secret) bool { return slices.Contains(s.Hosts, binding) }
+	if binding.Plaintext = !slices.ContainsFunc(all, isBound); !slices.ContainsFunc(all, isBound) {
+		return nil
+	}
+	return inject.Host{
+		Name: host, Port: binding.Port, Plaintext: binding.Plaintext, Authority: &b.secrets.authority,
+		Secrets: func(ctx context.Context) (bound []inject.Secret, err error) {
+			err = b.eachSecret(ctx, boxID, isBound, func(s secret.Secret, value string) {
+				bound = append(bound, inject.Secret{Placeholder: placeholder(boxID, s.Name), Value: value})
+			})
+			return bound, err
+		},
+	}.Serve
+}
+
+// eachSecret opens those of a box's secrets that are chosen. One that is replaced meanwhile is looked up again.
+func (b *Boxes) eachSecret(ctx context.Context, boxID string, chosen func(secret.Secret) bool, use func(s secret.Secret, value string)) error {
+	for tries := 1; ; tries++ {
+		all, err := b.secrets.of(ctx, boxID)
+		all = slices.DeleteFunc(all, func(s secret.Secret) bool { return !chosen(s) })
+		values := make([]string, len(all))
+		for i := 0; i < len(all) && err == nil; i++ {
+			if values[i], err = b.vault.OpenSecret(all[i].Value); protocol.CodeOf(err) == protocol.CodeContentErased {
+				err = protocol.Errorf(protocol.CodeSecretNotFound, "store it again with `berth secret set "+all[i].Name+"`", "the value of secret %s has been lost", all[i].Name)
+			}
+		}
+		if protocol.CodeOf(err) == protocol.CodeSecretNotFound && tries < 3 {
+			continue
+		}
+		for i := 0; i < len(all) && err == nil; i++ {
+			use(all[i], values[i])
+		}
+		return err
+	}
+}
 
 // secretEnv returns the variables that a box's secrets add to a command.
-func (b *Boxes) secretEnv(context.Context, provider.Box, box.Job) ([]string, error) { return nil, nil }
+func (b *Boxes) secretEnv(ctx context.Context, guest provider.Box, job box.Job) (env []string, _ error) {
+	if len(job.Box.Spec.Secrets) == 0 {
+		return nil, nil
+	}
+	var hosts []string
+	err := b.eachSecret(ctx, job.Box.ID, func(secret.Secret) bool { return true }, func(s secret.Secret, value string) {
+		if len(s.Hosts) > 0 {
+			value = placeholder(job.Box.ID, s.Name)
+		}
+		env = append(env, s.Name+"="+value)
+		for _, binding := range s.Hosts {
+			if !binding.Plaintext {
+				hosts = append(hosts, binding.Host)
+			}
+		}
+	})
+	if err != nil || len(hosts) == 0 {
+		return env, err
+	}
+	slices.Sort(hosts)
+	if err := b.trust(ctx, guest, job.Box, slices.Compact(hosts)); err != nil {
+		// The command may be running already. If not, only its requests to those hosts fail.
+		b.logger.Warn("a box could not be given the certificate for its secrets", "box", job.Box.ID, "error", err)
+		return env, nil
+	}
+	return append(trustVariables(), env...), nil
+}

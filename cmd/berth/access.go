@@ -116,7 +116,7 @@ func (a *app) shareCommand() *cobra.Command {
 		Long: `Let another member into a box, by the name of their token, in the place of any earlier grant to them.
 
 They can see it, and by default use attach, exec, cp, diff, apply, pause, resume and publish. --actions can also name
-logs, sleep, restart, extend, shape, snapshot, fork, rm and undelete, or only show.`,
+logs, sleep, restart, extend, shape, snapshot, fork, egress, expose, rm and undelete, or only show.`,
 		Example: "  berth share dev reviewer\n  berth share dev reviewer --actions diff,logs\n  berth share dev reviewer --revoke",
 		Args:    takes(2, 2), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {

@@ -76,7 +76,7 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 		{"id", box.ID}, {"name", box.Name}, {"state", string(box.State)}, {"provider", box.Provider}, {"node", box.Node},
 		{"owner", box.Owner}, {"created", a.out.time(box.CreatedAt)}, {"expires", a.expiry(box)},
 		{"ended", a.out.time(box.EndedAt)}, {"end reason", box.EndReason}, {"restore point", box.RestorePoint}, {"copied from", box.CopiedFrom},
-		{"destroyed on", box.DestroyOn}, {"commands", strings.Join(box.Execs, ", ")},
+		{"destroyed on", box.DestroyOn}, {"secrets", strings.Join(box.Secrets, ", ")}, {"commands", strings.Join(box.Execs, ", ")},
 	}
 	add := func(name, format string, args ...any) {
 		fields = append(fields, [2]string{name, fmt.Sprintf(format, args...)})
@@ -92,6 +92,9 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 	}
 	if box.IdleMs != nil {
 		add("idle window", "%v", time.Duration(*box.IdleMs)*time.Millisecond)
+	}
+	if box.EgressIP != nil {
+		add("source address", "%s (slot %s)", box.EgressIP.PublicIP, box.EgressIP.ID)
 	}
 	if box.ReadOnly {
 		add("read-only", "takes no commands and no writes")

@@ -75,7 +75,7 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 	add("Boxes", a.runCommand(), a.upCommand(), a.execCommand(), a.cpCommand(), a.lsCommand(), a.showCommand(), a.whyCommand(),
 		a.logsCommand(), a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand())
 	add("Power, lifetime and size", append(a.powerCommands(), a.extendCommand(), a.shapeCommand(), a.gcCommand())...)
-	add("Network, secrets, ports and terminals", slices.Concat(a.egressCommands(), a.portCommands(), a.terminalCommands())...)
+	add("Network, secrets, ports and terminals", slices.Concat(a.egressCommands(), []*cobra.Command{a.secretCommand()}, a.portCommands(), a.terminalCommands())...)
 	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())
 	add("Access and privacy", a.accessCommands()...)
 	add("The log", append([]*cobra.Command{a.eventsCommand(), a.publishCommand()}, a.auditCommands()...)...)

@@ -71,6 +71,7 @@ const (
 	CodeManifestInvalid    Code = "manifest_invalid"
 	CodeRefUnresolvable    Code = "sandbox_ref_unresolvable"
 	CodeSecretNotFound     Code = "secret_not_found"
+	CodeInstallFailed      Code = "install_failed"
 	CodeSnapshotNotFound   Code = "snapshot_not_found"
 	CodeUploadNotFound     Code = "upload_not_found"
 	CodeNoRestorePoint     Code = "no_restore_point"

@@ -73,9 +73,13 @@ func (v *Vault) Seal(owner string, class Class, content []byte) (events.Sealed, 
 		sealed.Data = ciphertext
 		return sealed, nil
 	}
+	return v.storeBlob(sealed, ciphertext)
+}
+
+func (v *Vault) storeBlob(sealed events.Sealed, ciphertext []byte) (events.Sealed, error) {
 	sum := sha256.Sum256(ciphertext)
 	sealed.Blob = hex.EncodeToString(sum[:])
-	dir := filepath.Join(v.blobsDir, key.name)
+	dir := filepath.Join(v.blobsDir, sealed.Key)
 	if err := makeDurableDir(dir); err != nil {
 		return events.Sealed{}, err
 	}

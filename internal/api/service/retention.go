@@ -2,6 +2,7 @@ package service
 
 import (
 	"context"
+	"errors"
 	"maps"
 	"slices"
 	"time"
@@ -54,7 +55,7 @@ func (s *Service) EraseExpired(ctx context.Context) error {
 		return nil
 	})
 	if err == nil {
-		err = s.destroyErased(ctx)
+		err = errors.Join(s.destroyErased(ctx), s.destroyUnusedSecrets(ctx))
 	}
 	for _, class := range retention.SealedClasses {
 		if err == nil && kept[class] != 0 {

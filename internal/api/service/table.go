@@ -104,7 +104,7 @@ func Table() []Op {
 		define(protocol.OpServerStatus, Query, Everyone, (*Service).Status, "Describe the server"),
 		define(protocol.OpServerCheck, Query, Admins, (*Service).Check, "Say what the server's machine can enforce"),
 		define(protocol.OpServerStop, Control, Admins, (*Service).Stop, "Stop the server; boxes keep running"),
-	}, auditOps(), backupOps(), egressOps(), portOps(), terminalOps())
+	}, auditOps(), backupOps(), egressOps(), secretOps(), portOps(), terminalOps())
 }
 
 func define[Request, Answer any](name string, kind Kind, roles Roles, handle func(*Service, context.Context, Caller, Request) (Answer, error), summary string) Op {

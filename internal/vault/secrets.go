@@ -1,0 +1,38 @@
+package vault
+
+import (
+	"bytes"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/ident"
+)
+
+const (
+	secrets Class = "secrets"
+	// secretPadding is what the size of a sealed secret is a multiple of, so that the log does not give its length away.
+	secretPadding = 4 << 10
+)
+
+// SealSecret seals a value that has no NUL. It gets a key of its own, to be destroyed alone, and is always a blob.
+func (v *Vault) SealSecret(owner, value string) (events.Sealed, error) {
+	v.mu.Lock()
+	key, err := v.createKey(slot{owner, secrets, dayOf(v.now())}.prefix() + ident.New())
+	v.mu.Unlock()
+	if err != nil {
+		return events.Sealed{}, err
+	}
+	padded := make([]byte, (len(value)/secretPadding+1)*secretPadding)
+	copy(padded, value)
+	return v.storeBlob(events.Sealed{Key: key.name, Size: len(padded)}, key.cipher.Seal(nil, nil, padded, []byte(key.name)))
+}
+
+// OpenSecret undoes SealSecret.
+func (v *Vault) OpenSecret(sealed events.Sealed) (string, error) {
+	padded, err := v.Unseal(sealed)
+	value, _, _ := bytes.Cut(padded, []byte{0})
+	return string(value), err
+}
+
+// SecretKeys returns the keys of all secrets, in use or not.
+func (v *Vault) SecretKeys() ([]string, error) { return v.Keys(secrets, "", time.Time{}) }

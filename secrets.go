@@ -1,3 +1,0 @@
-package berth
-
-func (s *Server) startSecrets() error { return nil }

@@ -1,0 +1,234 @@
+package inject
+
+import (
+	"bufio"
+	"bytes"
+	"compress/gzip"
+	"context"
+	"crypto/tls"
+	"crypto/x509"
+	"encoding/base64"
+	"fmt"
+	"io"
+	"math/rand/v2"
+	"net"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httptrace"
+	"net/textproto"
+	"path/filepath"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"testing"
+
+	"github.com/coder/websocket"
+	"go.uber.org/goleak"
+
+	"github.com/berthworks/berth/internal/want"
+)
+
+func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+
+const (
+	host  = "example.com" // the name in the certificate of httptest
+	value = `sk-real/value+"1"`
+)
+
+// bound is a client in a box, whose connections to the host go through a Host.
+type bound struct {
+	*http.Client
+	Host
+	removed  atomic.Bool
+	received chan http.Header
+}
+
+func bind(t *testing.T, trusted bool, answer http.HandlerFunc) *bound {
+	b := &bound{received: make(chan http.Header, 16)}
+	upstream := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		b.received <- r.Header
+		answer(w, r)
+	}))
+	upstream.EnableHTTP2, upstream.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
+	upstream.StartTLS()
+	b.Host = Host{Name: host, Port: 443, Authority: &Authority{KeyPath: filepath.Join(t.TempDir(), "key")}, Roots: x509.NewCertPool()}
+	if trusted {
+		b.Roots.AddCert(upstream.Certificate())
+	}
+	b.Secrets = func(context.Context) ([]Secret, error) {
+		if b.removed.Load() {
+			return nil, nil
+		}
+		return []Secret{{"PLACEHOLDER", value}}, nil
+	}
+	root, err := b.Authority.RootFor([]string{host})
+	want.NoError(t, err)
+	roots := x509.NewCertPool()
+	roots.AppendCertsFromPEM(root)
+
+	gateway, err := net.Listen("tcp", "127.0.0.1:0")
+	want.NoError(t, err)
+	var serving sync.WaitGroup
+	serving.Go(func() {
+		for conn, err := gateway.Accept(); err == nil; conn, err = gateway.Accept() {
+			serving.Go(func() {
+				b.Serve(t.Context(), conn, func(context.Context) (net.Conn, error) { return net.Dial("tcp", upstream.Listener.Addr().String()) })
+			})
+		}
+	})
+	b.Client = &http.Client{Transport: &http.Transport{
+		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
+		DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", gateway.Addr().String()) },
+	}}
+	t.Cleanup(func() {
+		_ = gateway.Close()
+		serving.Wait()
+		upstream.Close()
+	})
+	return b
+}
+
+// get returns all that the box sees of an answer.
+func (b *bound) get(t *testing.T, change func(*http.Request)) (status int, seen string) {
+	t.Helper()
+	interim := &httptrace.ClientTrace{Got1xxResponse: func(_ int, header textproto.MIMEHeader) error {
+		seen += fmt.Sprint(header)
+		return nil
+	}}
+	request, err := http.NewRequestWithContext(httptrace.WithClientTrace(t.Context(), interim), http.MethodGet, "https://"+host+"/PLACEHOLDER?a=PLACEHOLDER;b", nil)
+	want.NoError(t, err)
+	request.Header.Set("X-Key", "Bearer PLACEHOLDER")
+	change(request)
+	response, err := b.Do(request)
+	want.NoError(t, err)
+	defer response.Body.Close()
+	body, err := io.ReadAll(response.Body)
+	want.NoError(t, err)
+	return response.StatusCode, seen + fmt.Sprint(response.Header, string(body), response.Trailer)
+}
+
+func asItIs(*http.Request) {}
+
+func TestTheHostGetsTheValueInHeadersAndTheBoxNeverGetsItBack(t *testing.T) {
+	b := bind(t, true, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Echo", r.Header.Get("X-Key"))
+		w.WriteHeader(http.StatusEarlyHints)
+		w.Header().Set("Content-Encoding", "gzip")
+		zipped := gzip.NewWriter(w)
+		fmt.Fprintf(zipped, "%s %s %q %s", r.RequestURI, r.Header.Get("X-Key"), r.Header.Get("X-Key"), r.Header.Get("Authorization"))
+		_ = zipped.Close()
+		w.Header().Set(http.TrailerPrefix+"Last", r.Header.Get("X-Key"))
+	})
+	status, seen := b.get(t, func(r *http.Request) { r.SetBasicAuth("git", "PLACEHOLDER") })
+	header, basic := <-b.received, base64.StdEncoding.EncodeToString([]byte("git:"+value))
+	want.Equal(t, []any{status, header.Get("X-Key"), header.Get("Authorization")}, []any{http.StatusOK, "Bearer " + value, "Basic " + basic})
+	want.Contains(t, seen, "/PLACEHOLDER?a=PLACEHOLDER;b Bearer ***")
+	want.Equal(t, []any{strings.Count(seen, "Bearer ***"), strings.Contains(seen, "sk-"), strings.Contains(seen, basic[:8])}, []any{5, false, false})
+
+	b.removed.Store(true)
+	b.get(t, asItIs)
+	want.Equal(t, (<-b.received).Get("X-Key"), "Bearer PLACEHOLDER")
+}
+
+func TestWhatCouldGiveTheValueAwayIsRefused(t *testing.T) {
+	encoded := bind(t, true, func(w http.ResponseWriter, _ *http.Request) {
+		w.Header().Set("Content-Encoding", "br")
+		fmt.Fprint(w, "unreadable")
+	})
+	for status, change := range map[int]func(*http.Request){
+		http.StatusMisdirectedRequest:          func(r *http.Request) { r.Host = "another.example" },
+		http.StatusRequestHeaderFieldsTooLarge: func(r *http.Request) { r.Header.Set("Many", strings.Repeat("PLACEHOLDER", maxReplacements)) },
+	} {
+		got, _ := encoded.get(t, change)
+		want.Equal(t, []int{got, len(encoded.received)}, []int{status, 0})
+	}
+	_, seen := encoded.get(t, asItIs)
+	want.Contains(t, seen, "cannot be masked")
+
+	impostor := bind(t, false, func(http.ResponseWriter, *http.Request) {})
+	_, seen = impostor.get(t, asItIs)
+	want.Contains(t, seen, "certificate is not trusted")
+	want.Equal(t, len(impostor.received), 0)
+}
+
+func TestStreamsFlowAsTheyCome(t *testing.T) {
+	next := make(chan struct{})
+	b := bind(t, true, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/events" {
+			fmt.Fprint(w, "first s")
+			_ = http.NewResponseController(w).Flush()
+			<-next
+			return
+		}
+		socket, _ := websocket.Accept(w, r, &websocket.AcceptOptions{CompressionMode: websocket.CompressionContextTakeover, CompressionThreshold: 1})
+		defer func() { _ = socket.CloseNow() }()
+		_, message, _ := socket.Read(r.Context())
+		_ = socket.Write(r.Context(), websocket.MessageText, append(message, r.Header.Get("X-Key")...))
+		_, _, _ = socket.Read(r.Context())
+	})
+	response, err := b.Get("https://" + host + "/events")
+	want.NoError(t, err)
+	defer response.Body.Close()
+	first, err := bufio.NewReader(response.Body).Peek(len("first s"))
+	close(next)
+	want.Equal(t, []any{string(first), err}, []any{"first s", nil})
+
+	socket, _, err := websocket.Dial(t.Context(), "wss://"+host, &websocket.DialOptions{ //nolint:bodyclose // the socket is the body
+		HTTPClient: b.Client, HTTPHeader: http.Header{"X-Key": {"PLACEHOLDER"}}, CompressionMode: websocket.CompressionContextTakeover,
+	})
+	want.NoError(t, err)
+	defer func() { _ = socket.CloseNow() }()
+	want.NoError(t, socket.Write(t.Context(), websocket.MessageText, []byte("key ")))
+	_, message, err := socket.Read(t.Context())
+	want.Equal(t, []any{string(message), err}, []any{"key " + strings.Repeat("*", len(value)), nil})
+}
+
+func TestABoxsRootVouchesOnlyForItsOwnHosts(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "key")
+	root, err := (&Authority{KeyPath: path}).RootFor([]string{"a.example", "b.example"})
+	want.NoError(t, err)
+	roots, restarted := x509.NewCertPool(), &Authority{KeyPath: path}
+	roots.AppendCertsFromPEM(root)
+	for name, vouched := range map[string]bool{"a.example": true, "b.example": true, "c.example": false} {
+		leaf, err := restarted.certificateOf(name)
+		want.NoError(t, err)
+		_, err = leaf.Leaf.Verify(x509.VerifyOptions{DNSName: name, Roots: roots})
+		want.Equal(t, err == nil, vouched)
+	}
+}
+
+// pieces gives at most a few bytes to each read.
+type pieces struct {
+	io.Reader
+	random *rand.Rand
+}
+
+func (p pieces) Read(b []byte) (int, error) { return p.Reader.Read(b[:min(len(b), 1+p.random.IntN(12))]) }
+
+func FuzzMasksHoweverAStreamIsCut(f *testing.F) {
+	for seed := range uint64(200) {
+		f.Add("sk-ssk-sk-secret", "sk-s%sk-sk-%%sk-ssk-s", seed)
+		f.Add("abababab", "ab%ab.%a", seed)
+	}
+	f.Fuzz(func(t *testing.T, secret, text string, seed uint64) {
+		if len(secret) < minMasked || strings.Contains(secret, "*") {
+			return
+		}
+		whole := []byte(strings.ReplaceAll(text, "%", secret))
+		hidden := masks{[]byte(secret)}
+		got, err := io.ReadAll(&maskedReader{from: pieces{bytes.NewReader(whole), rand.New(rand.NewPCG(seed, 0))}, masks: hidden})
+		want.NoError(t, err)
+		want.Equal(t, len(got), len(whole))
+		wanted, shown := []byte(hidden.text(string(whole))), 0
+		for i := range got {
+			switch {
+			case got[i] == wanted[i]:
+				shown = 0
+			case got[i] != whole[i] || shown+1 >= minHeld:
+				t.Fatalf("%q is not %q", got, wanted)
+			default:
+				shown++
+			}
+		}
+	})
+}
