@@ -116,7 +116,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 
 func (h *handler) operation(op service.Op) handlerFunc {
 	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
-		read := func() ([]byte, error) { return readRequest(w, r) }
+		read := func() ([]byte, error) { return readRequest(w, r, caller) }
 		return op.Exchange(r.Context(), h.service, caller, read, func(answer any) error {
 			control := http.NewResponseController(w)
 			if caller.Ended().Err() == nil {
@@ -127,7 +127,7 @@ func (h *handler) operation(op service.Op) handlerFunc {
 	}
 }
 
-func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, error) {
+func readRequest(w http.ResponseWriter, r *http.Request, caller service.Caller) ([]byte, error) {
 	tooLarge := func() error {
 		return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or on an exec's stream",
 			"a request may have at most %d MiB", protocol.MaxRequestSize>>20)
@@ -137,13 +137,18 @@ func readRequest(w http.ResponseWriter, r *http.Request) ([]byte, error) {
 	}
 	control := http.NewResponseController(w)
 	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // every listener here supports it
+	if ended := caller.Ended(); ended.Err() != nil {         // and that has just put off the cut
+		_ = control.SetReadDeadline(time.Now())
+		return nil, context.Cause(ended)
+	}
 	request, err := io.ReadAll(http.MaxBytesReader(w, r.Body, protocol.MaxRequestSize))
-	_ = control.SetReadDeadline(time.Time{})
 	if _, exceeded := errors.AsType[*http.MaxBytesError](err); exceeded {
 		return nil, tooLarge()
 	} else if err != nil {
 		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "send it again", "the request was cut off: %v", err)
 	}
+	// Only now, since the server waits for the rest of a body that has not been read.
+	_ = control.SetReadDeadline(time.Time{})
 	return request, nil
 }
 
