@@ -99,17 +99,17 @@ func (d *draft) add(actor string, decided rules.Draft) error {
 	if published, ok := decided.Payload.(*events.Published); ok {
 		event.Origin = published.Origin
 	}
-	stored, err := json.Marshal(event, encoding)
+	stored, err := appendEvent(append(d.events, ','), event)
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", event.Type, err)
 	}
-	if len(stored) > events.MaxEventSize {
-		return tooLarge("its %s event would take %d bytes, and an event may take %d", event.Type, len(stored), events.MaxEventSize)
+	if size := len(stored) - len(d.events) - 1; size > events.MaxEventSize {
+		return tooLarge("its %s event would take %d bytes, and an event may take %d", event.Type, size, events.MaxEventSize)
 	}
 	fact := rules.Fact{Event: event, Payload: decided.Payload, Incarnation: d.next.Incarnation}
 	d.next.Position++
 	d.facts = append(d.facts, fact)
-	d.events = append(append(d.events, ','), stored...)
+	d.events = stored
 	d.fold.event(d.next.Number, fact)
 	return nil
 }

@@ -52,10 +52,8 @@ func (d *Door) openAccount(name string, session *service.Session) (_ *account, e
 	if err != nil {
 		return nil, err
 	}
-	a.ctx, a.end = context.WithCancel(d.ctx)
+	a.ctx, a.end = session.Bind(d.ctx)
 	a.conn.SetClosedHandler(func(*nats.Conn) { a.end() }) // so that the next login gets an account that is served
-	forget := context.AfterFunc(session.Ended(), a.end)
-	context.AfterFunc(a.ctx, func() { forget() })
 	a.publishers = newCrew(a.ctx, &a.work, maxPublishing, a.publish)
 	a.live.wake, a.relay.account = make(chan struct{}, 1), a
 	err = errors.Join(

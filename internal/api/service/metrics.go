@@ -26,8 +26,14 @@ type MetricsParts struct {
 	registry *prometheus.Registry
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
+	byOp     sync.Map // of opMetrics, which saves each request two look-ups by label
 
 	probes singleflight.Group
+}
+
+type opMetrics struct {
+	succeeded prometheus.Counter
+	seconds   prometheus.Observer
 }
 
 func (m *MetricsParts) build() {
@@ -42,12 +48,17 @@ func (m *MetricsParts) build() {
 }
 
 func (s *Service) observe(op string, took time.Duration, err error) {
-	m, code := &s.Metrics, "ok"
-	if m.built.Do(m.build); err != nil {
-		code = string(Coded(err).Code)
+	m := &s.Metrics
+	found, known := m.byOp.Load(op)
+	if !known {
+		m.built.Do(m.build)
+		found, _ = m.byOp.LoadOrStore(op, opMetrics{m.requests.WithLabelValues(op, "ok"), m.seconds.WithLabelValues(op)})
 	}
-	m.requests.WithLabelValues(op, code).Inc()
-	m.seconds.WithLabelValues(op).Observe(took.Seconds())
+	if found.(opMetrics).seconds.Observe(took.Seconds()); err == nil {
+		found.(opMetrics).succeeded.Inc()
+	} else {
+		m.requests.WithLabelValues(op, string(Coded(err).Code)).Inc()
+	}
 }
 
 // Gatherer returns the metrics as they stand. Those of the ledger are left out while the engine gives no answer.

@@ -48,6 +48,18 @@ type Session struct {
 // Ended is done once the token has been revoked or has expired, or the service closes. Doors then cut its connections.
 func (s *Session) Ended() context.Context { return s.ended }
 
+type boundTo struct{}
+
+// Bind returns a context that also ends with the session. A door that serves many requests on one saves each the cost.
+func (s *Session) Bind(ctx context.Context) (context.Context, context.CancelFunc) {
+	ctx, cancel := context.WithCancel(context.WithValue(ctx, boundTo{}, s))
+	forget := context.AfterFunc(s.ended, cancel)
+	return ctx, func() {
+		forget()
+		cancel()
+	}
+}
+
 // Caller is who makes a request, as a door has established it.
 type Caller struct {
 	*Session
@@ -192,9 +204,11 @@ func (c Caller) serve(ctx context.Context, name string, roles Roles, work func(c
 		busy.RetryAfterMs = 200
 		return busy
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	defer cancel()
-	defer context.AfterFunc(c.ended, cancel)()
+	if ctx.Value(boundTo{}) != c.Session {
+		var cancel context.CancelFunc
+		ctx, cancel = c.Bind(ctx)
+		defer cancel()
+	}
 	err := work(ctx)
 	if errors.Is(err, context.Canceled) && c.ended.Err() != nil {
 		return context.Cause(c.ended)
