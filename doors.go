@@ -55,12 +55,17 @@ func (s *Server) openDoors(network net.Listener, natsAt address) error {
 		s.home.Retract()
 		return nil
 	})
+	ports, err := s.openPorts(network.Addr().(*net.TCPAddr).Port)
+	if err != nil {
+		return err
+	}
 	if err := s.openNATS(natsAt); err != nil {
 		return err
 	}
-	s.serve(network, httpapi.Network)
+	handler := ports.Before(httpapi.New(s.service, httpapi.Network, s.config.Logger))
+	s.serve(network, handler)
 	if !unixsock.Fits(s.home.Path(home.Socket)) {
-		return s.standInForSocket(network)
+		return s.standInForSocket(network, handler)
 	}
 	if err := s.home.Announce(home.Server{PID: os.Getpid(), URL: s.url}); err != nil {
 		return err
@@ -73,26 +78,25 @@ func (s *Server) openDoors(network net.Listener, natsAt address) error {
 	if err := os.Chmod(s.home.Path(home.Socket), 0o600); err != nil {
 		return errors.Join(err, socket.Close())
 	}
-	s.serve(socket, httpapi.PrivateSocket)
+	s.serve(socket, httpapi.New(s.service, httpapi.PrivateSocket, s.config.Logger))
 	s.hasSocket.Store(true)
 	return nil
 }
 
 // standInForSocket serves a home whose path is too long for one. Its clients use loopback and the token, and know neither
 // a certificate's name nor who signed it.
-func (s *Server) standInForSocket(plain net.Listener) (err error) {
+func (s *Server) standInForSocket(plain net.Listener, handler http.Handler) (err error) {
 	if s.config.TLS != nil {
 		if plain, err = (address{host: loopback}).listen(0); err != nil {
 			return err
 		}
-		s.serve(plain, httpapi.Network)
+		s.serve(plain, handler)
 	}
 	return s.home.Announce(home.Server{PID: os.Getpid(), URL: "http://" + plain.Addr().String()})
 }
 
-func (s *Server) serve(listener net.Listener, kind httpapi.Listener) {
+func (s *Server) serve(listener net.Listener, handler http.Handler) {
 	ctx, interrupt := context.WithCancel(context.Background())
-	handler := httpapi.New(s.service, kind, s.config.Logger)
 	// Shutdown does not wait for WebSockets, so every handler holds this, and closing takes it.
 	var handling sync.RWMutex
 	server := &http.Server{

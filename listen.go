@@ -38,7 +38,10 @@ func (c Config) addresses() (forHTTP, forNATS address, err error) {
 	if c.TLS != nil && len(c.TLS.Certificates) == 0 && c.TLS.GetCertificate == nil && c.TLS.GetConfigForClient == nil {
 		return forHTTP, forNATS, protocol.Errorf(protocol.CodeListenFailed, "make it with berth.LoadTLS", "Config.TLS has no certificate")
 	}
-	if forHTTP, err = parseListen(c.Listen, c.TLS != nil); err != nil || c.NATSListen == "" {
+	if forHTTP, err = parseListen(c.Listen, c.TLS != nil); err == nil {
+		err = c.checkPorts(forHTTP)
+	}
+	if err != nil || c.NATSListen == "" {
 		return forHTTP, address{host: forHTTP.host}, err
 	}
 	forNATS, err = parseListen(c.NATSListen, c.TLS != nil)

@@ -1,5 +1,112 @@
 package agent
 
-import "github.com/berthworks/berth/workers/internal/guest/wire"
+import (
+	"context"
+	"errors"
+	"io"
+	"net"
+	"net/netip"
+	"os"
+	"time"
 
-func serveDial(c *call) { c.finish(&wire.Fault{Kind: wire.FaultTooNew}) }
+	"golang.org/x/sys/unix"
+
+	"github.com/berthworks/berth/workers/internal/guest/wire"
+)
+
+const (
+	// dialTimeout is for a program whose queue of connections is full.
+	dialTimeout = 10 * time.Second
+	// stallCheck is how long a program may leave its input unread before the guest asks whether the host is still there.
+	stallCheck = 30 * time.Second
+	// A tunnel starts with small buffers, since most carry little and the guest's memory is the box's.
+	firstTunnelBuffer, lastTunnelBuffer = 4 << 10, 128 << 10
+)
+
+func serveDial(c *call) {
+	program, err := dialLoopback(c.Port)
+	if errors.Is(err, unix.ECONNREFUSED) {
+		c.finish(&wire.Fault{Kind: wire.FaultNotFound})
+		return
+	} else if err != nil {
+		c.finish(&wire.Fault{Kind: wire.FaultRefused, Reason: err.Error()})
+		return
+	}
+	defer program.Close()
+	c.finish(nil)
+
+	go func() {
+		if host := wire.NewTunnelWriter(c.conn); pump(host, program) != nil || host.End() != nil {
+			_ = c.conn.Close()
+		}
+	}()
+	if pump(patientWriter{program, c.conn}, &wire.BodyReader{From: c.in}) == nil {
+		_ = program.CloseWrite() // a program that has left needs no end
+	}
+	// A program that has stopped reading may still be answering.
+	_, _ = io.Copy(io.Discard, c.in)
+}
+
+// dialLoopback reports IPv4's failure, since a box may have no IPv6 at all.
+func dialLoopback(port uint16) (*net.TCPConn, error) {
+	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
+	dial := func(to netip.Addr) (*net.TCPConn, error) {
+		return dialer.DialTCP(context.Background(), "tcp", netip.AddrPort{}, netip.AddrPortFrom(to, port))
+	}
+	conn, err := dial(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+	if errors.Is(err, unix.ECONNREFUSED) {
+		if conn, err := dial(netip.IPv6Loopback()); err == nil {
+			return conn, nil
+		}
+	}
+	return conn, err
+}
+
+// pump is io.Copy with a buffer that grows while reads fill it.
+func pump(to io.Writer, from io.Reader) error {
+	buffer := make([]byte, firstTunnelBuffer)
+	for {
+		n, readErr := from.Read(buffer)
+		if _, err := to.Write(buffer[:n]); err != nil {
+			return err
+		}
+		if errors.Is(readErr, io.EOF) {
+			return nil
+		} else if readErr != nil {
+			return readErr
+		}
+		if n == len(buffer) && n < lastTunnelBuffer {
+			buffer = make([]byte, 2*n)
+		}
+	}
+}
+
+// patientWriter waits for a program to read for only as long as the host is there.
+type patientWriter struct {
+	program *net.TCPConn
+	host    *os.File
+}
+
+func (w patientWriter) Write(p []byte) (sent int, err error) {
+	for sent < len(p) {
+		_ = w.program.SetWriteDeadline(time.Now().Add(stallCheck)) // it fails only where the write does
+		n, err := w.program.Write(p[sent:])
+		if sent += n; err != nil && (!errors.Is(err, os.ErrDeadlineExceeded) || hasHungUp(w.host)) {
+			return sent, err
+		}
+	}
+	return sent, nil
+}
+
+// hasHungUp also sees a hang-up that lies behind unread bytes.
+func hasHungUp(conn *os.File) bool {
+	raw, err := conn.SyscallConn()
+	polled := make([]unix.PollFd, 1)
+	if err == nil {
+		err = raw.Control(func(fd uintptr) {
+			polled[0].Fd = int32(fd)
+			_, _ = unix.Poll(polled, 0) // a failure leaves it for the next check
+		})
+	}
+	return err != nil || polled[0].Revents&unix.POLLHUP != 0
+}

@@ -1,0 +1,137 @@
+package portproxy
+
+import (
+	"context"
+	"errors"
+	"io"
+	"log"
+	"net"
+	"net/http"
+	"net/http/httputil"
+	"strconv"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/workers/provider"
+)
+
+const (
+	maxAnswerHeader = 64 << 10
+	copyBuffer      = 64 << 10
+	// keptFor is short, so that a connection is given up before the program in the box ends it under a request.
+	keptFor                = time.Second
+	keptPerPort, keptInAll = 16, 256
+)
+
+var errNotHTTP = errors.New("the answer has a status that does not fit the request")
+
+type visitKey struct{}
+
+func newTransport() *http.Transport {
+	return &http.Transport{
+		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
+			tunnel, err := ctx.Value(visitKey{}).(*service.Visit).Dial()
+			if err != nil {
+				return nil, err
+			}
+			return tunnelConn{tunnel}, nil
+		},
+		DisableCompression: true, MaxResponseHeaderBytes: maxAnswerHeader,
+		IdleConnTimeout: keptFor, MaxIdleConnsPerHost: keptPerPort, MaxIdleConns: keptInAll,
+	}
+}
+
+type roundTripper func(*http.Request) (*http.Response, error)
+
+func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
+
+// forward passes a request into the box, and its answer out.
+func (d *Door) forward(w http.ResponseWriter, r *http.Request, visit *service.Visit, to target, private bool) {
+	ctx, cut := context.WithCancelCause(context.WithValue(visit.Context(), visitKey{}, visit))
+	defer cut(nil)
+	silence := time.AfterFunc(d.config.Timeout, func() {
+		cut(protocol.Errorf(protocol.CodeTimedOut, "see whether the program in the box hangs", "nothing was sent either way for %v", d.config.Timeout))
+	})
+	defer silence.Stop()
+	ex := newExchange(ctx, w, r, func() { silence.Reset(d.config.Timeout) }, visit.Heard)
+	defer ex.finish()
+
+	proxy := httputil.ReverseProxy{
+		BufferPool: &d.buffers,
+		ErrorLog:   log.New(io.Discard, "", 0), // or a box could fill the server's log
+		Rewrite:    func(p *httputil.ProxyRequest) { d.rewrite(p, to) },
+		// With this context the proxy hears of no interim answers, which then count toward the limit on the header.
+		Transport: roundTripper(func(out *http.Request) (*http.Response, error) { return d.transport.RoundTrip(out.WithContext(ctx)) }),
+		ModifyResponse: func(answer *http.Response) error {
+			upgraded := answer.StatusCode == http.StatusSwitchingProtocols && isWebSocket(answer.Request.Header) && isWebSocket(answer.Header)
+			if answer.StatusCode < http.StatusOK && !upgraded {
+				return errNotHTTP
+			}
+			if confineToOrigin(answer.Header); private {
+				// Other origins must not embed it from the browser's cache either.
+				answer.Header.Set("Cross-Origin-Resource-Policy", "same-origin")
+			}
+			w.Header()["Content-Type"] = nil // so that none is guessed
+			return nil
+		},
+		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
+			if ctx.Err() != nil {
+				err = context.Cause(ctx)
+			} else if protocol.CodeOf(err) == "" {
+				err = protocol.Errorf(protocol.CodePortFailed, "see the program's own log; it must speak HTTP/1 without TLS, with at most 64 KiB of header",
+					"the program on port %d ended the connection, or its answer is not HTTP", to.port)
+			}
+			if !ex.hijacked {
+				d.fail(w, r, err)
+			}
+		},
+	}
+	in := r.WithContext(ctx)
+	in.Body = &ex.body
+	proxy.ServeHTTP(ex, in)
+}
+
+// rewrite leaves the Host as the visitor gave it, so that the program's own links and origin checks work.
+func (d *Door) rewrite(p *httputil.ProxyRequest, to target) {
+	out := p.Out
+	// The host only says which connections can be used again.
+	out.URL.Scheme, out.URL.Host, out.URL.User = "http", net.JoinHostPort(to.box, strconv.Itoa(to.port)), nil
+	out.URL.RawQuery, _ = cutQueryTokens(p.In.URL.RawQuery)
+	out.Trailer = nil
+	withholdCredentials(out.Header)
+	out.Header.Del("Expect")
+	if !isWebSocket(p.In.Header) {
+		// Another protocol, such as h2c, would carry later requests past this door.
+		out.Header.Del("Upgrade")
+		out.Header.Del("Connection")
+	}
+	p.SetXForwarded()
+	out.Header.Set("X-Forwarded-Proto", d.config.Domain.scheme())
+}
+
+func isWebSocket(header http.Header) bool {
+	return strings.EqualFold(header.Get("Upgrade"), "websocket")
+}
+
+// tunnelConn is enough of a net.Conn for an http.Transport, which sets no deadlines.
+type tunnelConn struct{ provider.Tunnel }
+
+func (tunnelConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (tunnelConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (tunnelConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (tunnelConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (tunnelConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
+
+type bufferPool struct{ free sync.Pool }
+
+func (p *bufferPool) Get() []byte {
+	if buffer, kept := p.free.Get().(*[copyBuffer]byte); kept {
+		return buffer[:]
+	}
+	return make([]byte, copyBuffer)
+}
+
+func (p *bufferPool) Put(buffer []byte) { p.free.Put((*[copyBuffer]byte)(buffer)) }
