@@ -1,9 +1,100 @@
 package berth
 
-import "context"
+import (
+	"cmp"
+	"context"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+	"unicode"
+
+	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/rules/egress"
+	"github.com/berthworks/berth/workers"
+)
+
+// maxSlots keeps the pool within one event.
+const maxSlots = 256
 
 // EgressConfig says how boxes reach the network.
-type EgressConfig struct{}
+type EgressConfig struct {
+	// HostAliases are NAME=ADDR or NAME=ADDR:PORT. A box that allows the name reaches that address, even a private one.
+	// The default is BERTH_HOST_ALIAS, split at commas.
+	HostAliases []string
+	// Pool lists the source addresses that boxes can ask for, as ID=ADDR, or as ID=ADDR=PUBLIC where others see another.
+	// The default is BERTH_EGRESS_POOL, split at commas.
+	Pool []string
+}
+
+func listOr(given []string, variable string) []string {
+	if len(given) > 0 {
+		return given
+	}
+	return strings.FieldsFunc(os.Getenv(variable), func(c rune) bool { return c == ',' || unicode.IsSpace(c) })
+}
+
+func (c EgressConfig) aliases() (map[string]netip.AddrPort, error) {
+	aliases := map[string]netip.AddrPort{}
+	for _, text := range listOr(c.HostAliases, "BERTH_HOST_ALIAS") {
+		name, target, _ := strings.Cut(text, "=")
+		name, target = egress.Canonical(name), strings.Replace(target, "localhost", "127.0.0.1", 1)
+		to, err := netip.ParseAddrPort(target)
+		if bare, bareErr := netip.ParseAddr(strings.Trim(target, "[]")); bareErr == nil {
+			to, err = netip.AddrPortFrom(bare, 0), nil
+		}
+		if _, twice := aliases[name]; err != nil || twice || !egress.IsName(name) {
+			return nil, protocol.Errorf(protocol.CodeInvalidRequest, "give each name once, as in db.internal=10.0.0.5 or api.test=127.0.0.1:8080",
+				"the host alias %.100q is not a new name and an IP address", text)
+		}
+		aliases[name] = to
+	}
+	return aliases, nil
+}
+
+// pool returns the slots in the order given, and the local address of each.
+func (c EgressConfig) pool() (slots []events.EgressAddress, sources map[events.EgressAddress]netip.Addr, _ error) {
+	sources = map[events.EgressAddress]netip.Addr{}
+	for _, text := range listOr(c.Pool, "BERTH_EGRESS_POOL") {
+		id, addresses, _ := strings.Cut(text, "=")
+		local, public, _ := strings.Cut(addresses, "=")
+		source, sourceErr := netip.ParseAddr(local)
+		seen, seenErr := netip.ParseAddr(cmp.Or(public, local))
+		slot := events.EgressAddress{ID: id, PublicIP: seen.Unmap().String()}
+		repeats := func(other events.EgressAddress) bool { return other.ID == id || other.PublicIP == slot.PublicIP }
+		switch {
+		case sourceErr != nil || seenErr != nil || source.IsUnspecified() || !egress.IsSlotID(id):
+			return nil, nil, protocol.Errorf(protocol.CodeInvalidRequest,
+				"write ID=ADDR or ID=ADDR=PUBLIC, with an id of up to 8 letters and digits", "the source address %.100q is malformed", text)
+		case slices.ContainsFunc(slots, repeats) || len(slots) == maxSlots:
+			return nil, nil, protocol.Errorf(protocol.CodeInvalidRequest, "give each id and each public address once, and no more than 256",
+				"the source address %.100q does not fit the pool", text)
+		}
+		slots, sources[slot] = append(slots, slot), source.Unmap()
+	}
+	return slots, sources, nil
+}
 
 // startEgress runs once the engine is open and s.service is set, and before any worker acts.
-func (s *Server) startEgress(context.Context) error { return nil }
+func (s *Server) startEgress(context.Context) error {
+	aliases, aliasErr := s.config.Egress.aliases()
+	_, sources, poolErr := s.config.Egress.pool()
+	if err := cmp.Or(aliasErr, poolErr); err != nil {
+		return err
+	}
+	s.service.Egress = service.EgressParts{Engine: s.service.Engine}
+	s.onClose(s.service.Boxes.UseNetwork(workers.NetworkConfig{Ledger: s.service.Egress, Aliases: aliases, Sources: sources}))
+	return nil
+}
+
+// describeAddressPool comes before the doors open. If it fails, a box that gets a slot which has gone makes no connections.
+func (s *Server) describeAddressPool(ctx context.Context) {
+	slots, _, _ := s.config.Egress.pool() // which startEgress has checked
+	describe := egress.DescribePool{Node: s.node.Name, Slots: slots}
+	if _, err := engine.Do[any](ctx, s.service.Engine, engine.Request{Actor: events.SystemActor, Command: describe}); err != nil {
+		s.config.Logger.Warn("the pool of source addresses could not be recorded", "error", err)
+	}
+}

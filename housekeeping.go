@@ -45,6 +45,7 @@ func (s *Server) startHousekeeping(startCtx context.Context) {
 			}
 		})
 	}
+	s.describeAddressPool(startCtx)
 	adopted := make(chan struct{})
 	markAdopted := sync.OnceFunc(func() { close(adopted) })
 	repeat(0, probeInterval, "the boxes could not be probed", func(ctx context.Context) error {

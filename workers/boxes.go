@@ -142,7 +142,13 @@ func (b *Boxes) Probe(ctx context.Context, row box.Box) events.Payload {
 		if err != nil {
 			return nil, err
 		}
+		linked := b.network.find(row.ID) // before, so that it is not that of a waking since
 		status, err := p.Probe(ctx, refOf(row))
+		if status.State == provider.Running {
+			b.rejoin(p, row)
+		} else if status.State == provider.Asleep || errors.Is(err, provider.ErrNoBox) {
+			b.unlink(linked)
+		}
 		return asFinding(&events.BoxObserved{State: string(status.State), Boot: status.Boot}, err)
 	})
 	if err != nil {

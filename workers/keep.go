@@ -61,7 +61,9 @@ func (b *Boxes) cleanUp(ctx context.Context, litter box.Cleanup) error {
 		return err
 	}
 	if litter.Kind == events.LitterBox {
-		return p.Remove(ctx, provider.Ref{Box: litter.ID, Installation: litter.Installation, Incarnation: litter.Incarnation, Life: litter.Life})
+		ref := provider.Ref{Box: litter.ID, Installation: litter.Installation, Incarnation: litter.Incarnation, Life: litter.Life}
+		defer b.leave(ref)
+		return p.Remove(ctx, ref)
 	}
 	if keeper, keeps := p.(provider.Keeper); keeps {
 		return keeper.DeleteSaved(ctx, litter.ID)

@@ -36,6 +36,9 @@ func (b *Boxes) Slots(kind string) int {
 func (b *Boxes) Perform(ctx context.Context, claim rules.Claim) rules.Outcome {
 	action, job := claim.Action, claim.Brief.(box.Job)
 	result, err := b.attempt(ctx, action, job)
+	if _, gone := result.(*events.BoxGone); gone {
+		b.leave(refOf(job.Box))
+	}
 	if err == nil {
 		return rules.Outcome{Result: result}
 	}
@@ -68,6 +71,8 @@ func (b *Boxes) attempt(ctx context.Context, action rules.Action, job box.Job) (
 		return nil, err
 	}
 	if action.Kind == box.ActionExec {
+		b.rejoin(p, job.Box)
+		defer b.RecordEgress(job.Box.ID) // so that its denials are in the log before its end is
 		return b.exec(ctx, p, job, action.Attempt == 1)
 	}
 	return within(ctx, b.limit(action, job), func(ctx context.Context) (events.Payload, error) { return b.perform(ctx, p, action.Kind, job) })
@@ -122,9 +127,13 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		if !can {
 			return nil, cannot(p, "end a box's processes and keep its files", "pause the box, or remove it")
 		}
-		return asFinding(&events.BoxSlept{}, sleeper.Sleep(ctx, refOf(row)))
+		err := sleeper.Sleep(ctx, refOf(row))
+		if err == nil {
+			b.leave(refOf(row))
+		}
+		return asFinding(&events.BoxSlept{}, err)
 	case box.ActionResume:
-		return resume(ctx, p, row)
+		return b.resume(ctx, p, row)
 	case box.ActionShape:
 		shaper, can := p.(provider.Shaper)
 		if !can {
@@ -132,6 +141,7 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		}
 		return asFinding(&events.BoxShaped{Shape: *row.Growing}, shaper.Reshape(ctx, specOf(row, *row.Growing)))
 	case box.ActionRemove:
+		defer b.leave(refOf(row))
 		return remove(ctx, p, job)
 	case box.ActionSnapshot:
 		keeper, err := keeperOf(p)
@@ -168,13 +178,16 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 	case setup.CPUTimeMs != 0 && !can.CPUTime:
 		return nil, cannot(p, "limit a command's processor time", "leave cpu_ms out; on local it needs a cgroup, which `berth doctor` says how to get")
 	}
-	var err error
+	wantsNetwork, err := b.wantsNetwork(ctx, p, job.Box)
+	if err != nil {
+		return nil, err
+	}
 	if spec.Seed, err = b.seed(p, job); err != nil {
 		return nil, err
 	}
 	instance, err := p.Boot(ctx, spec)
 	if err == nil {
-		err = b.join(ctx, p, job.Box)
+		err = b.join(ctx, p, job.Box, instance.Boot, wantsNetwork)
 	}
 	if err == nil {
 		err = b.installPackages(ctx, p, job, instance.Boot)
@@ -183,16 +196,21 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 }
 
 // resume looks first, because Boot would put an empty box in the place of one that is gone.
-func resume(ctx context.Context, p provider.Provider, row box.Box) (events.Payload, error) {
+func (b *Boxes) resume(ctx context.Context, p provider.Provider, row box.Box) (events.Payload, error) {
 	status, err := p.Probe(ctx, refOf(row))
 	switch {
 	case err != nil:
 		return asFinding(nil, err)
 	case status.State == provider.Asleep:
-		instance, err := p.Boot(ctx, specOf(row, row.Shape()))
-		return &events.BoxResumed{Boot: instance.Boot}, err
+		var instance provider.Instance
+		instance, err = p.Boot(ctx, specOf(row, row.Shape()))
+		status.Boot = instance.Boot
 	case status.State == provider.Paused:
 		err = p.Resume(ctx, refOf(row))
+	}
+	if err == nil {
+		// A box that has work in it wakes even if it can have no network.
+		err = b.join(ctx, p, row, status.Boot, false)
 	}
 	return &events.BoxResumed{Boot: status.Boot}, err
 }

@@ -41,6 +41,7 @@ func run() error {
 		a, err = agent.New(agent.Config{
 			Boot: plan.Boot, Confine: box.ConfineCommands,
 			Cgroup: box.Cgroup, MemoryEvents: box.MemoryEvents, ProcessLimit: plan.ProcessLimit,
+			Network: &agent.Network{Sockets: box.Network.Sockets, Listener: box.Network.Listener},
 		})
 	}
 	// The server may have died by now. The next one adopts the box.

@@ -14,6 +14,8 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berthworks/berth/workers/internal/guest/confine"
 )
 
 // maxEtcFile is the largest file that is copied from /etc.
@@ -37,7 +39,7 @@ var (
 		"etc/passwd":        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
 		"etc/group":         "root:x:0:\ntty:x:5:\nnogroup:x:65534:\n",
 		"etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
-		"etc/resolv.conf":   "",
+		"etc/resolv.conf":   "nameserver " + confine.OwnAddress + "\n",
 		"etc/profile":       "for script in /etc/profile.d/*.sh; do [ -r \"$script\" ] && . \"$script\"; done\nunset script\n",
 		// Lets root, and nobody else, become another user with su or runuser.
 		"etc/pam.d/other": "auth sufficient pam_rootok.so\nauth required pam_deny.so\naccount required pam_permit.so\nsession required pam_permit.so\n",

@@ -14,6 +14,8 @@ import (
 	"strings"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/unixsock"
@@ -127,6 +129,7 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	if err := b.stop(ctx); err != nil {
 		return run{}, err
 	}
+	_ = unix.Unlink(b.path(namesFile)) // or the last run's names count against this one's limit
 	seeding, err := p.beginSeeding(ctx, b, spec, ids)
 	if err != nil {
 		return run{}, err

@@ -23,6 +23,8 @@ const (
 	socketFile  = "guest.sock"
 	logFile     = "guest.log"
 	filesFolder = "files"
+	// namesFile lists the host names that have an address in this run.
+	namesFile = "names"
 	// seedingFile is there until the box has all that it starts with.
 	seedingFile = "seeding"
 	// thawFile is there while a box that should be running is frozen for a snapshot.

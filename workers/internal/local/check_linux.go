@@ -26,7 +26,12 @@ func (p *local) Check(ctx context.Context) []protocol.Check {
 		return []protocol.Check{finding("kernel", protocol.CheckFailed, err)}
 	}
 	checks := []protocol.Check{{Name: "kernel", Status: protocol.CheckOK, Detail: "Linux " + kernelRelease()}}
-	notes, err := p.try(ctx, provider.Spec{})
+	egress := protocol.Check{Name: "egress", Status: protocol.CheckOK, Detail: "boxes can reach the hosts that their rules allow"}
+	notes, err := p.try(ctx, provider.Spec{}, func(b box) {
+		if err := b.tryNetwork(ctx); err != nil {
+			egress = finding(egress.Name, protocol.CheckLimited, err)
+		}
+	})
 	if err != nil {
 		name := "isolation"
 		if failure, ok := errors.AsType[*confine.Failure](err); ok {
@@ -40,6 +45,7 @@ func (p *local) Check(ctx context.Context) []protocol.Check {
 		protocol.Check{Name: "seccomp", Status: protocol.CheckOK, Detail: "system calls are filtered"},
 		p.checkIDs(notes),
 		checkPause(notes),
+		egress,
 	)
 	const trialMemory = 64 << 20
 	return append(checks,
@@ -84,14 +90,14 @@ func (p *local) checkLimit(ctx context.Context, name string, controller cgroup.C
 		return protocol.Check{Name: name, Status: protocol.CheckLimited,
 			Detail: fmt.Sprintf("the server cannot use the %s controller, so such limits are refused", controller), Remedy: cgroupRemedy}
 	}
-	if _, err := p.try(ctx, spec); err != nil {
+	if _, err := p.try(ctx, spec, func(box) {}); err != nil {
 		return finding(name, protocol.CheckLimited, explain(err))
 	}
 	return protocol.Check{Name: name, Status: protocol.CheckOK, Detail: "a trial box booted with one"}
 }
 
-// try boots a box, runs a command and removes the box.
-func (p *local) try(ctx context.Context, spec provider.Spec) (notes []string, err error) {
+// try boots a box, runs a command, has the box examined and removes it.
+func (p *local) try(ctx context.Context, spec provider.Spec, examine func(box)) (notes []string, err error) {
 	b := p.trialBox()
 	unlock, err := p.locks.lock(ctx, b)
 	if err != nil {
@@ -121,6 +127,7 @@ func (p *local) try(ctx context.Context, spec provider.Spec) (notes []string, er
 		return nil, protocol.Errorf(protocol.CodeIsolationUnavailable,
 			"use a host whose programs are in /usr, /bin and /lib", "a trial box cannot run sh: %s", reason)
 	}
+	examine(b)
 	return r.Notes, nil
 }
 

@@ -50,7 +50,7 @@ func needBoxes(t testing.TB) {
 	t.Helper()
 	isolationOnce.Do(func() {
 		p := openAt(t, t.TempDir())
-		if _, err := p.try(patient(t), provider.Spec{}); err != nil && protocol.CodeOf(explain(err)) == protocol.CodeIsolationUnavailable {
+		if _, err := p.try(patient(t), provider.Spec{}, func(box) {}); err != nil && protocol.CodeOf(explain(err)) == protocol.CodeIsolationUnavailable {
 			isolationRefusal = explain(err).(*protocol.Error) //nolint:errorlint // explain does not wrap
 		}
 	})

@@ -41,6 +41,7 @@ var _ interface {
 	provider.Sleeper
 	provider.Shaper
 	provider.Keeper
+	provider.Networker
 	Carrier
 } = (*local)(nil)
 

@@ -17,6 +17,7 @@ type Box struct {
 	Listener     *os.File
 	Cgroup       *os.File // nil without a version 2 cgroup
 	MemoryEvents *os.File // nil without a memory controller
+	Network      *Network
 	Report       Report
 
 	plan *Plan
@@ -60,6 +61,7 @@ func Build(plan *Plan) (*Box, error) {
 	if err := errors.Join(nameHost(plan.Hostname), raiseLoopback()); err != nil {
 		return box, Fail(StepNamespaces, "set up the box's network", err)
 	}
+	box.Network = openNetwork()
 	if box.Report.Placeholders, err = furnish(plan); err != nil {
 		return box, err
 	}

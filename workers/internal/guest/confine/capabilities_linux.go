@@ -18,7 +18,7 @@ var commandCapabilities = []uintptr{
 // GuestCapabilities are what the guest must start with, in the box's user namespace. Having more than any command is
 // also what keeps commands from changing its priority.
 func GuestCapabilities() []uintptr {
-	return append(slices.Clone(commandCapabilities), unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE)
+	return append(slices.Clone(commandCapabilities), unix.CAP_SYS_ADMIN, unix.CAP_NET_ADMIN, unix.CAP_NET_RAW, unix.CAP_SETPCAP, unix.CAP_SYS_RESOURCE)
 }
 
 // limitCapabilities leaves the programs that this thread starts with commandCapabilities at most.
