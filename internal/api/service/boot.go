@@ -40,7 +40,7 @@ func (s *Service) prepareBoot(caller Caller, r protocol.BootRequest) (command bo
 			err = spec.Apply(r.ManifestDir, &r)
 		}
 	}
-	if err := cmp.Or(err, box.CheckBoot(r), s.Boxes.Admit(cmp.Or(r.Provider, box.DefaultProvider)), s.Boxes.Admit(r.Fallbacks...)); err != nil {
+	if err := cmp.Or(err, box.CheckBoot(r), checkPackages(r), s.Boxes.Admit(cmp.Or(r.Provider, box.DefaultProvider)), s.Boxes.Admit(r.Fallbacks...)); err != nil {
 		return command, err
 	}
 	command = box.Boot{Request: r, ID: ident.New(), Node: s.Node}
