@@ -69,7 +69,7 @@ func (u *user) serveBeside(hosts http.Handler) {
 	u.t.Cleanup(secure.Close)
 	u.t.Cleanup(plain.Close)
 	u.env = append(u.env, "SSL_CERT_FILE="+roots,
-		fmt.Sprintf("BERTH_HOST_ALIASES=api.test=%s,other.test=%[1]s,plain.test=%s", secure.Listener.Addr(), plain.Listener.Addr()))
+		fmt.Sprintf("BERTH_HOST_ALIAS=api.test=%s,other.test=%[1]s,plain.test=%s", secure.Listener.Addr(), plain.Listener.Addr()))
 }
 
 func (u *user) setSecret(value string, args ...string) outcome {
