@@ -59,6 +59,10 @@ func serveApp() error {
 			_, _ = io.WriteString(w, "data: first\n\n")
 			_ = control.Flush()
 			<-r.Context().Done()
+		case "/early": // answers without reading the body
+			_ = control.EnableFullDuplex()
+			w.Header().Set("Connection", "close")
+			http.Error(w, "too large", http.StatusRequestEntityTooLarge)
 		case "/hang":
 			<-r.Context().Done()
 		case "/flood":

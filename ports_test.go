@@ -171,6 +171,21 @@ func TestASilentVisitIsCut(t *testing.T) {
 	v.wantRefusal(v.do(http.MethodPut, "/hang", stalled), http.StatusGatewayTimeout, protocol.CodeTimedOut)
 }
 
+func TestABodyThatNobodyReadsIsNotWaitedFor(t *testing.T) {
+	n := startWithApp(t, berth.Config{}, protocol.BootRequest{})
+	v := n.expose("dev", appPort, false)
+	for token, status := range map[string]string{v.token(): "413", "wrong": "401"} {
+		conn, err := v.transport.DialContext(n.ctx, "tcp", "")
+		want.NoError(t, err)
+		context.AfterFunc(n.ctx, func() { _ = conn.Close() })
+		want.NoError(t, failure(fmt.Fprintf(conn, "PUT /early HTTP/1.1\r\nHost: %s\r\n%s: %s\r\nContent-Length: 100\r\n\r\nthe start",
+			strings.TrimPrefix(v.URL, "http://"), protocol.HeaderPortToken, token)))
+		untilClosed, err := io.ReadAll(conn)
+		want.NoError(t, err)
+		want.Contains(t, string(untilClosed), "HTTP/1.1 "+status)
+	}
+}
+
 func TestAVisitWakesABoxAndARefusalDoesNot(t *testing.T) {
 	n := startWithApp(t, berth.Config{}, protocol.BootRequest{})
 	v := n.expose("dev", appPort, false)

@@ -7,6 +7,7 @@ import (
 	"io"
 	"net"
 	"net/http"
+	"sync"
 	"sync/atomic"
 	"time"
 )
@@ -53,6 +54,9 @@ func (ex *exchange) finish() {
 		// Its deadlines have passed, so the connection can take no other request.
 		panic(http.ErrAbortHandler)
 	case !ex.body.whole.Load():
+		// If the server found a read under way, it would clear the deadline and then wait for the rest of the body.
+		_ = ex.control.SetReadDeadline(time.Now())
+		ex.body.abandon()
 		_ = ex.control.SetReadDeadline(time.Now().Add(lastWords))
 	}
 }
@@ -100,9 +104,24 @@ type upload struct {
 	from  io.Reader
 	heard func()
 	whole atomic.Bool
+
+	reading   sync.Mutex
+	abandoned bool
+}
+
+// abandon returns once no read is under way, and none can begin.
+func (u *upload) abandon() {
+	u.reading.Lock()
+	defer u.reading.Unlock()
+	u.abandoned = true
 }
 
 func (u *upload) Read(p []byte) (int, error) {
+	u.reading.Lock()
+	defer u.reading.Unlock()
+	if u.abandoned {
+		return 0, http.ErrBodyReadAfterClose
+	}
 	n, err := u.from.Read(p)
 	if n > 0 {
 		u.heard()

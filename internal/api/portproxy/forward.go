@@ -37,7 +37,7 @@ func newTransport() *http.Transport {
 			if err != nil {
 				return nil, err
 			}
-			return tunnelConn{tunnel}, nil
+			return &tunnelConn{Tunnel: tunnel}, nil
 		},
 		DisableCompression: true, MaxResponseHeaderBytes: maxAnswerHeader,
 		IdleConnTimeout: keptFor, MaxIdleConnsPerHost: keptPerPort, MaxIdleConns: keptInAll,
@@ -80,6 +80,7 @@ func (d *Door) forward(w http.ResponseWriter, r *http.Request, visit *service.Vi
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
 			if ctx.Err() != nil {
 				err = context.Cause(ctx)
+				w.Header().Set("Connection", "close")
 			} else if protocol.CodeOf(err) == "" {
 				err = protocol.Errorf(protocol.CodePortFailed, "see the program's own log; it must speak HTTP/1 without TLS, with at most 64 KiB of header",
 					"the program on port %d ended the connection, or its answer is not HTTP", to.port)
@@ -117,13 +118,29 @@ func isWebSocket(header http.Header) bool {
 }
 
 // tunnelConn is enough of a net.Conn for an http.Transport, which sets no deadlines.
-type tunnelConn struct{ provider.Tunnel }
+type tunnelConn struct {
+	provider.Tunnel
+	// A box can accept an upgrade while the request's own write has yet to return.
+	writing sync.Mutex
+}
 
-func (tunnelConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
-func (tunnelConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
-func (tunnelConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
-func (tunnelConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
-func (tunnelConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
+func (c *tunnelConn) Write(p []byte) (int, error) {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return c.Tunnel.Write(p)
+}
+
+func (c *tunnelConn) CloseWrite() error {
+	c.writing.Lock()
+	defer c.writing.Unlock()
+	return c.Tunnel.CloseWrite()
+}
+
+func (*tunnelConn) LocalAddr() net.Addr              { return &net.TCPAddr{} }
+func (*tunnelConn) RemoteAddr() net.Addr             { return &net.TCPAddr{} }
+func (*tunnelConn) SetDeadline(time.Time) error      { return errors.ErrUnsupported }
+func (*tunnelConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
+func (*tunnelConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
 
 type bufferPool struct{ free sync.Pool }
 
