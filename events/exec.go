@@ -14,6 +14,8 @@ type ExecRequested struct {
 	StreamedInput bool   `json:"streamedInput,omitzero"`
 	Holder        string `json:"holder,omitempty"` // the command is ended if this holder's lease expires
 	Detach        bool   `json:"detach,omitzero"`  // and that holder is detached when the command has ended
+	// Terminal is set when the command runs in one. With Detach, the holder's lease then stands still while it runs.
+	Terminal *Terminal `json:"terminal,omitempty"`
 }
 
 // CommandLine is the content of ExecRequested.Command.
@@ -45,6 +47,7 @@ type ExecFinished struct {
 	EndedAt      time.Time     `json:"endedAt,omitzero"`
 	Stdout       StreamSummary `json:"stdout,omitzero"`
 	Stderr       StreamSummary `json:"stderr,omitzero"`
+	Recording    *Sealed       `json:"recording,omitempty"` // of its terminal, if that was asked for
 }
 
 // StreamSummary stands in the log for bytes that flowed beside it. It is absent when there were none.

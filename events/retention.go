@@ -8,6 +8,7 @@ const (
 	ClassCommands      Class = "commands" // command lines, environments, input and paths
 	ClassOutput        Class = "output"
 	ClassManifests     Class = "manifests"
+	ClassRecordings    Class = "recordings" // of terminals
 	ClassRestorePoints Class = "restore-points"
 )
 

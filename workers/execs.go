@@ -30,6 +30,10 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 		return asFinding(nil, err)
 	}
 	defer guest.Close()
+	terminals, err := terminalsOf(guest)
+	if command.Terminal != nil && err != nil {
+		return nil, err
+	}
 
 	fromSecrets, err := b.secretEnv(ctx, guest, job)
 	if err != nil {
@@ -52,7 +56,11 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	if err != nil {
 		return asFinding(nil, err)
 	}
-	return b.finished(*job.Exec, result), nil
+	finished := b.finished(*job.Exec, result)
+	if command.Terminal != nil && command.Terminal.Record && result.NotStarted == nil {
+		finished.Recording = b.sealRecording(ctx, terminals, *job.Exec)
+	}
+	return finished, nil
 }
 
 func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
@@ -68,9 +76,13 @@ func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
 	if setup.Cwd != "" && !path.IsAbs(line.Cwd) {
 		line.Cwd = setup.Cwd + "/" + line.Cwd
 	}
+	var terminal *provider.Terminal
+	if asked := request.Terminal; asked != nil {
+		terminal = &provider.Terminal{Cols: asked.Cols, Rows: asked.Rows, Record: asked.Record}
+	}
 	return provider.Command{
 		ID: job.Exec.ID, Boot: job.Exec.Boot, Args: line.Args, Dir: line.Cwd, Env: append(boxEnv, env...), Path: setup.Path, CPUTime: rules.Millis(setup.CPUTimeMs),
-		Timeout: rules.Millis(request.TimeoutMs), Streamed: request.LeaseMs != 0, StreamedInput: request.StreamedInput, Input: input,
+		Timeout: rules.Millis(request.TimeoutMs), Streamed: request.LeaseMs != 0, StreamedInput: request.StreamedInput, Input: input, Terminal: terminal,
 	}, err
 }
 

@@ -20,21 +20,29 @@ import (
 const exitStatusHelp = `Standard output holds only the command's bytes. The exit status is the command's own, 124 after its time-out,
 128+N after signal N, 126 or 127 when it cannot be started, and 125 when berth itself failed.`
 
+// execFlags describes a command for run or exec.
+type execFlags struct {
+	protocol.ExecRequest
+	tty, record bool
+}
+
 // addExecFlags adds the flags that say how a command runs. Whatever follows the program's name is the program's.
-func addExecFlags(flags *pflag.FlagSet, r *protocol.ExecRequest) {
+func addExecFlags(flags *pflag.FlagSet, r *execFlags) {
 	flags.SetInterspersed(false)
 	flags.BoolVarP(&r.StreamedInput, "interactive", "i", false, "pass standard input on to the command")
+	flags.BoolVarP(&r.tty, "tty", "t", false, "run it in a terminal, which goes on when this client leaves; Ctrl+] detaches")
+	flags.BoolVar(&r.record, "record", false, recordHelp+"; implies -t")
 	flags.Var(parsed[int64]{&r.TimeoutMs, parseMillis}, "timeout", "end the command and all that it started after `DURATION`")
 	flags.StringVar(&r.Cwd, "cwd", "", "the `DIR` in the box to run in (default /workspace, or the manifest's)")
 }
 
 func (a *app) execCommand() *cobra.Command {
-	var r protocol.ExecRequest
+	var r execFlags
 	command := &cobra.Command{
 		Use:     "exec BOX -- CMD [ARG...]",
 		Short:   "Run a command in a box",
 		Long:    "Run a command in a box, waking the box if need be.\n\n" + exitStatusHelp,
-		Example: "  berth exec dev -- uname -a\n  berth exec dev -i --timeout 1m -- sort < names.txt",
+		Example: "  berth exec dev -- uname -a\n  berth exec dev -i --timeout 1m -- sort < names.txt\n  berth exec dev -t -- vim notes.txt",
 		Args:    takes(1, -1), ValidArgsFunction: completeBox,
 	}
 	command.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
@@ -50,7 +58,7 @@ func (a *app) execCommand() *cobra.Command {
 		}
 		ctx, interrupt := watchInterrupts(ctx)
 		defer interrupt.stop()
-		return interrupt.exit(a.runInBox(ctx, c, r, interrupt))
+		return interrupt.exit(a.runInBox(ctx, c, r, r.Box, interrupt))
 	})
 	addExecFlags(command.Flags(), &r)
 	command.Flags().VarP(envFlag(&r.Env), "env", "e", "set `NAME=value`, or pass NAME on from here")
@@ -58,8 +66,13 @@ func (a *app) execCommand() *cobra.Command {
 }
 
 // runInBox runs a command with this process's input and output, and returns its exit.
-func (a *app) runInBox(ctx context.Context, c *client.Client, r protocol.ExecRequest, interrupt *interrupts) error {
-	started, err := c.Start(a.keyed(ctx, "/exec"), r)
+func (a *app) runInBox(ctx context.Context, c *client.Client, r execFlags, label string, interrupt *interrupts) error {
+	if r.tty || r.record {
+		return a.inTerminal(ctx, c, protocol.TerminalRequest{
+			Box: r.Box, New: true, Args: r.Args, Env: r.Env, Cwd: r.Cwd, TimeoutMs: r.TimeoutMs, Record: r.record, Holder: r.Holder,
+		}, label, interrupt)
+	}
+	started, err := c.Start(a.keyed(ctx, "/exec"), r.ExecRequest)
 	if err != nil {
 		return err
 	}
@@ -80,9 +93,14 @@ func (a *app) runInBox(ctx context.Context, c *client.Client, r protocol.ExecReq
 	case err != nil:
 		return err
 	}
-	if result.Error != nil && result.Error.Code == protocol.CodeCommandNotFound && !strings.Contains(r.Args[0], "/") {
-		if _, err := exec.LookPath(r.Args[0]); err == nil {
-			result.Error.Remedy = fmt.Sprintf("this machine has it: boot the box with --tool %s", r.Args[0])
+	return exitOfProgram(result, r.Args)
+}
+
+// exitOfProgram is exitOf, with a hint if the box lacks a program that this machine has.
+func exitOfProgram(result protocol.Exec, args []string) *exit {
+	if result.Error != nil && result.Error.Code == protocol.CodeCommandNotFound && len(args) > 0 && !strings.Contains(args[0], "/") {
+		if _, err := exec.LookPath(args[0]); err == nil {
+			result.Error.Remedy = fmt.Sprintf("this machine has it: boot the box with --tool %s", args[0])
 		}
 	}
 	return exitOf(result)

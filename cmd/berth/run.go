@@ -2,6 +2,7 @@ package main
 
 import (
 	"context"
+	"errors"
 	"sync"
 	"time"
 
@@ -19,12 +20,13 @@ const (
 
 func (a *app) runCommand() *cobra.Command {
 	flags := boxFlags{request: protocol.BootRequest{Holder: runHolder, LeaseMs: runLease.Milliseconds(), HolderExtends: true}}
-	exec := protocol.ExecRequest{Holder: runHolder, Detach: true}
+	exec := execFlags{ExecRequest: protocol.ExecRequest{Holder: runHolder, Detach: true}}
 	command := &cobra.Command{
-		Use:     "run -- CMD [ARG...]",
-		Short:   "Run a command in a new box, and remove the box",
-		Long:    "Boot a box, run a command in it, and remove the box. A workspace that has changed is kept for diff, apply and undelete.\n\n" + exitStatusHelp,
-		Example: "  berth run -- sh -c 'echo hello'\n  berth run --copy . --name fix -- make fix\n  berth run -i --memory 512m --timeout 10m -- python3 - < script.py",
+		Use:   "run -- CMD [ARG...]",
+		Short: "Run a command in a new box, and remove the box",
+		Long: "Boot a box, run a command in it, and remove the box. A workspace that has changed is kept for diff, apply and undelete.\n" +
+			"With -t the box stays until the command ends, even if this client does not, and `berth term` returns to it.\n\n" + exitStatusHelp,
+		Example: "  berth run -- sh -c 'echo hello'\n  berth run --copy . --name fix -- make fix\n  berth run --copy . --tool some-agent -t -- some-agent\n  berth run -i --memory 512m --timeout 10m -- python3 - < script.py",
 		Args:    takes(1, -1),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			boot, err := a.bootRequest(ctx, c, flags)
@@ -39,11 +41,11 @@ func (a *app) runCommand() *cobra.Command {
 	}
 	flags.add(command.Flags())
 	addExecFlags(command.Flags(), &exec)
-	command.Flags().Var(parsed[int64]{&flags.request.LeaseMs, parseMillis}, "lease", "how long the box outlives this client if it is killed, as a `DURATION` (default 15s)")
+	command.Flags().Var(parsed[int64]{&flags.request.LeaseMs, parseMillis}, "lease", "how long the box outlives this client if it is killed, without -t, as a `DURATION` (default 15s)")
 	return command
 }
 
-func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.BootRequest, exec protocol.ExecRequest, interrupt *interrupts) error {
+func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.BootRequest, exec execFlags, interrupt *interrupts) error {
 	// The command is stored, and its stream connected, while the box boots.
 	boot.NoWait = true
 	box, err := c.Boot(a.keyed(ctx, "/boot"), boot)
@@ -53,9 +55,12 @@ func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.B
 	stopRenewing := renewLease(ctx, c, box.ID, time.Duration(boot.LeaseMs)*time.Millisecond)
 	exec.Box = box.ID
 	if err = interrupt.pending(); err == nil {
-		err = a.runInBox(ctx, c, exec, interrupt)
+		err = a.runInBox(ctx, c, exec, labelOf(box), interrupt)
 	}
 	stopRenewing()
+	if errors.As(err, new(leftRunning)) {
+		return err // the hold lasts until the command ends
+	}
 	if code := protocol.CodeOf(err); code == protocol.CodeServerNotRunning || code == protocol.CodeServerUnreachable {
 		return err // the lease removes the box once the server is back
 	}

@@ -35,6 +35,7 @@ type Exec struct {
 	Args         []string  `json:"args,omitempty" doc:"From exec.get and exec.list, for those who may read it."`
 	Cwd          string    `json:"cwd,omitempty" doc:"Likewise, if one was given."`
 	Erased       bool      `json:"erased,omitzero" doc:"Its command line has been erased."`
+	Terminal     string    `json:"terminal,omitempty" doc:"The name of the terminal that it runs in. All its output is then in stdout."`
 	State        ExecState `json:"state" enum:"waiting,running,finished"`
 	RequestedAt  time.Time `json:"requestedAt"`
 	StartedAt    time.Time `json:"startedAt,omitzero"`

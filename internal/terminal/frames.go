@@ -11,6 +11,7 @@ import (
 	"io"
 	"math"
 	"time"
+	"unicode"
 )
 
 // Type says what a Frame carries.
@@ -51,6 +52,7 @@ const (
 	headerSize = 5
 	sizeSize   = 4
 	maxHello   = 1024
+	maxReason  = 500
 )
 
 // ErrMalformed marks bytes that break the protocol.
@@ -218,6 +220,17 @@ func ExitFrame(status int) Frame {
 
 // ErrorFrame tells why a connection ends.
 func ErrorFrame(reason string) Frame { return Frame{Error, []byte(reason)} }
+
+// Printable makes the payload of an Error safe to show: short, and without control characters.
+func Printable(reason []byte) string {
+	var kept []rune
+	for _, r := range string(reason) {
+		if unicode.IsPrint(r) && len(kept) < maxReason {
+			kept = append(kept, r)
+		}
+	}
+	return string(kept)
+}
 
 // SwapKeys exchanges 0x08 and 0x7f in place, since a Windows console sends each for the other's key.
 func SwapKeys(keys []byte) {

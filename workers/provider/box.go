@@ -63,6 +63,8 @@ type Command struct {
 	// StreamedInput takes standard input from Stream. Otherwise it is Input, and then at its end.
 	StreamedInput bool
 	Input         []byte
+	// Terminal, if set, takes the place of all three.
+	Terminal *Terminal
 }
 
 // Cancellation says how to end a command.

@@ -38,18 +38,23 @@ func (s *Service) StartExec(ctx context.Context, caller Caller, r protocol.ExecR
 }
 
 func (s *Service) requestExec(ctx context.Context, caller Caller, op string, r protocol.ExecRequest, leaseMs int64) (protocol.Exec, error) {
-	if err := box.CheckExec(r); err != nil {
-		return protocol.Exec{}, err
-	}
-	if err := s.admitBlobs(ctx, caller, r); err != nil {
-		return protocol.Exec{}, err
-	}
-	requested, err := s.sealExec(caller, r)
+	requested, err := s.admitExec(ctx, caller, r)
 	if err != nil {
 		return protocol.Exec{}, err
 	}
 	requested.LeaseMs = leaseMs
 	return submit[protocol.Exec](ctx, s, caller, change{op, r, true, box.StartExec{ID: ident.New(), Box: r.Box, Request: requested}})
+}
+
+// admitExec checks a request and seals it.
+func (s *Service) admitExec(ctx context.Context, caller Caller, r protocol.ExecRequest) (events.ExecRequested, error) {
+	if err := box.CheckExec(r); err != nil {
+		return events.ExecRequested{}, err
+	}
+	if err := s.admitBlobs(ctx, caller, r); err != nil {
+		return events.ExecRequested{}, err
+	}
+	return s.sealExec(caller, r)
 }
 
 // admitBlobs refuses early a request that is large enough to be sealed into blobs, which a refusal would leave behind.

@@ -58,6 +58,9 @@ func answerSnapshot(id string) func(*state.View) any {
 // Describe returns the exec as callers see it, without its captured output.
 func (e Exec) Describe() protocol.Exec {
 	described := protocol.Exec{ID: e.ID, Box: e.Box, Actor: e.Actor, Node: e.Request.Node, State: protocol.ExecRunning, RequestedAt: e.Requested.Time, TimeoutMs: e.Request.TimeoutMs}
+	if e.Request.Terminal != nil {
+		described.Terminal = e.Request.Terminal.Name
+	}
 	if r := e.Result; r != nil {
 		described.State, described.StartedAt, described.EndedAt = protocol.ExecFinished, r.StartedAt, r.EndedAt
 		described.ExitCode, described.Signal, described.Error = r.ExitCode, r.Signal, rules.ErrorOf(r.Error)

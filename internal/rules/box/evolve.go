@@ -60,6 +60,7 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 	case !exists:
 	case kind == "exec":
 		e.exec(id)
+		e.terminal(id)
 	case kind == "transfer":
 		e.transfer(id)
 	default:
@@ -154,13 +155,15 @@ func (e *evolution) wishes() {
 			Holder: p.Holder, Actor: e.fact.Actor, Since: e.fact.Time, LeaseMs: p.LeaseMs, ExpiresAt: p.ExpiresAt,
 		}}
 		if earlier, renewed := e.box.attachment(p.Holder); renewed {
-			attachment.Since = earlier.Since
+			attachment.Since, attachment.Terminal = earlier.Since, earlier.Terminal
 		}
 		e.box.Attachments, e.box.Closing = append(e.box.attachmentsWithout(p.Holder), attachment), ""
 		if !e.box.Ready() && e.box.Want != events.PowerRestarted {
 			e.box.Want = events.PowerRunning
 		}
-		e.setTimer(rules.Timer{Kind: timerAttachment, Target: attachmentTarget(e.box.ID, p.Holder), Due: p.ExpiresAt, LeaseMs: p.LeaseMs})
+		if attachment.Terminal == "" {
+			e.setTimer(rules.Timer{Kind: timerAttachment, Target: attachmentTarget(e.box.ID, p.Holder), Due: p.ExpiresAt, LeaseMs: p.LeaseMs})
+		}
 	case *events.BoxDetached:
 		e.box.Attachments = e.box.attachmentsWithout(p.Holder)
 		rules.ClearTimer(e.tx, timerAttachment, attachmentTarget(e.box.ID, p.Holder))

@@ -13,6 +13,7 @@ import (
 
 // Linux's numbers, which are those of every box whatever the server runs on.
 const (
+	sighup  = 1
 	sigkill = 9
 	sigterm = 15
 )

@@ -77,6 +77,9 @@ func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 			first = about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonEvent})
 		}
 	}
+	if len(first) == 0 {
+		first = hangUpShells(v, box)
+	}
 	if len(first) > 0 {
 		return first // whose own reactions go on from there
 	}
@@ -85,7 +88,7 @@ func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 
 // clearOut ends all that is in a box that is leaving.
 func clearOut(v *state.View, box Box) []rules.Draft {
-	if !box.Busy() && len(box.Attachments) == 0 {
+	if !box.Busy() && len(box.Resting)+len(box.Attachments) == 0 {
 		return nil
 	}
 	why := rules.FailureOf(box.EndError())

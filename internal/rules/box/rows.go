@@ -56,6 +56,8 @@ type Box struct {
 	Execs       []string     `json:"execs,omitempty"`
 	Transfers   []string     `json:"transfers,omitempty"`
 	Snapshots   []string     `json:"snapshots,omitempty"` // that are being taken
+	// Resting has those of Execs that are shells in terminals with no viewer, and so are no work.
+	Resting []string `json:"resting,omitempty"`
 
 	// Want is set until the box is so, or has failed to be.
 	Want events.Power `json:"want,omitzero"`
@@ -106,6 +108,8 @@ type Attachment struct {
 	Joined   bool   `json:"joined,omitzero"`
 	Extends  bool   `json:"extends,omitzero"`
 	Position uint64 `json:"position"`
+	// Terminal is the command, if any, for as long as which it lasts without a lease.
+	Terminal string `json:"terminal,omitzero"`
 }
 
 // Exec is one command, kept after it has finished.
@@ -120,6 +124,9 @@ type Exec struct {
 	Cancel       *events.ExecCancelRequested `json:"cancel,omitempty"`
 	CancelAction uint64                      `json:"cancelAction,omitzero"`
 	Result       *events.ExecFinished        `json:"result,omitempty"`
+	// Connections are those to its terminal, and Viewed says that there has been a viewer among them.
+	Connections []Connection `json:"connections,omitempty"`
+	Viewed      bool         `json:"viewed,omitzero"`
 }
 
 // The ledger's tables.
@@ -148,8 +155,8 @@ func (b Box) Leaving() bool { return b.State == protocol.BoxRemoving || b.State.
 // Ready reports whether the box takes commands now.
 func (b Box) Ready() bool { return b.State == protocol.BoxRunning && b.Step == 0 }
 
-// Busy reports whether a command, a transfer or a snapshot is under way or waits.
-func (b Box) Busy() bool { return len(b.Execs)+len(b.Transfers)+len(b.Snapshots) > 0 }
+// Busy reports whether a command, a transfer or a snapshot is under way or waits. A resting shell is none.
+func (b Box) Busy() bool { return len(b.Execs)-len(b.Resting)+len(b.Transfers)+len(b.Snapshots) > 0 }
 
 // Shape returns the box's limits.
 func (b Box) Shape() events.Shape { return events.Shape{CPUs: b.Spec.CPUs, MemoryMB: b.Spec.MemoryMB} }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -16,6 +17,7 @@ const (
 	timerIdle       = "idle"
 	timerAttachment = "attachment"
 	timerExec       = "exec"
+	timerConnection = "connection"
 	timerTransfer   = "transfer"
 	timerSnapshot   = "snapshot"
 	timerUpload     = "upload"
@@ -27,7 +29,7 @@ func attachmentTarget(box, holder string) string { return box + "/" + holder }
 func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft {
 	switch timer.Kind {
 	case timerLifetime:
-		if box, _ := Boxes.Get(v, timer.Target); box.extendedByHolder() {
+		if box, _ := Boxes.Get(v, timer.Target); box.extendedByHolder(v) {
 			until := now.Add(max(rules.Millis(box.TTLMs), minExtension))
 			if latest := box.Spec.LatestEnd; !latest.IsZero() && until.After(latest) {
 				until = latest
@@ -44,6 +46,10 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 	case timerExec:
 		exec, _ := Execs.Get(v, timer.Target)
 		return cancelAbandoned(exec)
+	case timerConnection:
+		id, connection, _ := strings.Cut(timer.Target, "/")
+		exec, _ := Execs.Get(v, id)
+		return []rules.Draft{aboutExec(exec, &events.TerminalLeft{Connection: connection, Reason: events.ReasonLeaseExpired})}
 	case timerTransfer:
 		box, _ := transfers.Get(v, timer.Target)
 		return []rules.Draft{aboutTransfer(timer.Target, box, transferCutOff())}
@@ -56,9 +62,10 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 	return nil
 }
 
-func (b Box) extendedByHolder() bool {
+// extendedByHolder leaves out a holder whose token has ended, or its terminal would keep the box for ever.
+func (b Box) extendedByHolder(v *state.View) bool {
 	capped := !b.Spec.LatestEnd.IsZero() && !b.Spec.ExpiresAt.Before(b.Spec.LatestEnd)
-	return !capped && slices.ContainsFunc(b.Attachments, func(a Attachment) bool { return a.Extends })
+	return !capped && slices.ContainsFunc(b.Attachments, func(a Attachment) bool { return a.Extends && access.Of(v, a.Actor).Role != "" })
 }
 
 // expireAttachment also ends the holder's commands, which the box's closing would otherwise wait for.

@@ -191,6 +191,10 @@ func (x *explainer) holders() {
 		if len(box.Attachments) == 1 {
 			then = "; when this last holder leaves, the box is " + teardownWords[box.teardown(x.v, a.Joined)]
 		}
+		if a.Terminal != "" {
+			x.tiedHolder(a, then)
+			continue
+		}
 		x.say("holder", a.Position, due, "%s holds it (attached by %s), with a lease that ends %s unless renewed%s", a.Holder, a.Actor, x.when(due), then)
 	}
 	switch {
@@ -213,6 +217,10 @@ func (x *explainer) work() {
 			doing = "is being ended"
 		case box.State == protocol.BoxPaused:
 			doing = "is frozen"
+		}
+		if exec.Request.Terminal != nil {
+			x.terminal(exec, doing)
+			continue
 		}
 		x.fact("command", exec.Requested.Position, "command %s, which %s started %s, %s", id, exec.Actor, x.when(exec.Requested.Time), doing)
 	}
@@ -246,7 +254,7 @@ func (x *explainer) rest() {
 	switch due, cause, set := x.timer(timerLifetime, box.ID); {
 	case !set:
 		x.fact("lifetime", box.Created.Position, "its lifetime has no end")
-	case box.extendedByHolder():
+	case box.extendedByHolder(x.v):
 		x.say("lifetime", cause, due, "its lifetime ends %s, and is extended then if its `berth run` goes on", x.when(due))
 	default:
 		x.say("lifetime", cause, due, "its lifetime ends %s, when it is destroyed, whoever holds it; `berth extend` moves that", x.when(due))

@@ -18,6 +18,8 @@ const (
 	firstViewerWait = time.Second
 	// maxOpening bounds the output that is kept for the first viewer.
 	maxOpening = 1 << 20
+	// maxAnswers bounds what is kept for a program that asks and does not listen.
+	maxAnswers = 4096
 	// pace is how long the program is held back for viewers who are all behind, before they are left to their fate.
 	pace = time.Second
 	// lastWait is how long viewers have to take the rest, once the program has ended.
@@ -48,6 +50,7 @@ type Hub struct {
 	waiting  int     // connections from inside the box that have not been admitted
 	recorder *terminal.Recorder
 	exit     *terminal.Frame
+	viewed   bool
 	// opening is all the output so far, for as long as fresh says that a first viewer may get it as it was written.
 	opening    []byte
 	fresh      bool
@@ -98,9 +101,6 @@ func (h *Hub) show(output []byte) {
 		h.unanswered = append(h.unanswered, answers...)
 	}
 }
-
-// maxAnswers bounds what is kept for a program that asks and does not listen.
-const maxAnswers = 4096
 
 func (h *Hub) answerDelay() time.Duration {
 	if h.fresh {

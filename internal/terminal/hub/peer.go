@@ -133,13 +133,16 @@ func (h *Hub) admit(p *peer) error {
 
 // catchUp gives the first viewer all that the program has written, as if it had been there, and any other the screen.
 func (h *Hub) catchUp(p *peer) {
+	if h.exit != nil && !h.viewed {
+		return // the box may be gone before it has been sent, and the server has the captured output
+	}
 	picture := h.opening
 	if h.fresh {
 		h.unanswered = h.unanswered[:0]
 	} else {
 		picture = h.screen.Draw()
 	}
-	h.fresh, h.opening = false, nil
+	h.fresh, h.opening, h.viewed = false, nil, true
 	for piece := range slices.Chunk(picture, batchSize) {
 		p.enqueue(terminal.Frame{Type: terminal.Output, Payload: piece})
 	}
@@ -158,7 +161,12 @@ func (h *Hub) dismiss(p *peer) {
 
 func (h *Hub) listen(p *peer, in io.Reader) error {
 	for {
-		_ = p.conn.SetReadDeadline(time.Now().Add(terminal.Silence))
+		// The server times a remote one. Here, a pause of the box would pass for its silence.
+		var deadline time.Time
+		if !p.remote {
+			deadline = time.Now().Add(terminal.Silence)
+		}
+		_ = p.conn.SetReadDeadline(deadline)
 		frame, err := terminal.ReadFromViewer(in)
 		if err != nil {
 			return err

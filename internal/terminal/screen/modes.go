@@ -153,12 +153,12 @@ type tracked struct {
 	modes
 	// styled is set by any sequence at all, which spares following colours, character sets, links and margins.
 	styled  bool
-	midLine bool
+	midLine bool // on the main screen
 }
 
-func (t *tracked) ascii([]byte)   { t.midLine = true }
-func (t *tracked) character(rune) { t.midLine = true }
-func (t *tracked) control(b byte) { t.midLine = t.midLine && b != '\n' }
+func (t *tracked) ascii([]byte)   { t.character(0) }
+func (t *tracked) character(rune) { t.midLine = t.midLine || !t.alternate }
+func (t *tracked) control(b byte) { t.midLine = t.midLine && (b != '\n' || t.alternate) }
 func (t *tracked) osc([]byte)     { t.styled = true }
 
 func (t *tracked) escape(intermediate, final byte) {

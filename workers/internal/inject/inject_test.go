@@ -78,7 +78,9 @@ func bind(t *testing.T, trusted bool, answer http.HandlerFunc) *bound {
 	})
 	b.Client = &http.Client{Transport: &http.Transport{
 		TLSClientConfig: &tls.Config{RootCAs: roots}, ForceAttemptHTTP2: true,
-		DialContext: func(context.Context, string, string) (net.Conn, error) { return net.Dial("tcp", gateway.Addr().String()) },
+		DialContext: func(context.Context, string, string) (net.Conn, error) {
+			return net.Dial("tcp", gateway.Addr().String())
+		},
 	}}
 	t.Cleanup(func() {
 		_ = gateway.Close()
@@ -203,7 +205,9 @@ type pieces struct {
 	random *rand.Rand
 }
 
-func (p pieces) Read(b []byte) (int, error) { return p.Reader.Read(b[:min(len(b), 1+p.random.IntN(12))]) }
+func (p pieces) Read(b []byte) (int, error) {
+	return p.Reader.Read(b[:min(len(b), 1+p.random.IntN(12))])
+}
 
 func FuzzMasksHoweverAStreamIsCut(f *testing.F) {
 	for seed := range uint64(200) {

@@ -55,7 +55,9 @@ func New(cfg Config) (*Agent, error) {
 }
 
 // Serve answers calls on a listening socket, which must be non-blocking. It returns only if that fails for good.
-func (a *Agent) Serve(listener *os.File) error {
+func (a *Agent) Serve(listener *os.File) error { return acceptAll(listener, a.serve) }
+
+func acceptAll(listener *os.File, serve func(*os.File)) error {
 	raw, err := listener.SyscallConn()
 	if err != nil {
 		return err
@@ -65,7 +67,7 @@ func (a *Agent) Serve(listener *os.File) error {
 			conn, _, err := unix.Accept4(int(fd), unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC)
 			switch {
 			case err == nil:
-				go a.serve(os.NewFile(uintptr(conn), "call"))
+				go serve(os.NewFile(uintptr(conn), "call"))
 			case errors.Is(err, unix.EAGAIN):
 				return false
 			default:
@@ -103,7 +105,7 @@ func (a *Agent) serve(conn *os.File) {
 	case wire.CallResume:
 		a.spawner.resume()
 		c.finish(nil)
-	case wire.CallStart:
+	case wire.CallStart, wire.CallStartTerminal:
 		c.finish(a.start(c.Exec, c.Command))
 	case wire.CallCancel:
 		c.finish(a.cancel(c.Exec, c.Cancel))
@@ -113,6 +115,10 @@ func (a *Agent) serve(conn *os.File) {
 		a.withExec(c, (*exec).serveWait)
 	case wire.CallStream:
 		a.withExec(c, (*exec).serveStream)
+	case wire.CallTerminal:
+		a.withExec(c, (*exec).serveTerminal)
+	case wire.CallRecording:
+		a.withExec(c, (*exec).serveRecording)
 	case wire.CallStat:
 		serveStat(c)
 	case wire.CallReadFile:

@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berthworks/berth/internal/spool"
+	"github.com/berthworks/berth/internal/terminal/hub"
 	"github.com/berthworks/berth/workers/internal/guest/wire"
 )
 
@@ -23,6 +24,7 @@ type exec struct {
 	stdout, stderr output
 	stdin          input
 	frames         spool.Spool
+	hub            *hub.Hub // of its terminal, if it has one
 
 	// killing is held while the tree is killed, so that no result is out before all are dead.
 	killing      sync.Mutex
@@ -62,6 +64,9 @@ func (a *Agent) start(id string, cmd *wire.Command) *wire.Fault {
 }
 
 func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
+	if cmd.Terminal != nil {
+		return e.launchInTerminal(s, cmd)
+	}
 	p, fault := prepare(cmd)
 	if fault != nil {
 		return fault
@@ -113,21 +118,26 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 	go func() {
 		status := e.awaitExit(exited, timeout)
 		_ = stdin.ours.Close()
-		e.awaitCancelledTree()
-		e.killing.Lock()
-		e.result = wire.Result{TimedOut: e.timedOut, Started: started.UnixNano(), Ended: started.Add(time.Since(started)).UnixNano()}
-		e.result.OutOfCPUTime = e.outOfCPUTime && status != 0 && !e.timedOut
-		e.result.OutOfMemory = status != 0 && !e.timedOut && !e.outOfCPUTime && !e.cancelled && s.outOfMemoryKills() > killsBefore
-		e.killing.Unlock()
-		if status.Signaled() {
-			e.result.Signal = int(status.Signal())
-		} else {
-			e.result.ExitCode = status.ExitStatus()
-		}
+		e.conclude(s, status, started, killsBefore)
 		collected()
 		close(e.ended)
 	}()
 	return nil
+}
+
+// conclude sets the result of a command that has exited.
+func (e *exec) conclude(s *spawner, status unix.WaitStatus, started time.Time, killsBefore int) {
+	e.awaitCancelledTree()
+	e.killing.Lock()
+	e.result = wire.Result{TimedOut: e.timedOut, Started: started.UnixNano(), Ended: started.Add(time.Since(started)).UnixNano()}
+	e.result.OutOfCPUTime = e.outOfCPUTime && status != 0 && !e.timedOut
+	e.result.OutOfMemory = status != 0 && !e.timedOut && !e.outOfCPUTime && !e.cancelled && s.outOfMemoryKills() > killsBefore
+	e.killing.Unlock()
+	if status.Signaled() {
+		e.result.Signal = int(status.Signal())
+	} else {
+		e.result.ExitCode = status.ExitStatus()
+	}
 }
 
 func (e *exec) awaitExit(exited <-chan unix.WaitStatus, timeout time.Duration) unix.WaitStatus {

@@ -23,6 +23,10 @@ var defaultEnv = []string{
 type program struct {
 	path, dir string
 	args, env []string
+	// controlsTerminal makes its standard input the terminal of its session.
+	controlsTerminal bool
+	// tree, unless it is zero, is the one that it joins.
+	tree tree
 }
 
 // prepare finds a command's program and folder. Its reasons are stored in the clear, so they quote nothing of the command.

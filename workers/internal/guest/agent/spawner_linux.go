@@ -61,6 +61,7 @@ func newSpawner(cfg Config) (*spawner, error) {
 // spawn starts a program in a session of its own. Its status arrives on exited, which needs room for it.
 func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- unix.WaitStatus) (tree, error) {
 	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}}
+	attr.Sys.Setctty = p.controlsTerminal
 	if m != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, m.folder
 	} else if s.cfg.Cgroup != nil {
@@ -74,8 +75,11 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 
 	// Limits belong to the whole process, so the guest wears the child's for the moment of the fork. If it needs a thread
 	// just then and the box is full, the runtime waits and tries again.
-	s.lastMark--
-	err := unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: s.lastMark, Max: s.locks.Max})
+	if p.tree == (tree{}) {
+		s.lastMark--
+		p.tree = tree{mark: s.lastMark}
+	}
+	err := unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: p.tree.mark, Max: s.locks.Max})
 	if s.cfg.ProcessLimit != 0 && err == nil {
 		err = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(s.cfg.ProcessLimit, s.processes.Cur), Max: s.processes.Max})
 		defer unix.Setrlimit(unix.RLIMIT_NPROC, &s.processes) //nolint:errcheck // it was this before
@@ -102,7 +106,7 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 		// Older kernels count the guest among a version 1 cgroup's victims because of its one thread there.
 		_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("1000"), 0)
 	}
-	return tree{mark: s.lastMark}, nil
+	return p.tree, nil
 }
 
 // reap collects commands and orphans alike. With no child there is no other process in the box.

@@ -177,13 +177,13 @@ func refusal(request wire.Request, fault wire.Fault) error {
 	switch {
 	case fault.Kind == wire.FaultTooNew:
 		return protocol.Errorf(protocol.CodeCannotEnforce, "start a new box", "the box was booted by a berth too old for this request")
-	case fault.Kind == wire.FaultOtherBoot && request.Call == wire.CallStart:
+	case fault.Kind == wire.FaultOtherBoot && request.Command != nil:
 		return provider.ErrOtherBoot
 	case fault.Kind == wire.FaultNoExec && request.Exec != "":
 		return provider.ErrNoExec
 	case fault.Kind == wire.FaultTooManyExecs && request.Exec != "":
 		return protocol.Errorf(protocol.CodeLimitReached, "wait for some of them to end, or use another box", "the box has too many commands")
-	case fault.Kind == wire.FaultNoMeter && request.Call == wire.CallStart:
+	case fault.Kind == wire.FaultNoMeter && request.Command != nil:
 		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or run `berth doctor`", "the box has no cgroup to count processor time with")
 	case fault.Kind == wire.FaultBadRequest:
 		return protocol.Errorf(protocol.CodeInvalidRequest, "correct the request", "the box refused the request: %s", reason)

@@ -16,9 +16,14 @@ const maxExitCode = 255
 
 // Start implements provider.Execs.
 func (b *Box) Start(ctx context.Context, cmd provider.Command) error {
-	_, err := b.ask(ctx, wire.Request{Call: wire.CallStart, Exec: cmd.ID, Command: &wire.Command{
+	call := wire.CallStart
+	if cmd.Terminal != nil {
+		call = wire.CallStartTerminal
+	}
+	_, err := b.ask(ctx, wire.Request{Call: call, Exec: cmd.ID, Command: &wire.Command{
 		Boot: cmd.Boot, Args: asBytes(cmd.Args), Env: asBytes(cmd.Env), Dir: []byte(cmd.Dir), Timeout: cmd.Timeout,
 		Path: asBytes(cmd.Path), CPUTime: cmd.CPUTime, Streamed: cmd.Streamed, StreamedInput: cmd.StreamedInput, Input: cmd.Input,
+		Terminal: (*wire.Terminal)(cmd.Terminal),
 	}})
 	return err
 }

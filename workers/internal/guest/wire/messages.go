@@ -4,7 +4,9 @@
 //
 //	hello, start, cancel, forget, stat, pause, resume   → Request  ← Reply
 //	wait                                                → Request  ← Reply, two bodies (the heads of the outputs)
-//	stream                                              → Request  ← Reply  ↔ frames
+//	start-terminal                                      → Request  ← Reply
+//	stream, terminal                                    → Request  ← Reply  ↔ frames
+//	recording                                           → Request  ← Reply, body
 //	read-file, read-tree                                → Request  ← Reply, body, Reply
 //	write-file, write-tree                              → Request, body  ← Reply
 //
@@ -42,8 +44,12 @@ const (
 	CallWriteFile Call = "write-file"
 	CallReadTree  Call = "read-tree"
 	CallWriteTree Call = "write-tree"
-	CallNetwork   Call = "network"
-	CallDial      Call = "dial"
+	// CallStartTerminal is CallStart with a Command.Terminal, which a guest that has none must not overlook.
+	CallStartTerminal Call = "start-terminal"
+	CallTerminal      Call = "terminal"
+	CallRecording     Call = "recording"
+	CallNetwork       Call = "network"
+	CallDial          Call = "dial"
 )
 
 const (
@@ -81,6 +87,14 @@ type Command struct {
 	Streamed      bool          `json:"streamed,omitzero"`
 	StreamedInput bool          `json:"streamedInput,omitzero"`
 	Input         []byte        `json:"input,omitzero"`
+	Terminal      *Terminal     `json:"terminal,omitzero"`
+}
+
+// Terminal is the wire form of provider.Terminal.
+type Terminal struct {
+	Cols   int  `json:"cols"`
+	Rows   int  `json:"rows"`
+	Record bool `json:"record,omitzero"`
 }
 
 // Cancel is the wire form of provider.Cancellation.
