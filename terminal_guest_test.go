@@ -70,8 +70,9 @@ func TestTheServerChecksAndFiltersAllThatABoxSaysOnATerminal(t *testing.T) {
 
 	for _, lie := range []string{"\x10\xff\xff\xff\x7f", frame(terminal.Status, "\xff\x7f\x00\x00"), frame(terminal.Input, "x")} {
 		p.says <- lie + frame(terminal.Output, "after")
-		passed, _ := io.ReadAll(n.viewAs(n.token()))
-		want.Equal(t, string(passed), "")
+		viewer := n.viewAs(n.token())
+		want.Contains(t, viewer.await(terminal.Error), "the box has broken the protocol")
+		want.Equal(t, viewer.output, "")
 		p.says <- lie
 		running, err := n.Terminals(n.ctx, "dev")
 		want.NoError(t, err)

@@ -29,9 +29,9 @@ func init() {
 	rights = append([]struct{ op, request, allowed string }{
 		{"terminal.open", `{"box":"dev","name":"t","record":true}`, "AOG"},
 		{"terminal.list", `{"box":"dev"}`, "AOGU"},
-		// Here a caller has only the terminal that they have opened. TestWhoMayViewATerminalAndReadItsRecording has another's.
+		// TestWhoMayViewATerminalAndReadItsRecording has another's recording, and a stream that exists.
 		{"GET /v1/terminal.recording?box=dev&terminal=t", ``, "AOG"},
-		{"GET /v1/terminal.stream?box=dev&terminal=t", ``, "AOG"},
+		{"GET /v1/terminal.stream?box=dev&terminal=none", ``, ""},
 	}, rights...)
 }
 
@@ -113,7 +113,7 @@ func TestATerminalShowsEveryByteButTheClipboardsAndTellsTheStatus(t *testing.T) 
 	t.Parallel()
 	n := startNode(t, berth.Config{})
 	n.boot(protocol.BootRequest{Name: "dev"})
-	const script = `printf 'a\033]52;c;eA==\007b '; echo $TERM $(stty size) $(tty); seq $LINES; exit 7`
+	const script = `[ $LINES = 3 ] || read key; printf 'a\033]52;c;eA==\007b '; echo $TERM $(stty size) $(tty); seq $LINES; exit 7`
 	for _, lines := range []int{3, 300_000} {
 		opened := n.openTerminal(protocol.TerminalRequest{Cols: 90, Rows: 20, Env: []string{"LINES=" + strconv.Itoa(lines)}}, script)
 		if lines == 3 { // the command is over before its viewer comes
@@ -121,13 +121,10 @@ func TestATerminalShowsEveryByteButTheClipboardsAndTellsTheStatus(t *testing.T) 
 			want.NoError(t, err)
 		}
 		var shown bytes.Buffer
-		result, err := n.View(n.ctx, opened, client.Viewer{Output: &shown})
+		result, err := n.View(n.ctx, opened, client.Viewer{Input: strings.NewReader("\r"), Output: &shown})
 		want.NoError(t, err)
 		want.Equal(t, *result.ExitCode, 7)
-		if lines > 3 && !strings.HasPrefix(shown.String(), "ab ") {
-			continue // on a machine so busy that a MiB came first, it has had the screen instead
-		}
-		got := strings.Split(shown.String(), "\r\n")
+		got := strings.Split(strings.TrimPrefix(shown.String(), "\r\n"), "\r\n")
 		want.Equal(t, got[0], "ab xterm-256color 20 90 /dev/pts/0")
 		want.Equal(t, got[len(got)-2], strconv.Itoa(lines))
 		want.Equal(t, len(got), lines+2)
@@ -180,9 +177,9 @@ func TestAViewerWhoBreaksTheProtocolIsToldWhy(t *testing.T) {
 	n.openTerminal(protocol.TerminalRequest{}, "cat")
 	const hello = "\x01\x05\x00\x00\x00P\x00\x18\x00\x00"
 	for sent, reason := range map[string]string{
-		"\x02\x01\x00\x00\x00x":                      "invalid_request: malformed terminal frame: the first frame must be a Hello",
-		"\x01\x0a\x00\x00\x00P\x00\x18\x00\x00wrong": "unauthenticated: the token in the Hello",
-		hello + "\x02\xff\xff\xff\xff":               "past the limit",
+		"\x02\x01\x00\x00\x00x":                        "invalid_request: malformed terminal frame: the first frame must be a Hello",
+		"\x01\x0a\x00\x00\x00P\x00\x18\x00\x00wrong":   "unauthenticated: the token in the Hello",
+		hello + "\x02\xff\xff\xff\xff":                 "past the limit",
 		hello + "\x11\x04\x00\x00\x00\x00\x00\x00\x00": "type 17 cannot follow a Hello",
 	} {
 		f, _ := n.dialTerminal(n.token())

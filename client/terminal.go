@@ -20,8 +20,8 @@ import (
 const (
 	// typeAhead is how many reads of input are kept while there is no connection.
 	typeAhead = 256
-	// rejoinWait keeps a viewer that is dropped again and again from filling the log.
-	rejoinWait = 200 * time.Millisecond
+	// The wait before joining again doubles while connections are short, since each leaves events in the log.
+	leastRejoinWait, mostRejoinWait = 100 * time.Millisecond, 5 * time.Second
 )
 
 // OpenTerminal returns a terminal that runs in a box, or else starts one. It runs whether or not anyone views it.
@@ -73,7 +73,8 @@ func (c *Client) View(ctx context.Context, t protocol.Terminal, viewer Viewer) (
 	if viewer.Input != nil {
 		go v.readInput(ctx)
 	}
-	for {
+	for wait := leastRejoinWait; ; wait = min(2*wait, mostRejoinWait) {
+		began := time.Now()
 		if err := c.persist(ctx, func() error { return v.connect(ctx) }); err != nil {
 			return protocol.Exec{}, err
 		} else if v.failure != nil {
@@ -84,8 +85,11 @@ func (c *Client) View(ctx context.Context, t protocol.Terminal, viewer Viewer) (
 		if viewer.Lost != nil && ctx.Err() == nil {
 			viewer.Lost()
 		}
+		if time.Since(began) > healthyAfter {
+			wait = leastRejoinWait
+		}
 		select {
-		case <-time.After(rejoinWait):
+		case <-time.After(wait):
 		case <-ctx.Done():
 			return protocol.Exec{}, ctx.Err()
 		}

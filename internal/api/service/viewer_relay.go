@@ -77,9 +77,11 @@ func (v *viewer) passOutput(ctx, running context.Context, greeting terminal.Gree
 		case frame.Type == terminal.Error:
 			err = protocol.Errorf(protocol.CodeTerminalRefused, "connect again, or see `berth terminals`", "%s", terminal.Printable(frame.Payload))
 		default:
-			err = errGuestLeft
+			err = terminal.ErrMalformed
 		}
-		if err != nil {
+		if errors.Is(err, terminal.ErrMalformed) {
+			return protocol.Errorf(protocol.CodeTerminalRefused, "start its processes afresh with `berth restart`", "the box has broken the protocol of terminals")
+		} else if err != nil {
 			return err
 		}
 	}
