@@ -50,7 +50,8 @@ func setRules(v *state.View, call rules.Call, r protocol.EgressRuleRequest, allo
 			policy, decision.Events = policy.with(Rule{EgressRuleSet: set}), append(decision.Events, about(id, &set))
 		}
 	}
-	if len(policy) > maxRules {
+	// A box that has all the rules it may can still be shut off.
+	if shutsOff := !allow && slices.Equal(hosts, []string{anyHost}); len(policy) > max(maxRules, len(PolicyOf(v, id))) && !shutsOff {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeLimitReached, "remove some with `berth egress rm`, and cover several hosts with a wildcard",
 			"a box may have %d network rules", maxRules)
 	}

@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"math"
 	"slices"
 	"time"
@@ -40,35 +41,53 @@ func Permits(allow []string, host string, port int) bool {
 
 // Judge decides on a connection to a name, or with port 0 on its look-up, which is allowed if any port is.
 func (p Policy) Judge(host string, port uint16) events.EgressVerdict {
-	type match struct {
-		pattern
-		rule string
-	}
-	verdict := events.EgressVerdict{Host: host, Port: port}
-	var allowances []match // that no later denial has overruled
-	var denials []match
+	var bearing []parsedRule
+	ports := []uint16{port}
 	for _, rule := range p {
-		for _, one := range patternsOf(rule.Host) {
-			asked := pattern{host, port}
-			if port == 0 {
-				asked.port = one.port
-			}
-			switch {
-			case !one.covers(asked):
-			case !rule.Allow:
-				denials = append(denials, match{one, rule.Host})
-				allowances = slices.DeleteFunc(allowances, func(a match) bool { return port != 0 || one.covers(pattern{host, a.port}) })
-			case !slices.ContainsFunc(denials, func(d match) bool { return d.covers(asked) && !d.covers(one) }):
-				allowances = append(allowances, match{one, rule.Host})
+		patterns := patternsOf(rule.Host)
+		if i := slices.IndexFunc(patterns, func(one pattern) bool { return one.covers(pattern{host, one.port}) }); i >= 0 {
+			bearing = append(bearing, parsedRule{rule.Host, rule.Allow, patterns})
+			if port == 0 && patterns[i].port != 0 {
+				ports = append(ports, patterns[i].port)
 			}
 		}
 	}
-	if len(allowances) > 0 {
-		verdict.Allowed, verdict.Rule = true, allowances[len(allowances)-1].rule
-	} else if len(denials) > 0 {
-		verdict.Rule = denials[len(denials)-1].rule
+	verdict := events.EgressVerdict{Host: host, Port: port}
+	for _, port := range ports {
+		rule, allowed := deciding(bearing, pattern{host, port})
+		if verdict.Rule, verdict.Allowed = cmp.Or(rule, verdict.Rule), allowed; allowed {
+			break
+		}
 	}
 	return verdict
+}
+
+type parsedRule struct {
+	text     string
+	allow    bool
+	patterns []pattern
+}
+
+func (r parsedRule) covers(other pattern) bool {
+	return slices.ContainsFunc(r.patterns, func(one pattern) bool { return one.covers(other) })
+}
+
+func (r parsedRule) reachesBeyond(other parsedRule) bool {
+	return slices.ContainsFunc(r.patterns, func(one pattern) bool { return !other.covers(one) })
+}
+
+func deciding(all []parsedRule, asked pattern) (text string, allowed bool) {
+	var denials []parsedRule
+	for _, rule := range all {
+		switch {
+		case !rule.covers(asked):
+		case !rule.allow:
+			denials, text, allowed = append(denials, rule), rule.text, false
+		case !slices.ContainsFunc(denials, rule.reachesBeyond):
+			text, allowed = rule.text, true
+		}
+	}
+	return text, allowed
 }
 
 // AllowsAny reports whether any of the rules is an allowance.

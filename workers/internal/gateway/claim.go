@@ -63,6 +63,8 @@ func httpHost(first []byte) (host string, how reading) {
 	switch {
 	case len(words) > 0 && strings.ContainsFunc(words[0], func(c rune) bool { return c <= ' ' || c > '~' }):
 		return "", complete
+	case !whole && len(words) > 1 && words[0] == strings.ToUpper(words[0]) && (words[1][0] == '/' || strings.HasPrefix(words[1], "http://")):
+		return "", incomplete
 	case !whole:
 		return "", unsure
 	case len(words) < 3 || !strings.HasPrefix(strings.ToUpper(words[len(words)-1]), "HTTP/"):

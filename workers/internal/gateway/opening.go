@@ -67,7 +67,7 @@ func (o *opening) readMore() {
 	case o.how == unreadable || o.how == incomplete && (exhausted || err != nil):
 		o.refuse(o.host, events.EgressMalformed)
 	case o.how == unsure && exhausted:
-		o.how = complete // no server takes so long a line for a request
+		o.how = complete // a line this long that does not begin like a request
 	}
 }
 

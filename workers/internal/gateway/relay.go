@@ -23,6 +23,7 @@ func (g *Gateway) relay(box *opening, host net.Conn) {
 		reset(box.Conn)
 		reset(host)
 	}
+	resetOnClose(true, box.Conn, host) // also if this process is killed
 	go func() {
 		defer close(sent)
 		if g.send(host, box) == nil {
@@ -39,13 +40,14 @@ func (g *Gateway) relay(box *opening, host net.Conn) {
 	}
 	close(answered)
 	<-sent
+	resetOnClose(false, box.Conn, host)
 	_, _ = box.Close(), host.Close()
 }
 
 func (g *Gateway) send(host net.Conn, box *opening) error {
 	buffer := make([]byte, relayBuffer)
 	for !box.isPast() {
-		if ended, err := pass(host, box, buffer, nil); ended {
+		if _, ended, err := pass(host, box, buffer); ended {
 			return err
 		}
 	}
@@ -56,15 +58,15 @@ func (g *Gateway) send(host net.Conn, box *opening) error {
 // pump leaves the copying to the kernel while there is much of it.
 func (g *Gateway) pump(to, from net.Conn, buffer []byte) error {
 	for {
-		var full bool
-		if ended, err := pass(to, from, buffer, &full); ended {
+		n, ended, err := pass(to, from, buffer)
+		if ended {
 			return err
 		}
-		if !full || !takeOne(&g.open.splices, maxSplices) {
+		if n < len(buffer) || !takeOne(&g.open.splices, maxSplices) {
 			continue
 		}
 		_ = from.SetReadDeadline(time.Now().Add(spliceFor))
-		_, err := io.Copy(to, from)
+		_, err = io.Copy(to, from)
 		_ = from.SetReadDeadline(time.Time{})
 		if g.open.splices.Add(-1); err == nil {
 			return closeWrite(to)
@@ -75,20 +77,16 @@ func (g *Gateway) pump(to, from net.Conn, buffer []byte) error {
 }
 
 // pass copies what one read gives.
-func pass(to net.Conn, from io.Reader, buffer []byte, full *bool) (ended bool, err error) {
-	n, err := from.Read(buffer)
-	if n > 0 {
+func pass(to net.Conn, from io.Reader, buffer []byte) (n int, ended bool, err error) {
+	if n, err = from.Read(buffer); n > 0 {
 		if _, err := to.Write(buffer[:n]); err != nil {
-			return true, err
+			return n, true, err
 		}
 	}
-	if full != nil {
-		*full = n == len(buffer)
-	}
 	if errors.Is(err, io.EOF) {
-		return true, closeWrite(to)
+		return n, true, closeWrite(to)
 	}
-	return err != nil, err
+	return n, err != nil, err
 }
 
 func closeWrite(conn net.Conn) error {
@@ -98,9 +96,19 @@ func closeWrite(conn net.Conn) error {
 	return conn.Close()
 }
 
-func reset(conn net.Conn) {
-	if tcp, is := conn.(*net.TCPConn); is {
-		_ = tcp.SetLinger(0)
+func resetOnClose(on bool, conns ...net.Conn) {
+	linger := -1
+	if on {
+		linger = 0
 	}
+	for _, conn := range conns {
+		if tcp, is := conn.(*net.TCPConn); is {
+			_ = tcp.SetLinger(linger)
+		}
+	}
+}
+
+func reset(conn net.Conn) {
+	resetOnClose(true, conn)
 	_ = conn.Close()
 }

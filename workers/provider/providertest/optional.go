@@ -17,6 +17,7 @@ var optionalPromises = []promise{
 	{name: "a new shape binds running commands", try: reshaping},
 	{name: "processor time is limited or refused", try: cpuTime},
 	{name: "mounts are made or refused", try: mounting},
+	{name: "look-ups and connections come out, also to the next server", try: networking},
 }
 
 // as returns one of the provider's optional interfaces, or skips the test.

@@ -46,8 +46,7 @@ func openNetwork() *Network {
 	n.netfilter, n.netfilterErr = unix.Socket(unix.AF_NETLINK, unix.SOCK_RAW|unix.SOCK_CLOEXEC, unix.NETLINK_NETFILTER)
 	err := claimAllAddresses()
 	if err == nil {
-		// Sharing the port lets the box run a name server of its own.
-		n.queries, err = bound(unix.SOCK_DGRAM, unix.SOL_SOCKET, unix.SO_REUSEADDR, 53)
+		n.queries, err = bound(unix.SOCK_DGRAM, 53)
 	}
 	if err == nil {
 		n.strays, err = watchForStrays()
@@ -69,11 +68,11 @@ func (n *Network) listen() (err error) {
 	if n.netfilterErr != nil {
 		return n.netfilterErr
 	}
-	if n.listener, err = bound(unix.SOCK_STREAM, unix.SOL_IP, unix.IP_TRANSPARENT, 0); err != nil {
+	if n.listener, err = bound(unix.SOCK_STREAM, 0); err != nil {
 		return err
 	}
 	address, err := unix.Getsockname(n.listener)
-	if err = errors.Join(err, unix.Listen(n.listener, backlog)); err != nil {
+	if err = errors.Join(err, unix.SetsockoptInt(n.listener, unix.SOL_IP, unix.IP_TRANSPARENT, 1), unix.Listen(n.listener, backlog)); err != nil {
 		return err
 	}
 	return tell(n.netfilter, diversion(uint16(address.(*unix.SockaddrInet4).Port))...)
@@ -94,12 +93,14 @@ func claimAllAddresses() error {
 	)
 }
 
-func bound(kind, level, option, port int) (int, error) {
+// bound shares the port with the box's own servers. So do the connections that it accepts, each of which holds the port
+// that was dialed.
+func bound(kind, port int) (int, error) {
 	socket, err := unix.Socket(unix.AF_INET, kind|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {
 		return 0, err
 	}
-	return socket, errors.Join(unix.SetsockoptInt(socket, level, option, 1), unix.Bind(socket, &unix.SockaddrInet4{Addr: ownAddress, Port: port}))
+	return socket, errors.Join(unix.SetsockoptInt(socket, unix.SOL_SOCKET, unix.SO_REUSEADDR, 1), unix.Bind(socket, &unix.SockaddrInet4{Addr: ownAddress, Port: port}))
 }
 
 // watchForStrays copies the packet that opens a connection to a foreign address. The kernel refuses that by itself.
