@@ -14,12 +14,12 @@ func (s *Screen) Draw() []byte {
 	}
 	b = appendKeyboards(b, s.modes.keyboards[0])
 	if s.modes.alternate {
-		b = s.hiddenSaved.appendTo(s.appendLines(b, s.hidden), 0)
+		b = s.hiddenSaved.appendCursor(s.appendLines(b, s.hidden), 0)
 		b = append(appendMode(b, modeAlternate, true), "\x1b[m\x1b(B\x0f\x1b[2J"...)
 		b = appendKeyboards(b, s.modes.keyboards[1])
 	}
 	if b = s.appendLines(b, s.lines); s.saved != (cursor{}) {
-		b = append(s.saved.appendTo(b, 0), "\x1b7\x1b(B\x0f"...)
+		b = append(s.saved.appendCursor(b, 0), "\x1b7\x1b(B\x0f"...)
 	}
 	if s.top != 0 || s.bottom != s.rows-1 {
 		b = fmt.Appendf(b, "\x1b[%d;%dr", s.top+1, s.bottom+1)
@@ -27,10 +27,10 @@ func (s *Screen) Draw() []byte {
 	b = s.modes.appendSettings(b, false)
 	if l := s.lines[s.y]; s.wraps && s.x < len(l) && l[s.x].character > 0 {
 		// Only writing the last column again leaves a terminal about to wrap.
-		b = l[s.x].appendTo(cursor{x: s.x, y: s.y, pen: l[s.x].pen}.appendTo(b, s.origin()))
+		b = l[s.x].appendTo(cursor{x: s.x, y: s.y, pen: l[s.x].pen}.appendCursor(b, s.origin()))
 		b = s.appendStyle(b)
 	} else {
-		b = s.cursor.appendTo(b, s.origin())
+		b = s.appendCursor(b, s.origin())
 	}
 	return append(b, s.parser.unfinished()...)
 }
@@ -72,7 +72,7 @@ func (c cell) appendTo(b []byte) []byte {
 	return b
 }
 
-func (c cursor) appendTo(b []byte, origin int) []byte {
+func (c cursor) appendCursor(b []byte, origin int) []byte {
 	return c.appendStyle(fmt.Appendf(b, "\x1b[%d;%dH", max(c.y-origin, 0)+1, c.x+1))
 }
 

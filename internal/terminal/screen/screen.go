@@ -11,10 +11,13 @@ import (
 	"golang.org/x/text/width"
 )
 
+// The largest screen, which bounds its memory.
 const (
-	// MaxCols and MaxRows bound a screen, and with that its memory.
-	MaxCols, MaxRows = 1000, 300
+	MaxCols = 1000
+	MaxRows = 300
+)
 
+const (
 	tabWidth = 8
 	// covered stands in the second cell of a wide character.
 	covered rune = -1
