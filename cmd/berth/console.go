@@ -16,6 +16,8 @@ import (
 const (
 	// detachKey is Ctrl+].
 	detachKey = 0x1d
+	// lastKeysWait is for keys that came together with it, as from a script, to get through.
+	lastKeysWait = 500 * time.Millisecond
 	// undoWait is how long leaving waits for a terminal that has stopped taking output.
 	undoWait = 2 * time.Second
 )
@@ -61,8 +63,12 @@ func (c *console) Read(keys []byte) (int, error) {
 		terminal.SwapKeys(keys[:n])
 	}
 	for _, key := range detachKeys {
-		if at := bytes.Index(keys[:n], key); at >= 0 {
+		switch at := bytes.Index(keys[:n], key); {
+		case at == 0 && c.cooked != nil:
 			c.detach()
+			return 0, io.EOF
+		case at >= 0:
+			time.AfterFunc(lastKeysWait, c.detach)
 			return at, io.EOF
 		}
 	}

@@ -93,11 +93,14 @@ func (a *app) runInBox(ctx context.Context, c *client.Client, r execFlags, label
 	case err != nil:
 		return err
 	}
-	return exitOfProgram(result, r.Args)
+	return a.exitOfProgram(ctx, c, result, r.Args)
 }
 
-// exitOfProgram is exitOf, with a hint if the box lacks a program that this machine has.
-func exitOfProgram(result protocol.Exec, args []string) *exit {
+// exitOfProgram is exitOf, with hints if the box lacks a program that this machine has, or was denied a host.
+func (a *app) exitOfProgram(ctx context.Context, c *client.Client, result protocol.Exec, args []string) *exit {
+	if result.ExitCode != nil && *result.ExitCode != 0 || result.TimedOut {
+		a.hintDenials(ctx, c, result.Box, result.RequestedAt)
+	}
 	if result.Error != nil && result.Error.Code == protocol.CodeCommandNotFound && len(args) > 0 && !strings.Contains(args[0], "/") {
 		if _, err := exec.LookPath(args[0]); err == nil {
 			result.Error.Remedy = fmt.Sprintf("this machine has it: boot the box with --tool %s", args[0])

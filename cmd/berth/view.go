@@ -33,7 +33,7 @@ func (a *app) inTerminal(ctx context.Context, c *client.Client, r protocol.Termi
 		if r.Holder == "" && a.err.terminal && !a.json {
 			a.mentionClosing(ctx, c, opened.Box)
 		}
-		return exitOfProgram(result, r.Args)
+		return a.exitOfProgram(ctx, c, result, r.Args)
 	}
 	if code := protocol.CodeOf(err); !a.json && code != protocol.CodeForbidden && code != protocol.CodeBoxNotFound && code != protocol.CodeUnauthenticated {
 		_ = a.err.linef("berth: detached, and the command goes on; return with `berth term %s %s`", label, opened.Name)

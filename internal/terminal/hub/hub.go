@@ -22,8 +22,8 @@ const (
 	maxAnswers = 4096
 	// pace is how long the program is held back for viewers who are all behind, before they are left to their fate.
 	pace = time.Second
-	// lastWait is how long viewers have to take the rest, once the program has ended.
-	lastWait = 5 * time.Second
+	// Once the program has ended, the fastest viewer has lastWait to take the rest, and the others stragglerWait more.
+	lastWait, stragglerWait = 5 * time.Second, 100 * time.Millisecond
 )
 
 // Program is what runs in a terminal.
@@ -167,7 +167,7 @@ func (h *Hub) Restarting() {
 	h.show(h.screen.Undo())
 }
 
-// End tells the program's exit status, and returns once the viewers have had all its output.
+// End tells the program's exit status, and returns once the viewers who keep up have had all its output.
 func (h *Hub) End(status int) {
 	h.mu.Lock()
 	defer h.mu.Unlock()
@@ -175,9 +175,12 @@ func (h *Hub) End(status int) {
 	for _, p := range h.peers {
 		p.finish(*h.exit)
 	}
-	h.await(lastWait, func() bool {
-		return !slices.ContainsFunc(h.peers, func(p *peer) bool { return p.remote && !p.lags })
-	})
+	awaited := func() int {
+		return len(slices.DeleteFunc(slices.Clone(h.peers), func(p *peer) bool { return !p.remote || !p.views || p.lags }))
+	}
+	all := awaited()
+	h.await(lastWait, func() bool { return all == 0 || awaited() < all })
+	h.await(stragglerWait, func() bool { return awaited() == 0 })
 }
 
 // Recording returns what has been recorded so far.

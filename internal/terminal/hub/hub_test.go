@@ -227,5 +227,12 @@ func TestASlowViewerIsDroppedAndDelaysNobody(t *testing.T) {
 		want.Equal(t, flood(), 0)
 		stalled()
 		want.Equal(t, flood(), time.Second) // when it is the only one, it is given that much grace
+
+		last, _ := r.view(80, 24), stalled()
+		began := time.Now()
+		r.End(0)
+		want.Equal(t, time.Since(began), 100*time.Millisecond)
+		synctest.Wait()
+		want.Equal(t, last.others, []terminal.Type{terminal.Exit})
 	})
 }
