@@ -6,6 +6,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/want"
 )
@@ -89,4 +90,20 @@ func TestRemovalEndsAShellWithoutAViewer(t *testing.T) {
 	s.Must(openTerminal("e1", events.Terminal{Shell: true}))
 	s.Must(box.Remove{Box: "dev"})
 	s.told("exec.requested box.remove_requested exec.finished")
+}
+
+func TestATerminalExtendsItsBoxOnlyWithinItsOwnersCapAndToken(t *testing.T) {
+	for _, revoked := range []bool{false, true} {
+		s := team(t, events.Quota{MaxTTLMs: 90_000}, protocol.BootRequest{Holder: "run", HolderExtends: true, TTLMs: 60_000})
+		open := openTerminal("e1", events.Terminal{})
+		open.Request.Holder, open.Request.Detach = "run", true
+		s.as("owner", "", open)
+		if revoked {
+			s.Must(access.Revoke{Name: "owner"})
+		}
+		s.Pass(61 * time.Second)
+		want.Equal(t, s.box().Leaving(), revoked)
+		s.Pass(30 * time.Second)
+		want.Equal(t, s.box().EndReason, events.ReasonExpired)
+	}
 }
