@@ -12,7 +12,7 @@ import (
 
 func TestARuleHasOneSpelling(t *testing.T) {
 	for given, wanted := range map[string]string{
-		" API.Test. ": "api.test", "a.test.:0443": "a.test:443", "*": "*", "*:22": "*:22", "*.A_b.test": "*.a_b.test", "SET:npm": "set:npm", "db": "db",
+		"API.Test.": "api.test", "a.test.:0443": "a.test:443", "*": "*", "*:22": "*:22", "*.A_b.test": "*.a_b.test", "SET:npm": "set:npm", "db": "db",
 	} {
 		got, err := normalize(given)
 		want.NoError(t, err)

@@ -59,7 +59,7 @@ func tlsName(first []byte) (name string, how reading) {
 // httpHost is as lenient as a server may be in what it takes for a request, and strict about the host in one.
 func httpHost(first []byte) (host string, how reading) {
 	line, headers, whole := strings.Cut(strings.TrimLeft(string(first), "\r\n"), "\n")
-	words := strings.Fields(line)
+	words := strings.FieldsFunc(line, func(c rune) bool { return c == ' ' || '\t' <= c && c <= '\r' })
 	switch {
 	case len(words) > 0 && strings.ContainsFunc(words[0], func(c rune) bool { return c <= ' ' || c > '~' }):
 		return "", complete

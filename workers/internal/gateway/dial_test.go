@@ -2,6 +2,7 @@ package gateway
 
 import (
 	"net/netip"
+	"slices"
 	"strings"
 	"testing"
 
@@ -57,6 +58,12 @@ func TestOnlyOpenAddressesAreDialed(t *testing.T) {
 			want.NoError(t, conn.Close())
 		}
 	}
+}
+
+func TestTheMachineKnowsItsOwnAddresses(t *testing.T) {
+	own, err := machine{}.ownAddresses()
+	want.NoError(t, err)
+	want.Equal(t, slices.Contains(own, netip.MustParseAddr("127.0.0.1")), true)
 }
 
 func TestAnAllowedNameThatLeadsInsideIsRefused(t *testing.T) {

@@ -11,6 +11,7 @@ import (
 	"net/netip"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules/egress"
@@ -100,6 +101,19 @@ func TestADenialCutsOnlyWhatItCovers(t *testing.T) {
 	wantCut(t, hostOfA)
 	say(t, b, "still")
 	hear(t, hostOfB, "still")
+}
+
+func TestAHalfClosedConnectionIsGivenUpOnceItsProgramHasGone(t *testing.T) {
+	r := &rig{t: t, host: listen(t)}
+	program, ours := r.patient(net.Dial("tcp", r.host.Addr().String())), r.accept()
+	want.NoError(t, ours.SetDeadline(time.Time{}))
+	want.NoError(t, closeWrite(program))
+	wantCut(t, ours)
+	reset(program) // as the box's kernel answers a keep-alive
+	hung := make(chan struct{})
+	timer := time.AfterFunc(patience, func() { close(hung) })
+	awaitLoss(ours, hung, time.Millisecond)
+	want.Equal(t, timer.Stop(), true)
 }
 
 func TestACarrierGetsCheckedBytesAndACheckedDial(t *testing.T) {

@@ -91,6 +91,7 @@ func FuzzClaim(f *testing.F) {
 	for first := range openings(f) {
 		f.Add(first, uint(len(first)/2))
 	}
+	f.Add("\u0085"+request("a.test"), uint(1))
 	f.Fuzz(func(t *testing.T, first string, split uint) {
 		early, late := claimOf(first[:split%uint(len(first)+1)]), claimOf(first)
 		if early.how == complete && early != late {

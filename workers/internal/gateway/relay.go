@@ -14,6 +14,8 @@ const (
 	spliceFor = time.Second
 	// lastWords is how long a host that no longer listens may go on with its answer.
 	lastWords = time.Second
+	// lookEvery is how often a connection that the box has half closed is looked at.
+	lookEvery = 15 * time.Second
 )
 
 // relay passes each side's end on by itself, and a failure as a reset, so that what is cut off never looks whole.
@@ -27,7 +29,7 @@ func (g *Gateway) relay(box *opening, host net.Conn) {
 	go func() {
 		defer close(sent)
 		if g.send(host, box) == nil {
-			return
+			awaitLoss(box.Conn, answered, lookEvery)
 		}
 		select {
 		case <-answered:
@@ -42,6 +44,21 @@ func (g *Gateway) relay(box *opening, host net.Conn) {
 	<-sent
 	resetOnClose(false, box.Conn, host)
 	_, _ = box.Close(), host.Close()
+}
+
+// awaitLoss returns once keep-alives have found that the program is gone, or the host has answered. Nothing reads that
+// connection any more, so a host that never hangs up would otherwise keep its place for good.
+func awaitLoss(box net.Conn, answered <-chan struct{}, interval time.Duration) {
+	for {
+		select {
+		case <-answered:
+			return
+		case <-time.After(interval):
+		}
+		if _, err := box.Write(nil); err != nil {
+			return
+		}
+	}
 }
 
 func (g *Gateway) send(host net.Conn, box *opening) error {
