@@ -22,10 +22,6 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-func init() {
-	sampleRequests[protocol.OpAuditCheckpoint] = `{"extends":1}`
-}
-
 func ofBox(box string) protocol.ExportRequest {
 	return protocol.ExportRequest{ExportFilter: protocol.ExportFilter{Box: box}}
 }

@@ -21,8 +21,6 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-func init() { sampleRequests[protocol.OpBoxAdopt] = `{"box":"dev"}` }
-
 func (n *node) backUp() ([]byte, protocol.Backup) {
 	n.t.Helper()
 	var file bytes.Buffer

@@ -20,23 +20,6 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-func init() {
-	rows := []struct{ op, request, allowed string }{
-		{protocol.OpEgressAllow, `{"box":"dev","hosts":["a.test"]}`, "AO"},
-		{protocol.OpEgressBacktest, `{"box":"dev"}`, "AOGU"},
-		{protocol.OpEgressBacktest, `{}`, "AOGSU"},
-		{protocol.OpEgressDeny, `{"box":"dev","hosts":["a.test"]}`, "AO"},
-		{protocol.OpEgressList, `{"box":"dev"}`, "AOGU"},
-		{protocol.OpEgressLog, `{"box":"dev"}`, "AOGU"},
-		{protocol.OpEgressRemove, `{"box":"dev","hosts":["a.test"]}`, "AO"},
-		{protocol.OpEgressSets, `{}`, "AOGSU"},
-	}
-	rights = slices.Concat(rows, rights)
-	for _, row := range rows {
-		sampleRequests[row.op] = row.request
-	}
-}
-
 // startMirror starts a node for which a.test, b.test and c.test are a host on loopback that answers with its caller's address.
 func startMirror(t *testing.T, pool ...string) *node {
 	host := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {

@@ -3,7 +3,6 @@ package berth_test
 import (
 	"encoding/json"
 	"io"
-	"maps"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -122,9 +121,6 @@ func TestEveryRouteNeedsTheToken(t *testing.T) {
 	want.NoError(t, err)
 }
 
-// sampleRequests has more requests that are to succeed, by operation. Others are sent empty.
-var sampleRequests = map[string]string{}
-
 func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 	n := startNode(t, berth.Config{})
 	n.boot(protocol.BootRequest{Name: "dev", TTLMs: protocol.NoTTL})
@@ -139,13 +135,17 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 		"spec.add": `{"frontMatter":{"id":"@a/b","provider":"local"}}`, "spec.get": `{"id":"@a/b"}`,
 		"token.create": `{"name":"new","role":"member","maxBoxes":1}`, "token.revoke": `{"name":"new"}`, "box.share": `{"box":"dev","principal":"guest"}`,
 		"retention.set": `{"class":"output","days":7}`, "retention.erase": `{"classes":["commands"]}`, "exec.list": `{"box":"dev"}`,
-		"secret.set": `{"name":"KEY","value":"v","hosts":["a.example"]}`, "secret.remove": `{"name":"KEY"}`,
+		"secret.set": `{"name":"KEY","value":"v","hosts":["a.example"]}`, "audit.checkpoint": `{"extends":1}`,
 		"exec.get": `{"exec":"` + exec.ID + `"}`, "exec.cancel": `{"exec":"` + exec.ID + `"}`,
 	}
 	for _, op := range []string{"why", "pause", "resume", "sleep", "restart", "applied"} {
 		requests["box."+op] = `{"box":"dev"}`
 	}
-	maps.Copy(requests, sampleRequests)
+	for _, row := range rights {
+		if _, has := requests[row.op]; !has {
+			requests[row.op] = row.request
+		}
+	}
 	n.request(http.MethodPost, "/v1/token.create", n.token(), strings.NewReader(`{"name":"guest","role":"member"}`))
 	n.sh(n.boot(protocol.BootRequest{Name: "old"}).ID, "touch work")
 	_, err = n.Remove(n.ctx, protocol.RemoveRequest{Box: "old"})

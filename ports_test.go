@@ -25,17 +25,6 @@ import (
 	"github.com/berthworks/berth/workers/provider"
 )
 
-func init() {
-	sampleRequests[protocol.OpPortExpose] = `{"box":"dev","port":80}`
-	sampleRequests[protocol.OpPortList] = `{"box":"dev"}`
-	sampleRequests[protocol.OpPortClose] = `{"box":"dev","port":81}`
-	rights = append([]struct{ op, request, allowed string }{
-		{"port.expose", `{"box":"dev","port":80}`, "AO"},
-		{"port.list", `{"box":"dev"}`, "AOGU"},
-		{"port.close", `{"box":"dev","port":80}`, "AO"},
-	}, rights...)
-}
-
 func (n *node) position() uint64 {
 	status, err := n.Status(n.ctx)
 	want.NoError(n.t, err)
@@ -237,18 +226,10 @@ func TestAnOpenVisitPutsOffIdling(t *testing.T) {
 	n.awaitPause("dev", began)
 }
 
-// sealed is a provider whose boxes have no way to their ports.
-type sealed struct{ *unruly }
-
-func (sealed) Connect(context.Context, provider.Ref) (provider.Box, error) { return sealedBox{}, nil }
-
-type sealedBox struct{ provider.Box }
-
-func (sealedBox) Close() error { return nil }
-
 func TestAProviderThatCannotDialRefuses(t *testing.T) {
-	p := sealed{&unruly{boxes: map[provider.Ref]bool{}}}
+	p := &unruly{boxes: map[provider.Ref]bool{}}
 	n := startNode(t, berth.Config{Providers: []provider.Provider{p}})
 	box := n.boot(protocol.BootRequest{Provider: p.ID()})
 	want.Code(t, failure(n.Expose(n.ctx, protocol.ExposeRequest{Box: box.ID, Port: appPort})), protocol.CodeCannotEnforce)
+	want.Code(t, failure(n.Boot(n.ctx, protocol.BootRequest{Provider: p.ID(), Ports: []int{appPort}})), protocol.CodeCannotEnforce)
 }

@@ -102,6 +102,21 @@ var rights = []struct{ op, request, allowed string }{
 	{"exec.list", `{"box":"dev"}`, "AOGU"},
 	{"exec.cancel", `{"exec":"EXEC"}`, "AO"},
 	{"file.stat", `{"box":"dev","path":"/"}`, "AOG"},
+	{"egress.allow", `{"box":"dev","hosts":["a.test"]}`, "AO"},
+	{"egress.backtest", `{"box":"dev"}`, "AOGU"},
+	{"egress.backtest", `{}`, "AOGSU"},
+	{"egress.deny", `{"box":"dev","hosts":["a.test"]}`, "AO"},
+	{"egress.list", `{"box":"dev"}`, "AOGU"},
+	{"egress.log", `{"box":"dev"}`, "AOGU"},
+	{"egress.remove", `{"box":"dev","hosts":["a.test"]}`, "AO"},
+	{"egress.sets", `{}`, "AOGSU"},
+	{"port.expose", `{"box":"dev","port":80}`, "AO"},
+	{"port.list", `{"box":"dev"}`, "AOGU"},
+	{"port.close", `{"box":"dev","port":80}`, "AO"},
+	{"terminal.open", `{"box":"dev","name":"t","record":true}`, "AOG"},
+	{"terminal.list", `{"box":"dev"}`, "AOGU"},
+	{"GET /v1/terminal.recording?box=dev&terminal=t", ``, "AOG"},
+	{"GET /v1/terminal.stream?box=dev&terminal=t", ``, "AOG"},
 	{"event.publish", `{"type":"manual"}`, "AOGSP"},
 	{"event.publish", `{"type":"manual","box":"dev"}`, "AOGP"},
 	{"event.list", ``, "AOGSPU"},
@@ -180,7 +195,7 @@ func httpDoor(n *node, transport *http.Transport, base, token string) door {
 		request, err := http.NewRequestWithContext(n.ctx, method, base+path, strings.NewReader(body))
 		want.NoError(n.t, err)
 		request.Header.Set("Authorization", "Bearer "+token)
-		if strings.HasPrefix(path, protocol.RouteExecStream) {
+		if strings.Contains(path, ".stream") {
 			maps.Copy(request.Header, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"websocket"}, "Sec-Websocket-Version": {"13"}, "Sec-Websocket-Key": {"AAAAAAAAAAAAAAAAAAAAAA=="}})
 		}
 		response, err := transport.RoundTrip(request)

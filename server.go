@@ -40,8 +40,10 @@ type Config struct {
 	Providers []provider.Provider
 	// Capacity bounds what each provider's boxes may have in all. Where it is zero, the provider's own bound holds.
 	Capacity protocol.Capacity
-	Egress   EgressConfig
-	Ports    PortConfig
+	// Egress says how boxes reach the network.
+	Egress EgressConfig
+	// Ports says how visitors reach the ports of boxes.
+	Ports PortConfig
 	// Logger hears of faults. The default discards.
 	Logger *slog.Logger
 	// Progress hears how many of the log's commits have been read, while the projections catch up or are rebuilt.

@@ -24,17 +24,6 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-func init() {
-	sampleRequests[protocol.OpTerminalOpen], sampleRequests[protocol.OpTerminalList] = `{"box":"dev"}`, `{"box":"dev"}`
-	rights = append([]struct{ op, request, allowed string }{
-		{"terminal.open", `{"box":"dev","name":"t","record":true}`, "AOG"},
-		{"terminal.list", `{"box":"dev"}`, "AOGU"},
-		// TestWhoMayViewATerminalAndReadItsRecording has another's recording, and a stream that exists.
-		{"GET /v1/terminal.recording?box=dev&terminal=t", ``, "AOG"},
-		{"GET /v1/terminal.stream?box=dev&terminal=none", ``, ""},
-	}, rights...)
-}
-
 func (n *node) openTerminal(r protocol.TerminalRequest, script string) protocol.Terminal {
 	n.t.Helper()
 	r.Box, r.Args = "dev", []string{"sh", "-c", script}

@@ -107,6 +107,15 @@ func (b *Boxes) AdmitShape(row box.Box, shape events.Shape) error {
 	return nil
 }
 
+// AdmitPorts refuses a box whose ports its provider could not reach.
+func (b *Boxes) AdmitPorts(row box.Box) error {
+	p, err := b.providerOf(row)
+	if err == nil && !p.Abilities().Ports {
+		return cannot(p, "reach a box's ports", "use a box of another provider")
+	}
+	return err
+}
+
 func cannot(p provider.Provider, what, remedy string) error {
 	return protocol.Errorf(protocol.CodeCannotEnforce, remedy, "provider %s cannot %s", p.ID(), what)
 }

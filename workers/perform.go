@@ -175,6 +175,8 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 	switch can := p.Abilities(); {
 	case len(setup.Mounts) > 0 && !can.Mounts:
 		return nil, cannot(p, "mount the host's files", "copy them in with --copy")
+	case len(job.Box.Spec.Ports) > 0 && !can.Ports:
+		return nil, cannot(p, "reach a box's ports", "leave extraPorts out, or use another provider")
 	case setup.CPUTimeMs != 0 && !can.CPUTime:
 		return nil, cannot(p, "limit a command's processor time", "leave cpu_ms out; on local it needs a cgroup, which `berth doctor` says how to get")
 	}

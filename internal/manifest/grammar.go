@@ -128,8 +128,8 @@ func newGrammar() *shape {
 		key("passthrough", variables, "Variables to take from the caller's environment.").or(none),
 		key("autoPassthrough", flag, "Also take the model providers' keys that the caller has set."),
 	)
-	host := text(`a host name with no scheme or path, such as example.com or "*.example.com"`,
-		`^(\*|(\*\.)?[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_][A-Za-z0-9_-]*)*\.?)(:[0-9]{1,5})?$`)
+	host := text(`a host name with no scheme or path, such as example.com, "*.example.com" or set:npm`,
+		`^(set:[a-z]+|(\*|(\*\.)?[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_][A-Za-z0-9_-]*)*\.?)(:[0-9]{1,5})?)$`)
 	address := either("shared, auto, dedicated, or a slot id of 1 to 8 letters and digits",
 		text("", `^(dedicated|[A-Za-z0-9]{1,8})$`), integer("", 0, 99_999_999)).and(slotAsText)
 	network := mapping(

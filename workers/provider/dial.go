@@ -9,7 +9,7 @@ import (
 // ErrNotListening means that nothing in the box takes connections on that port.
 var ErrNotListening = errors.New("nothing in the box listens on that port")
 
-// Dialer is a Box whose TCP ports can be reached. Without it, none of a box's ports can be exposed.
+// Dialer is a Box whose TCP ports can be reached. Its provider says so in Abilities.Ports.
 type Dialer interface {
 	// Dial connects to a port on the box's own loopback, IPv4 first and then IPv6. The context bounds only the dialing:
 	// the Tunnel lasts until it or the Box is closed.

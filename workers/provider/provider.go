@@ -102,6 +102,7 @@ type Abilities struct {
 	CPULimit    bool
 	CPUTime     bool // Command.CPUTime
 	Mounts      bool
+	Ports       bool // its Boxes are Dialers
 	// Capacity is what the provider's boxes may have in all, where it knows that beforehand.
 	Capacity protocol.Capacity
 }

@@ -61,21 +61,12 @@ func (s *Service) Expose(ctx context.Context, caller Caller, r protocol.ExposeRe
 	return answer, nil
 }
 
-// requireDialer refuses a box that is sure to be out of reach. All else is for the rules, or for the first visit, to find.
+// requireDialer leaves a box that the caller cannot have to the rules, which may know a request's first answer.
 func (s *Service) requireDialer(ctx context.Context, caller Caller, ref string) error {
-	row, err := s.reach(ctx, caller, ref, box.MayExpose)
-	if err != nil || row.State != protocol.BoxRunning && row.State != protocol.BoxPaused {
-		return nil
+	if row, err := s.reach(ctx, caller, ref, box.MayExpose); err == nil {
+		return s.Boxes.AdmitPorts(row.Box)
 	}
-	ctx, cancel := context.WithTimeout(ctx, teardownWait)
-	defer cancel()
-	guest, err := s.Boxes.Connect(ctx, row.Box)
-	if err != nil {
-		return nil
-	}
-	defer guest.Close()
-	_, err = dialerOf(guest)
-	return err
+	return nil
 }
 
 func dialerOf(guest provider.Box) (provider.Dialer, error) {

@@ -213,6 +213,16 @@ func TestNobodyCapturesANameOrAnIDThatAnotherUses(t *testing.T) {
 	s.as("owner", "", box.Why{Box: "xdev"})
 }
 
+func TestASnapshotsNameDoesNotHideTheIDOfAnother(t *testing.T) {
+	s := team(t, events.Quota{}, protocol.BootRequest{})
+	for _, taken := range [][2]string{{"first", ""}, {"second", "first"}} {
+		s.as("owner", "", box.TakeSnapshot{ID: taken[0], Request: protocol.SnapshotRequest{Box: "dev", Name: taken[1]}})
+		s.work(box.ActionSnapshot, &events.SnapshotSaved{})
+	}
+	s.as("owner", "", box.DropSnapshot{Snapshot: "first"})
+	s.as("owner", "", box.DropSnapshot{Snapshot: "second"})
+}
+
 func TestAGuestWhoMayNotRemoveABoxCannotEndItOtherwise(t *testing.T) {
 	s := team(t, events.Quota{}, protocol.BootRequest{DestroyOn: "done"})
 	s.as("owner", "", box.Share{Box: "dev", Principal: "guest"})

@@ -71,11 +71,11 @@ func (s Snapshot) unapplied() bool { return s.RestorePoint && s.Spec.Upload != "
 
 // reachSnapshot returns the snapshot or restore point with that name or id, if it can be used, and checks a right on its box.
 func reachSnapshot(v *state.View, who access.Principal, ref string, right Right) (Snapshot, Box, error) {
-	id, isName := snapshotNames.Get(v, ref)
-	if !isName {
-		id = ref
+	// The id comes first, or anyone could capture it by taking it as a name.
+	snapshot, isID := Snapshots.Get(v, ref)
+	if id, isName := snapshotNames.Get(v, ref); isName && !isID {
+		snapshot, _ = Snapshots.Get(v, id)
 	}
-	snapshot, _ := Snapshots.Get(v, id)
 	box, _ := Boxes.Get(v, snapshot.Box)
 	if snapshot.State != SnapshotKept || !box.Allows(who, MayShow) {
 		return snapshot, box, protocol.Errorf(protocol.CodeSnapshotNotFound, "`berth snapshots` lists what is kept", "no snapshot has the name or id %.70q", ref)

@@ -20,9 +20,12 @@ func init() {
 
 // listen leaves a program in the box that runs the given Python on each connection c, and returns the way to it.
 func (b *box) listen(host string, port uint16, serve string) provider.Dialer {
+	if !b.t.provider.Abilities().Ports {
+		b.t.Skip("the provider does not offer this")
+	}
 	dialer, offered := b.Box.(provider.Dialer)
 	if !offered {
-		b.t.Skip("the provider does not offer this")
+		b.t.Fatal("the provider declares Ports, and its box is no Dialer")
 	}
 	if b.run(b.script("command -v python3")).ExitCode != 0 {
 		testenv.Missing(b.t, "python3 in the box", "install the package python3")
