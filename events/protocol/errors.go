@@ -101,6 +101,8 @@ type Error struct {
 	Code    Code   `json:"code" doc:"A stable name for the failure."`
 	Message string `json:"message" doc:"What went wrong."`
 	Remedy  string `json:"remedy" doc:"What to do about it."`
+	// Field may be set with CodeInvalidRequest.
+	Field string `json:"field,omitzero" doc:"The field of the request that is wrong, dotted."`
 	// RetryAfterMs is set when the same request may succeed after that long.
 	RetryAfterMs int64 `json:"retryAfterMs,omitzero" doc:"The same request may succeed after this many milliseconds."`
 	// Shortage is set with CodeCapacity.
@@ -119,6 +121,11 @@ type Problem struct {
 // Errorf returns an Error whose message is formatted like fmt.Sprintf.
 func Errorf(code Code, remedy, format string, args ...any) *Error {
 	return &Error{Code: code, Message: fmt.Sprintf(format, args...), Remedy: remedy}
+}
+
+// Invalid returns the refusal of one field of a request. The message says what the field must be.
+func Invalid(field, remedy, format string, args ...any) *Error {
+	return &Error{Code: CodeInvalidRequest, Field: field, Message: fmt.Sprintf("the field %.100q %s", field, fmt.Sprintf(format, args...)), Remedy: remedy}
 }
 
 func (e *Error) Error() string {

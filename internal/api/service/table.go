@@ -1,12 +1,9 @@
 package service
 
 import (
-	"bytes"
 	"context"
-	"errors"
 	"reflect"
 	"slices"
-	"strings"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -31,8 +28,10 @@ type Op struct {
 	Kind            Kind
 	Roles           Roles
 	Request, Answer reflect.Type
+	// Open says that unknown fields of a request are dropped, where others refuse them.
+	Open bool
 
-	handle func(ctx context.Context, s *Service, caller Caller, request []byte) (answer any, err error)
+	handle func(ctx context.Context, s *Service, caller Caller, decode func(request any) error) (answer any, err error)
 }
 
 // Invoke carries out a request that is given as JSON, if the caller may make it.
@@ -51,7 +50,7 @@ func (op Op) Exchange(ctx context.Context, s *Service, caller Caller, read func(
 		if err != nil {
 			return err
 		}
-		answer, err := op.handle(ctx, s, caller, request)
+		answer, err := op.handle(ctx, s, caller, func(into any) error { return op.Decode(request, into) })
 		if err != nil {
 			return err
 		}
@@ -107,12 +106,18 @@ func Table() []Op {
 	}, auditOps(), backupOps(), egressOps(), secretOps(), portOps(), terminalOps())
 }
 
+// open returns the operation for requests that may hold fields of their senders' own, which are dropped.
+func (op Op) open() Op {
+	op.Open = true
+	return op
+}
+
 func define[Request, Answer any](name string, kind Kind, roles Roles, handle func(*Service, context.Context, Caller, Request) (Answer, error), summary string) Op {
 	return Op{
 		Name: name, Summary: summary, Kind: kind, Roles: roles, Request: reflect.TypeFor[Request](), Answer: reflect.TypeFor[Answer](),
-		handle: func(ctx context.Context, s *Service, caller Caller, encoded []byte) (any, error) {
+		handle: func(ctx context.Context, s *Service, caller Caller, decode func(request any) error) (any, error) {
 			var request Request
-			if err := decode(name, encoded, &request); err != nil {
+			if err := decode(&request); err != nil {
 				return nil, err
 			}
 			return handle(s, ctx, caller, request)
@@ -123,50 +128,4 @@ func define[Request, Answer any](name string, kind Kind, roles Roles, handle fun
 // Encode returns an answer as doors send it.
 func Encode(answer any) ([]byte, error) {
 	return json.Marshal(answer, json.Deterministic(true), jsontext.AllowInvalidUTF8(true))
-}
-
-// decode refuses unknown fields, since a misspelt limit must not give a box without one.
-func decode(op string, encoded []byte, request any) error {
-	if encoded = bytes.TrimSpace(bytes.TrimPrefix(encoded, []byte("\ufeff"))); len(encoded) == 0 {
-		return nil
-	}
-	err := json.Unmarshal(encoded, request, json.RejectUnknownMembers(true))
-	if err == nil {
-		return nil
-	}
-	remedy := "send one JSON object in UTF-8, with the fields that /openapi.json lists for " + op
-	mismatch, ok := errors.AsType[*json.SemanticError](err)
-	if !ok {
-		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "the request is not JSON: %.200s", strings.TrimPrefix(err.Error(), "jsontext: "))
-	}
-	field := strings.ReplaceAll(strings.TrimPrefix(string(mismatch.JSONPointer), "/"), "/", ".")
-	switch {
-	case errors.Is(err, json.ErrUnknownName):
-		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "%s has no field %.100q", op, field)
-	case field == "":
-		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "the request is not a JSON object")
-	}
-	return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "the field %.100q must be %s", field, describeType(mismatch.GoType))
-}
-
-func describeType(t reflect.Type) string {
-	switch {
-	case t == nil:
-		return "of another type"
-	case t.Kind() == reflect.Slice && t.Elem().Kind() == reflect.Uint8:
-		return "a string in base64"
-	case t.Kind() == reflect.Slice:
-		return "an array"
-	case t.Kind() == reflect.Map:
-		return "an object"
-	case t.Kind() == reflect.Struct:
-		return "a time in RFC 3339"
-	case t.Kind() == reflect.String:
-		return "a string"
-	case t.Kind() == reflect.Bool:
-		return "true or false"
-	case t.Kind() == reflect.Float64:
-		return "a number"
-	}
-	return "a whole number in its range"
 }
