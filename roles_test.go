@@ -58,8 +58,10 @@ var callers = []struct {
 	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"-", "revoked", events.RoleAdmin},
 }
 
+type right struct{ op, request, allowed string }
+
 // rights is written out by hand, and not taken from the table that it checks. Its order lets each request succeed.
-var rights = []struct{ op, request, allowed string }{
+var rights = slices.Concat([]right{
 	{"server.status", ``, "AOGSPU"},
 	{"server.check", ``, "A"},
 	{"box.boot", `{"name":"new"}`, "AOGS"},
@@ -148,9 +150,10 @@ var rights = []struct{ op, request, allowed string }{
 	{"GET /metrics", ``, "AU"},
 	{"GET /healthz", ``, "AOGSPU-"},
 	{"GET /readyz", ``, "AOGSPU-"},
+}, draftRights, []right{
 	{"box.remove", `{"box":"dev","force":true}`, "AO"},
 	{"server.stop", ``, "A"},
-}
+})
 
 // door returns the code of a request's failure, or nothing for a success. It returns false for a route that it lacks.
 type door func(op, request string) (code protocol.Code, offered bool)

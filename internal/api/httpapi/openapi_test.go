@@ -48,7 +48,7 @@ func describeAPI() ([]byte, error) {
 
 	requests := map[reflect.Type]bool{}
 	for _, op := range service.Table() {
-		requests[op.Request] = true
+		requests[op.Request] = !op.Open
 		operation := &huma.Operation{
 			Method: http.MethodPost, Path: opPrefix + op.Name, OperationID: op.Name, Summary: op.Summary, Tags: []string{string(op.Kind)},
 			Extensions:  map[string]any{"x-roles": op.Roles},

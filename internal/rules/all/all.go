@@ -14,9 +14,9 @@ import (
 
 // Sets returns the rules by which a log is folded and decided.
 func Sets() rules.Sets {
-	return rules.Sets{
+	return append(rules.Sets{
 		{Name: access.Name, Set: access.Rules{}}, {Name: retention.Name, Set: retention.Rules{}},
 		{Name: box.Name, Set: box.Rules{}}, {Name: spec.Name, Set: spec.Rules{}},
 		{Name: egress.Name, Set: egress.Rules{}}, {Name: port.Name, Set: port.Rules{}}, {Name: secret.Name, Set: secret.Rules{}},
-	}
+	}, draftSets()...)
 }

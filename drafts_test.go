@@ -1,0 +1,3 @@
+package berth_test
+
+var draftRights []right

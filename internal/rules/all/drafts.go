@@ -1,0 +1,5 @@
+package all
+
+import "github.com/berthworks/berth/internal/rules"
+
+func draftSets() rules.Sets { return nil }
