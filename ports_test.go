@@ -117,7 +117,7 @@ func TestWhateverABoxAnswersStaysOnItsOriginAndInBounds(t *testing.T) {
 	answering := func(raw string) answer { return v.do(http.MethodPost, "/raw", strings.NewReader(raw)) }
 
 	got := answering("HTTP/1.1 103 Early Hints\r\nSet-Cookie: early=1; Domain=localhost\r\n\r\nHTTP/1.1 418 Teapot\r\n" +
-		"Set-Cookie: a=Domain; dOmAiN = localhost; Path=/;Domain=.localhost\r\nSet-Cookie: berth-port =x\r\nSet-Cookie: domain=kept\r\n" +
+		"Set-Cookie: a=Domain; dOmAiN = localhost; Path=/;Domain=.localhost\r\nSet-Cookie: berth-port =x\r\nSet-Cookie: =berth-port=y\r\nSet-Cookie: domain=kept\r\n" +
 		"Clear-Site-Data: \"cookies\"\r\nBerth-Error: box_gone\r\nDate: today\r\n\r\n<html>")
 	want.Equal(t, fmt.Sprint(got.StatusCode, v.text(got)), "418<html>")
 	want.Equal(t, got.Header, http.Header{"Set-Cookie": {"a=Domain; Path=/", "domain=kept"}, "Date": {"today"}, "Cross-Origin-Resource-Policy": {"same-origin"}})

@@ -4,13 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"fmt"
-	"net"
 	"slices"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/secret"
+	"github.com/berthworks/berth/workers/internal/gateway"
 	"github.com/berthworks/berth/workers/internal/inject"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -36,12 +36,8 @@ func placeholder(boxID, name string) string {
 	return fmt.Sprintf("berth-placeholder-%x", sum[:12])
 }
 
-// Interceptor carries a connection that a box has opened, in the place of a plain relay. It calls dial for each
-// connection that it needs to the host, and returns when the box's has ended.
-type Interceptor func(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error))
-
 // interceptor returns nil unless one of the box's secrets is bound to that host and port.
-func (b *Boxes) interceptor(ctx context.Context, boxID, host string, port uint16) Interceptor {
+func (b *Boxes) interceptor(ctx context.Context, boxID, host string, port uint16) gateway.Carrier {
 	all, _ := b.secrets.of(ctx, boxID) // without them, the host only gets a placeholder
 	binding := events.Binding{Host: host, Port: int(port)}
 	isBound := func(s secret.Secret) bool { return slices.Contains(s.Hosts, binding) }
@@ -85,26 +81,49 @@ func (b *Boxes) secretEnv(ctx context.Context, guest provider.Box, job box.Job) 
 	if len(job.Box.Spec.Secrets) == 0 {
 		return nil, nil
 	}
-	var hosts []string
+	var all []secret.Secret
 	err := b.eachSecret(ctx, job.Box.ID, func(secret.Secret) bool { return true }, func(s secret.Secret, value string) {
 		if len(s.Hosts) > 0 {
 			value = placeholder(job.Box.ID, s.Name)
 		}
-		env = append(env, s.Name+"="+value)
-		for _, binding := range s.Hosts {
-			if !binding.Plaintext {
-				hosts = append(hosts, binding.Host)
-			}
-		}
+		env, all = append(env, s.Name+"="+value), append(all, s)
 	})
+	hosts := securedHosts(all)
 	if err != nil || len(hosts) == 0 {
 		return env, err
 	}
-	slices.Sort(hosts)
-	if err := b.trust(ctx, guest, job.Box, slices.Compact(hosts)); err != nil {
+	if err := b.trust(ctx, guest, job.Box, hosts); err != nil {
 		// The command may be running already. If not, only its requests to those hosts fail.
 		b.logger.Warn("a box could not be given the certificate for its secrets", "box", job.Box.ID, "error", err)
 		return env, nil
 	}
 	return append(trustVariables(), env...), nil
+}
+
+func securedHosts(all []secret.Secret) (hosts []string) {
+	for _, s := range all {
+		for _, binding := range s.Hosts {
+			if !binding.Plaintext {
+				hosts = append(hosts, binding.Host)
+			}
+		}
+	}
+	slices.Sort(hosts)
+	return slices.Compact(hosts)
+}
+
+// RenewTrust has a box that has processes trust berth for the hosts that its secrets have now. Its next command would
+// too, but a shell that is open starts programs without one.
+func (b *Boxes) RenewTrust(ctx context.Context, row box.Box) error {
+	all, err := b.secrets.of(ctx, row.ID)
+	hosts := securedHosts(all)
+	if err != nil || len(hosts) == 0 {
+		return err
+	}
+	guest, err := b.Connect(ctx, row)
+	if err != nil {
+		return err
+	}
+	defer guest.Close()
+	return b.trust(ctx, guest, row, hosts)
 }

@@ -12,6 +12,7 @@ import (
 	"crypto/x509"
 	"encoding/pem"
 	"fmt"
+	"io"
 	"io/fs"
 	"net/http"
 	"net/http/httptest"
@@ -165,6 +166,17 @@ func TestABoundSecretReachesItsHostAndNeverTheBox(t *testing.T) {
 	want.Equal(t, strings.Contains(sh("env; cat /run/berth/*")+u.must("events", "--json")+u.must("secret", "ls", "--json"), value), false)
 	want.Equal(t, len(filesHolding(u.home, masked)) > 0, true)
 	want.Equal(t, filesHolding(u.home, value), []string(nil))
+
+	shell := u.command("exec", "-i", "dev", "--", "sh", "-c", `echo; read _; curl -sS -H "Authorization: $KEY" https://other.test/added`)
+	typed, _ := shell.StdinPipe()
+	output, _ = shell.StdoutPipe()
+	want.NoError(t, shell.Start())
+	_, _ = output.Read(make([]byte, 1))
+	u.setSecret(value, "KEY", "--host", "api.test", "--host", "other.test")
+	want.NoError(t, typed.Close())
+	_, _ = io.Copy(io.Discard, output)
+	want.NoError(t, shell.Wait())
+	want.Equal(t, hosts.got("/added"), value)
 }
 
 func TestSecretsChangeAndGoWhileABoxRuns(t *testing.T) {

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -24,18 +25,23 @@ func (a *app) terminalCommands() []*cobra.Command {
 func (a *app) termCommand() *cobra.Command {
 	var r protocol.TerminalRequest
 	command := &cobra.Command{
-		Use:   "term BOX [NAME] [-- CMD [ARG...]]",
+		Use:   "term [BOX] [NAME] [-- CMD [ARG...]]",
 		Short: "Join a terminal in a box, or start one",
 		Long: `Join the terminal of that name, or start it with CMD or a shell. Ctrl+] detaches, and the terminal goes on.
 
 Without NAME it joins the terminal that runs CMD, or without that too the box's only one, such as that of a run -t.
+Without BOX it joins the only terminal that you have running.
 The exit status is the command's own, as from exec, or 0 after Ctrl+].`,
 		Example: "  berth term dev\n  berth term dev agent --record -- some-agent --resume",
-		Args:    takes(1, -1), ValidArgsFunction: completeBox,
+		Args:    cobra.ArbitraryArgs, ValidArgsFunction: completeBox,
 	}
-	command.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+	command.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
 		if dash := command.ArgsLenAtDash(); dash >= 0 {
 			args, r.Args = args[:dash], args[dash:]
+		} else if len(args) == 0 && !r.New {
+			if args, err = onlyTerminal(ctx, c); err != nil {
+				return err
+			}
 		}
 		if len(args) < 1 || len(args) > 2 {
 			return usagef("give a box, then perhaps a name, and a command only after --: berth %s", command.Use)
@@ -51,6 +57,34 @@ The exit status is the command's own, as from exec, or 0 after Ctrl+].`,
 	flags.StringVar(&r.Cwd, "cwd", "", "the `DIR` in the box to start in (default /workspace, or the manifest's)")
 	flags.VarP(envFlag(&r.Env), "env", "e", "set `NAME=value`, or pass NAME on from here")
 	return command
+}
+
+// onlyTerminal returns the box and the name of the caller's one terminal.
+func onlyTerminal(ctx context.Context, c *client.Client) (args []string, _ error) {
+	status, err := c.Status(ctx)
+	if err != nil {
+		return nil, err
+	}
+	boxes, err := c.Boxes(ctx, protocol.ListRequest{})
+	if err != nil {
+		return nil, err
+	}
+	var choices []string
+	for _, box := range boxes {
+		running, _ := c.Terminals(ctx, box.ID) // it may have ended meanwhile
+		for _, t := range running {
+			if t.Actor == status.Actor {
+				args, choices = []string{cmp.Or(box.Name, box.ID), t.Name}, append(choices, "`berth term "+cmp.Or(box.Name, box.ID)+" "+t.Name+"`")
+			}
+		}
+	}
+	switch len(choices) {
+	case 0:
+		return nil, usagef("you have no terminal running; `berth term BOX` starts one")
+	case 1:
+		return args, nil
+	}
+	return nil, usagef("you have %d terminals running; choose one, such as %s", len(choices), strings.Join(choices[:min(len(choices), 5)], " or "))
 }
 
 func boxAndName(args []string) (box, name string) {

@@ -11,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/internal/want"
@@ -175,4 +176,14 @@ func TestWithoutALocalTerminalInputIsTypedAndNothingIsAddedToTheOutput(t *testin
 	shell.Stdin = strings.NewReader("exit $((2 + 3))\n")
 	want.Equal(t, outcomeOf(shell).status, 5)
 	want.Equal(t, u.try("term", "dev", "name", "ls").status, statusUsage)
+
+	want.Contains(t, u.try("term").stderr, "no terminal running")
+	c, err := client.New(client.Options{Home: u.home})
+	want.NoError(t, err)
+	defer c.Close()
+	_, err = c.OpenTerminal(t.Context(), protocol.TerminalRequest{Box: "dev", Name: "left", Args: []string{"sh", "-c", "read line; exit $line"}})
+	want.NoError(t, err)
+	only := u.command("term")
+	only.Stdin = strings.NewReader("6\n")
+	want.Equal(t, outcomeOf(only).status, 6)
 }

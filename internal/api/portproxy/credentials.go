@@ -123,7 +123,8 @@ func holdsToken(text string) bool {
 }
 
 func isOurCookie(pair string) bool {
-	name, _, _ := strings.Cut(pair, "=")
+	// A browser sends a cookie that has no name as its value alone.
+	name, _, _ := strings.Cut(strings.TrimLeft(pair, "= \t"), "=")
 	name = strings.TrimSpace(name)
 	return name == plainCookie || name == secureCookie
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/secret"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -25,12 +26,32 @@ func (s *Service) SetSecret(ctx context.Context, caller Caller, r protocol.Secre
 	if set.Hosts, err = secret.Check(r); err != nil {
 		return answer, err
 	}
+	defer s.renewTrust(ctx, caller.Actor, r.Name)
 	return s.changeSecrets(ctx, func(ctx context.Context) (protocol.Secret, error) {
 		if set.Value, err = s.Vault.SealSecret(caller.Actor, r.Value); err != nil {
 			return answer, err
 		}
 		return submit[protocol.Secret](ctx, s, caller, change{protocol.OpSecretSet, r, true, set})
 	})
+}
+
+// renewTrust tells the boxes that use a secret of its hosts. One that misses it is told with its next command.
+func (s *Service) renewTrust(ctx context.Context, owner, name string) {
+	ctx, cancel := context.WithTimeout(ctx, teardownWait)
+	defer cancel()
+	var users []box.Box
+	_ = s.Engine.ReadLocal(ctx, func(v *state.View) error {
+		for _, id := range box.Live.Scan(v, "", "") {
+			row, _ := box.Boxes.Get(v, id)
+			if row.Owner == owner && slices.Contains(row.Spec.Secrets, name) && (row.State == protocol.BoxRunning || row.State == protocol.BoxPaused) {
+				users = append(users, row)
+			}
+		}
+		return nil
+	})
+	for _, row := range users {
+		_ = s.Boxes.RenewTrust(ctx, row)
+	}
 }
 
 // RemoveSecret implements protocol.OpSecretRemove.

@@ -63,6 +63,8 @@ func normalize(rule string) (string, error) {
 		return refuse(forms, "has a scheme or a path")
 	case hasPort && (portErr != nil || number == 0):
 		return refuse(forms, "has a port that is not from 1 to 65535")
+	case host == anyHost && strings.HasPrefix(text, "*."):
+		return refuse(forms, "has no domain after its *.")
 	case host != anyHost && strings.Contains(strings.TrimPrefix(host, "*."), "*"):
 		return refuse(forms, "has a * that is not its whole first label")
 	case host != anyHost && !IsName(strings.TrimPrefix(host, "*.")):

@@ -26,6 +26,7 @@ func TestAMalformedRuleIsRefusedWithItsReason(t *testing.T) {
 		"scheme or a path":  {"https://a.test", "a.test/path"},
 		"port":              {"a.test:", "a.test:0", "a.test:65536", "a.test:http", "a.test:1:2", "a.test:+1"},
 		"whole first label": {"a.*.test", "*a.test", "*.*.test", "**"},
+		"no domain after":   {"*.", "*.:443"},
 		"no known set":      {"set:nope", "set:npm:443"},
 		"no host name":      {"", ".", "a..test", "-a.test", "bücher.test", "a b", "a.test\x1b", "1.2.3", "\u212a.test", strings.Repeat("a", 64), strings.Repeat("a.", 127) + "a"},
 	} {

@@ -71,6 +71,9 @@ func parseBinding(text string) (events.Binding, error) {
 	if !plaintext {
 		rest, binding.Port = strings.TrimPrefix(rest, "https://"), httpsPort
 	}
+	if strings.Contains(rest, "://") {
+		return binding, invalid(remedy, "a secret cannot be bound to %.100q: its scheme must be http or https", text)
+	}
 	host, port, hasPort := strings.Cut(strings.TrimSuffix(rest, "/"), ":")
 	if binding.Host = strings.TrimSuffix(host, "."); !isHostName(binding.Host) {
 		return binding, invalid(remedy, "a secret cannot be bound to %.100q: that is no host's name, or has a wildcard or a path", text)

@@ -41,8 +41,9 @@ type Ledger interface {
 	Record(ctx context.Context, box string, decisions []events.EgressDecision) error
 }
 
-// Carrier takes a connection that has passed the checks, and returns when that has ended. What dial gives has passed them too.
-type Carrier = func(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error))
+// Carrier takes a connection that has passed the checks, and returns when that has ended. What dial gives has passed them
+// too. Each request that it has under way takes room, which is refused past the box's limit of connections.
+type Carrier = func(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error), room func() (free func(), ok bool))
 
 // Config wires a Gateway. All of it is required.
 type Config struct {

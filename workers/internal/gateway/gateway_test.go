@@ -120,7 +120,7 @@ func TestACarrierGetsCheckedBytesAndACheckedDial(t *testing.T) {
 	r := newRig(t, "*")
 	unlock := r.lock()
 	r.answers = map[string][]netip.Addr{"inner.test": addresses("10.0.0.1")}
-	r.carrier = func(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error)) {
+	r.carrier = func(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error), _ func() (func(), bool)) {
 		first, _ := io.ReadAll(fromBox)
 		_, err := dial(ctx)
 		_, _ = fmt.Fprintf(fromBox, "%s%v", first, err)
@@ -136,6 +136,28 @@ func TestACarrierGetsCheckedBytesAndACheckedDial(t *testing.T) {
 	say(t, conn, request("b.test"))
 	wantCut(t, conn)
 	r.wantStored("1x a.test:80 true *", "1x b.test:80 false mismatch", "1x inner.test:80 false closed")
+}
+
+func TestACarriersRequestsAndDialsCountAsConnections(t *testing.T) {
+	r := newRig(t, "*")
+	unlock := r.lock()
+	r.carrier = func(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error), room func() (func(), bool)) {
+		var taken []func()
+		for free, ok := room(); ok && len(taken) <= maxConnections; free, ok = room() {
+			taken = append(taken, free)
+		}
+		first, _ := dial(ctx)
+		_, whileFull := dial(ctx)
+		_ = first.Close()
+		_, inItsPlace := dial(ctx)
+		taken[1]()
+		_, withRoom := dial(ctx)
+		_, _ = fmt.Fprint(fromBox, len(taken), whileFull != nil, inItsPlace, withRoom)
+	}
+	unlock()
+	conn := r.dial("a.test", 80)
+	say(t, conn, request("a.test"))
+	hear(t, conn, fmt.Sprint(maxConnections, true, nil, nil))
 }
 
 func TestTheNextGatewayKnowsTheAddresses(t *testing.T) {

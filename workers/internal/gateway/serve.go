@@ -69,7 +69,6 @@ func (g *Gateway) serve(ctx context.Context, conn net.Conn, one *connection) {
 		g.tally.note(events.EgressVerdict{Host: claimed, Port: one.port, Reason: reason})
 		reset(conn)
 	}}
-	dial := func(dialCtx context.Context) (net.Conn, error) { return g.dial(ctx, dialCtx, verdict) }
 	carry, patience := g.config.Intercept(ctx, one.host, one.port), patienceFor(one.port)
 	if carry != nil {
 		patience = openingLimit
@@ -78,18 +77,19 @@ func (g *Gateway) serve(ctx context.Context, conn net.Conn, one *connection) {
 	case box.await(patience) != nil:
 		reset(conn)
 	case carry != nil:
-		carry(ctx, box, dial)
+		carry(ctx, box, g.countedDial(ctx, one, verdict), g.roomBeside(one))
 		_ = conn.Close()
 	default:
-		if host, err := dial(ctx); err != nil {
+		if host, err := g.dial(ctx, ctx, verdict); err != nil {
 			reset(conn)
 		} else {
+			context.AfterFunc(ctx, func() { reset(host) })
 			g.relay(box, host)
 		}
 	}
 }
 
-// dial gives a connection that lasts no longer than the box's.
+// dial gives up when life, which is that of the box's connection, ends.
 func (g *Gateway) dial(life, ctx context.Context, verdict events.EgressVerdict) (net.Conn, error) {
 	if life.Err() != nil {
 		return nil, errDenied
@@ -102,8 +102,6 @@ func (g *Gateway) dial(life, ctx context.Context, verdict events.EgressVerdict) 
 		verdict = events.EgressVerdict{Host: verdict.Host, Port: verdict.Port, Reason: events.EgressReason(reason)}
 	} else if err != nil {
 		verdict.Reason = events.EgressUnreachable
-	} else {
-		context.AfterFunc(life, func() { reset(conn) })
 	}
 	g.tally.note(verdict)
 	return conn, err

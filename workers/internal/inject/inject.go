@@ -46,7 +46,8 @@ type Host struct {
 }
 
 // Serve carries the requests of one connection from a box, and returns once that and all its requests have ended.
-func (h Host) Serve(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error)) {
+// Each request needs room.
+func (h Host) Serve(ctx context.Context, fromBox net.Conn, dial func(context.Context) (net.Conn, error), room func() (free func(), ok bool)) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	transport := &http.Transport{
@@ -60,10 +61,17 @@ func (h Host) Serve(ctx context.Context, fromBox net.Conn, dial func(context.Con
 	defer handling.Lock()
 	server := &http.Server{
 		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			if handling.TryRLock() {
-				defer handling.RUnlock()
-				h.forward(w, r, transport)
+			if !handling.TryRLock() {
+				return
 			}
+			defer handling.RUnlock()
+			free, ok := room()
+			if !ok {
+				refuse(w, http.StatusTooManyRequests, "the box has too many connections and requests under way")
+				return
+			}
+			defer free()
+			h.forward(w, r, transport)
 		}),
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,

@@ -40,6 +40,7 @@ type bound struct {
 	*http.Client
 	Host
 	removed  atomic.Bool
+	crowded  atomic.Bool
 	received chan http.Header
 }
 
@@ -72,7 +73,8 @@ func bind(t *testing.T, trusted bool, answer http.HandlerFunc) *bound {
 	serving.Go(func() {
 		for conn, err := gateway.Accept(); err == nil; conn, err = gateway.Accept() {
 			serving.Go(func() {
-				b.Serve(t.Context(), conn, func(context.Context) (net.Conn, error) { return net.Dial("tcp", upstream.Listener.Addr().String()) })
+				b.Serve(t.Context(), conn, func(context.Context) (net.Conn, error) { return net.Dial("tcp", upstream.Listener.Addr().String()) },
+					func() (func(), bool) { return func() {}, !b.crowded.Load() })
 			})
 		}
 	})
@@ -147,10 +149,29 @@ func TestWhatCouldGiveTheValueAwayIsRefused(t *testing.T) {
 	_, seen := encoded.get(t, asItIs)
 	want.Contains(t, seen, "cannot be masked")
 
+	encoded.crowded.Store(true)
+	status, _ := encoded.get(t, asItIs)
+	want.Equal(t, status, http.StatusTooManyRequests)
+
 	impostor := bind(t, false, func(http.ResponseWriter, *http.Request) {})
 	_, seen = impostor.get(t, asItIs)
 	want.Contains(t, seen, "certificate is not trusted")
 	want.Equal(t, len(impostor.received), 0)
+}
+
+func TestTheUsualSpellingsOfAValueAreMasked(t *testing.T) {
+	var m masks
+	m.addValue(`pä"s&/w! 012345`)
+	for _, echoed := range []string{
+		`pä\"s&/w! 012345`, `pä\"s\u0026/w! 012345`, `p\u00e4\"s&\/w! 012345`, `pä&quot;s&amp;/w! 012345`,
+		`p%C3%A4%22s&/w!%20012345`, `p%C3%A4%22s%26%2Fw!%20012345`, `p%C3%A4%22s%26%2Fw%21+012345`,
+	} {
+		want.Equal(t, m.text(echoed), strings.Repeat("*", len(echoed)))
+	}
+	m.addValue("sk-PLAIN-0123")
+	header := http.Header{"Sk-Plain-0123": {"1"}, "Other": {"2"}}
+	m.header(header)
+	want.Equal(t, header, http.Header{"Other": {"2"}})
 }
 
 func TestStreamsFlowAsTheyCome(t *testing.T) {

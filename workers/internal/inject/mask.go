@@ -2,10 +2,8 @@ package inject
 
 import (
 	"bytes"
-	"encoding/json"
 	"io"
 	"net/http"
-	"net/url"
 	"slices"
 	"strings"
 )
@@ -33,11 +31,7 @@ func (m *masks) add(forms ...string) {
 	slices.SortFunc(*m, func(a, b []byte) int { return len(b) - len(a) })
 }
 
-func (m *masks) addValue(value string) {
-	quoted, _ := json.Marshal(value) // a string always encodes
-	inJSON := string(quoted[1 : len(quoted)-1])
-	m.add(strings.TrimSpace(value), inJSON, strings.ReplaceAll(inJSON, "/", `\/`), url.QueryEscape(value))
-}
+func (m *masks) addValue(value string) { m.add(spellings(value)...) }
 
 func (m masks) apply(data []byte) {
 	for _, form := range m {
@@ -59,7 +53,10 @@ func (m masks) text(text string) string {
 }
 
 func (m masks) header(header http.Header) {
-	for _, values := range header {
+	for name, values := range header {
+		if slices.ContainsFunc(m, func(form []byte) bool { return strings.Contains(strings.ToLower(name), strings.ToLower(string(form))) }) {
+			delete(header, name)
+		}
 		for i, value := range values {
 			values[i] = m.text(value)
 		}
