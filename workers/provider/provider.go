@@ -102,7 +102,8 @@ type Abilities struct {
 	CPULimit    bool
 	CPUTime     bool // Command.CPUTime
 	Mounts      bool
-	Ports       bool // its Boxes are Dialers
+	Ports       bool // its Boxes are Dialers and PortListers
+	Sync        bool // its Boxes are Syncers
 	// Capacity is what the provider's boxes may have in all, where it knows that beforehand.
 	Capacity protocol.Capacity
 }

@@ -40,7 +40,7 @@ func run() error {
 	if err == nil {
 		a, err = agent.New(agent.Config{
 			Boot: plan.Boot, Confine: box.ConfineCommands,
-			Cgroup: box.Cgroup, MemoryEvents: box.MemoryEvents, ProcessLimit: plan.ProcessLimit,
+			Cgroup: box.Cgroup, MemoryEvents: box.MemoryEvents, ProcessLimit: plan.ProcessLimit, Self: box.Self,
 			Network: &agent.Network{Sockets: box.Network.Sockets, Listener: box.Network.Listener},
 		})
 	}

@@ -31,6 +31,8 @@ type Config struct {
 	// ProcessLimit, if not 0, becomes the commands' RLIMIT_NPROC.
 	ProcessLimit uint64
 	Network      *Network
+	// Self, if not nil, is this program, in a form that the box cannot change.
+	Self *os.File
 }
 
 // Agent serves one box.
@@ -40,6 +42,7 @@ type Agent struct {
 	execs   execTable
 	memory  memoryTrimmer
 	network *Network
+	self    *os.File
 }
 
 // New takes over the process's signals and children.
@@ -51,7 +54,7 @@ func New(cfg Config) (*Agent, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Agent{boot: cfg.Boot, spawner: s, network: cfg.Network}, nil
+	return &Agent{boot: cfg.Boot, spawner: s, network: cfg.Network, self: cfg.Self}, nil
 }
 
 // Serve answers calls on a listening socket, which must be non-blocking. It returns only if that fails for good.
@@ -85,9 +88,14 @@ type call struct {
 }
 
 func (a *Agent) serve(conn *os.File) {
-	defer a.memory.trimSoon()
 	defer conn.Close()
 	c := &call{conn: conn, in: bufio.NewReaderSize(conn, 512)}
+	defer func() {
+		// A box whose ports are polled would never count as quiet.
+		if c.Call != wire.CallListening {
+			a.memory.trimSoon()
+		}
+	}()
 	if err := wire.Read(c.in, &c.Request, wire.MaxRequest); err != nil {
 		c.finish(badRequest("it cannot be read"))
 		return
@@ -133,6 +141,10 @@ func (a *Agent) serve(conn *os.File) {
 		a.serveNetwork(c)
 	case wire.CallDial:
 		serveDial(c)
+	case wire.CallListening:
+		serveListening(c)
+	case wire.CallSync:
+		a.serveSync(c)
 	default:
 		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
 	}

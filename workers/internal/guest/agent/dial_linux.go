@@ -34,7 +34,18 @@ func serveDial(c *call) {
 	}
 	defer program.Close()
 	c.finish(nil)
+	relay(c, program)
+}
 
+// socket is the guest's end of a connection to a program in the box.
+type socket interface {
+	io.ReadWriter
+	CloseWrite() error
+	SetWriteDeadline(time.Time) error
+}
+
+// relay carries a tunnel until the host hangs up.
+func relay(c *call, program socket) {
 	go func() {
 		if host := wire.NewTunnelWriter(c.conn); pump(host, program) != nil || host.End() != nil {
 			_ = c.conn.Close()
@@ -83,7 +94,7 @@ func pump(to io.Writer, from io.Reader) error {
 
 // patientWriter waits for a program to read for only as long as the host is there.
 type patientWriter struct {
-	program *net.TCPConn
+	program socket
 	host    *os.File
 }
 

@@ -9,11 +9,34 @@ import (
 	"github.com/berthworks/berth/workers/provider"
 )
 
-var _ provider.Dialer = (*Box)(nil)
+var (
+	_ provider.Dialer     = (*Box)(nil)
+	_ provider.PortLister = (*Box)(nil)
+)
+
+// Listening implements provider.PortLister.
+func (b *Box) Listening(ctx context.Context) ([]uint16, error) {
+	reply, err := b.ask(ctx, wire.Request{Call: wire.CallListening})
+	if err != nil {
+		return nil, err
+	}
+	var last uint16
+	for i, port := range reply.Ports {
+		if port <= last || i == wire.MaxPorts {
+			return nil, errMalformed
+		}
+		last = port
+	}
+	return reply.Ports, nil
+}
 
 // Dial implements provider.Dialer.
 func (b *Box) Dial(ctx context.Context, port uint16) (provider.Tunnel, error) {
-	c, err := b.begin(ctx, wire.Request{Call: wire.CallDial, Port: port})
+	return b.openTunnel(ctx, wire.Request{Call: wire.CallDial, Port: port})
+}
+
+func (b *Box) openTunnel(ctx context.Context, request wire.Request) (provider.Tunnel, error) {
+	c, err := b.begin(ctx, request)
 	if err != nil {
 		return nil, err
 	}
@@ -21,7 +44,7 @@ func (b *Box) Dial(ctx context.Context, port uint16) (provider.Tunnel, error) {
 	switch err = wire.Read(c.in, &reply, wire.MaxReply); {
 	case err != nil:
 		err = c.broken(err)
-	case reply.Fault != nil && reply.Fault.Kind == wire.FaultNotFound:
+	case reply.Fault != nil && reply.Fault.Kind == wire.FaultNotFound && request.Call == wire.CallDial:
 		err = provider.ErrNotListening
 	case reply.Fault != nil:
 		err = refusal(c.request, *reply.Fault)

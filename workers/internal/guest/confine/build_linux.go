@@ -17,13 +17,14 @@ type Box struct {
 	Listener     *os.File
 	Cgroup       *os.File // nil without a version 2 cgroup
 	MemoryEvents *os.File // nil without a memory controller
+	Self         *os.File // the guest's program; nil where the kernel would not give it read-only
 	Network      *Network
 	Report       Report
 
 	plan *Plan
 }
 
-// Build carries out the plan. Afterwards the process can reach nothing of the host's but its listener and its log.
+// Build carries out the plan. Afterwards the process can reach nothing of the host's but its listener, its log and its program.
 func Build(plan *Plan) (*Box, error) {
 	box := &Box{plan: plan}
 	unix.Umask(0o022)
@@ -48,6 +49,7 @@ func Build(plan *Plan) (*Box, error) {
 		box.MemoryEvents = os.NewFile(uintptr(plan.MemoryEvents), "memory events")
 	}
 
+	box.Self = openSelf()
 	if err := cloneMounts(plan.Mounts); err != nil {
 		return box, err
 	}
@@ -112,13 +114,27 @@ func closeInherited() error {
 	return err
 }
 
-// openDetached opens a folder as a mount of its own, so that ".." leads nowhere.
+// openDetached opens a file or folder as a mount of its own, so that ".." leads nowhere.
 func openDetached(path string) (*os.File, error) {
 	fd, err := unix.OpenTree(unix.AT_FDCWD, path, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), "cgroup"), nil
+	return os.NewFile(uintptr(fd), path), nil
+}
+
+// openSelf opens this program on a read-only mount of its own. The box can reach the file of any process that it runs,
+// and may be its owner, while all boxes start from that same file.
+func openSelf() *os.File {
+	self, err := openDetached("/proc/self/exe")
+	if err != nil {
+		return nil
+	}
+	if unix.MountSetattr(int(self.Fd()), "", unix.AT_EMPTY_PATH, &unix.MountAttr{Attr_set: unix.MOUNT_ATTR_RDONLY}) != nil {
+		_ = self.Close()
+		return nil
+	}
+	return self
 }
 
 // becomeRoot uses package syscall, whose calls reach every thread both with and without cgo.

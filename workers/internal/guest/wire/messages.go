@@ -6,6 +6,8 @@
 //	wait                                                → Request  ← Reply, two bodies (the heads of the outputs)
 //	start-terminal                                      → Request  ← Reply
 //	stream, terminal                                    → Request  ← Reply  ↔ frames
+//	listening                                           → Request  ← Reply
+//	dial, sync                                          → Request  ← Reply  ↔ a body each way
 //	recording                                           → Request  ← Reply, body
 //	read-file, read-tree                                → Request  ← Reply, body, Reply
 //	write-file, write-tree                              → Request, body  ← Reply
@@ -50,6 +52,8 @@ const (
 	CallRecording     Call = "recording"
 	CallNetwork       Call = "network"
 	CallDial          Call = "dial"
+	CallListening     Call = "listening"
+	CallSync          Call = "sync"
 )
 
 const (
@@ -61,6 +65,8 @@ const (
 	MaxExecID = 128
 	// MaxSignal is the highest Linux signal number.
 	MaxSignal = 64
+	// MaxPorts is how many listening ports a Reply names.
+	MaxPorts = 1024
 )
 
 // Request opens a call. Paths, arguments and environments are bytes, because JSON strings hold only UTF-8.
@@ -106,10 +112,11 @@ type Cancel struct {
 
 // Reply answers a Request. With a Fault it holds nothing else.
 type Reply struct {
-	Fault  *Fault  `json:"fault,omitzero"`
-	Hello  *Hello  `json:"hello,omitzero"`
-	Result *Result `json:"result,omitzero"`
-	File   *File   `json:"file,omitzero"`
+	Fault  *Fault   `json:"fault,omitzero"`
+	Hello  *Hello   `json:"hello,omitzero"`
+	Result *Result  `json:"result,omitzero"`
+	File   *File    `json:"file,omitzero"`
+	Ports  []uint16 `json:"ports,omitzero"`
 }
 
 // Hello is what a guest says of itself.
