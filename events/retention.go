@@ -9,6 +9,8 @@ const (
 	ClassOutput        Class = "output"
 	ClassManifests     Class = "manifests"
 	ClassRecordings    Class = "recordings" // of terminals
+	ClassDrafts        Class = "drafts"
+	ClassMessages      Class = "messages"
 	ClassRestorePoints Class = "restore-points"
 )
 
@@ -19,9 +21,9 @@ type RetentionSet struct {
 }
 
 // ContentResealed moves content that is still in use to a new key, so that its old one can be erased. The subject is that
-// of the box, exec or manifest which uses it.
+// of the box, exec, manifest or draft which uses it.
 type ContentResealed struct {
-	Field   string `json:"field"` // as in the event that first held it
+	Field   string `json:"field"` // as in the event that first held it, or the conversation of a draft
 	Content Sealed `json:"content"`
 }
 

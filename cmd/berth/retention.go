@@ -14,7 +14,10 @@ import (
 	"github.com/berthworks/berth/internal/scrub"
 )
 
-var sealedClasses = []string{string(events.ClassCommands), string(events.ClassOutput), string(events.ClassManifests), string(events.ClassRecordings)}
+var sealedClasses = []string{
+	string(events.ClassCommands), string(events.ClassOutput), string(events.ClassManifests), string(events.ClassRecordings),
+	string(events.ClassDrafts), string(events.ClassMessages),
+}
 
 func (a *app) retentionCommand() *cobra.Command {
 	show := a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
@@ -29,7 +32,9 @@ func (a *app) retentionCommand() *cobra.Command {
   output          captured output
   manifests       the front matter that boxes were booted with
   recordings      those of terminals
-  restore-points  the workspaces of boxes that have ended`,
+  drafts          what drafts held before their latest revision
+  messages        those of conversations
+  restore-points  the workspaces of boxes that have ended, and the marks of messages`,
 		Example: "  berth retention\n  berth retention set output 30\n  berth retention erase commands output --owner ci",
 		Args:    takes(0, 0), RunE: show,
 	}
@@ -71,8 +76,8 @@ func (a *app) eraseCommand() *cobra.Command {
 	var r protocol.EraseRequest
 	command := &cobra.Command{
 		Use:   "erase CLASS...",
-		Short: "Destroy commands, output, manifests or recordings for good",
-		Long: `Destroy commands, output, manifests or recordings for good, by destroying their keys. The log still verifies.
+		Short: "Destroy classes of content for good",
+		Long: `Destroy commands, output, manifests, recordings, drafts or messages for good, by destroying their keys. The log still verifies.
 
 There is a key for each class, actor and day in UTC, so that is the least that can be erased. What is still in use stays:
 a command that is running, and the environment and manifest of a box that lives or has a restore point.`,

@@ -103,6 +103,8 @@ type Error struct {
 	Remedy  string `json:"remedy" doc:"What to do about it."`
 	// Field may be set with CodeInvalidRequest.
 	Field string `json:"field,omitzero" doc:"The field of the request that is wrong, dotted."`
+	// Violations may be set with CodeInvalidRequest.
+	Violations []string `json:"violations,omitempty" doc:"The names of the rules that well-formed fields break together."`
 	// RetryAfterMs is set when the same request may succeed after that long.
 	RetryAfterMs int64 `json:"retryAfterMs,omitzero" doc:"The same request may succeed after this many milliseconds."`
 	// Shortage is set with CodeCapacity.

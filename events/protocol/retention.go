@@ -8,7 +8,7 @@ import (
 
 // Retention says for how long a class of content is kept.
 type Retention struct {
-	Class events.Class `json:"class" enum:"commands,output,manifests,recordings,restore-points"`
+	Class events.Class `json:"class" enum:"commands,output,manifests,recordings,drafts,messages,restore-points"`
 	Days  int          `json:"days" doc:"0 keeps it for ever."`
 }
 
@@ -19,7 +19,7 @@ type Retentions struct {
 
 // EraseRequest destroys sealed content for good.
 type EraseRequest struct {
-	Classes []events.Class `json:"classes" doc:"Any of commands, output, manifests and recordings."`
+	Classes []events.Class `json:"classes" doc:"Any of commands, output, manifests, recordings, drafts and messages."`
 	Owner   string         `json:"owner,omitempty" doc:"Only what this actor sent or ran."`
 	Before  time.Time      `json:"before,omitzero" doc:"Only the days, in UTC, that had ended by then. By default all up to now."`
 	DryRun  bool           `json:"dryRun,omitzero"`

@@ -70,7 +70,7 @@ func (s *Service) EraseExpired(ctx context.Context) error {
 func (s *Service) Erase(ctx context.Context, caller Caller, r protocol.EraseRequest) (protocol.Erasure, error) {
 	unknown := func(class events.Class) bool { return !slices.Contains(retention.SealedClasses, class) }
 	if len(r.Classes) == 0 || slices.ContainsFunc(r.Classes, unknown) {
-		return protocol.Erasure{}, protocol.Errorf(protocol.CodeInvalidRequest, "name some of commands, output, manifests and recordings; `berth snapshots rm` deletes a restore point",
+		return protocol.Erasure{}, protocol.Errorf(protocol.CodeInvalidRequest, "name some of commands, output, manifests, recordings, drafts and messages; `berth snapshots rm` deletes a restore point",
 			"an erasure needs classes of sealed content, not %.100q", r.Classes)
 	}
 	err := s.Engine.Read(ctx, func(v *state.View) error {

@@ -99,7 +99,7 @@ func Table() []Op {
 		define(protocol.OpTokenRevoke, Command, Admins, (*Service).RevokeToken, "End a token, and cut its connections"),
 		define(protocol.OpRetentionGet, Query, Readers, (*Service).Retention, "Say for how long each class of content is kept"),
 		define(protocol.OpRetentionSet, Command, Admins, (*Service).SetRetention, "Change for how long a class of content is kept"),
-		define(protocol.OpRetentionErase, Control, Admins, (*Service).Erase, "Destroy command lines, output, manifests or recordings for good"),
+		define(protocol.OpRetentionErase, Control, Admins, (*Service).Erase, "Destroy classes of sealed content for good"),
 		define(protocol.OpServerStatus, Query, Everyone, (*Service).Status, "Describe the server"),
 		define(protocol.OpServerCheck, Query, Admins, (*Service).Check, "Say what the server's machine can enforce"),
 		define(protocol.OpServerStop, Control, Admins, (*Service).Stop, "Stop the server; boxes keep running"),

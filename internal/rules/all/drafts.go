@@ -1,5 +1,8 @@
 package all
 
-import "github.com/berthworks/berth/internal/rules"
+import (
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/draft"
+)
 
-func draftSets() rules.Sets { return nil }
+func draftSets() rules.Sets { return rules.Sets{{Name: draft.Name, Set: draft.Rules{}}} }

@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/draft"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/rules/spec"
 	"github.com/berthworks/berth/internal/state"
@@ -16,7 +17,7 @@ import (
 
 // Uses returns the content under those keys that berth still needs.
 func Uses(v *state.View, keys []string) []rules.Use {
-	return slices.DeleteFunc(append(box.Uses(v), spec.Uses(v)...), func(use rules.Use) bool { return !slices.Contains(keys, use.Content.Key) })
+	return slices.DeleteFunc(slices.Concat(box.Uses(v), spec.Uses(v), draft.Uses(v)), func(use rules.Use) bool { return !slices.Contains(keys, use.Content.Key) })
 }
 
 // Reseal puts content under a new key in the place of a use's, unless that has changed meanwhile.
@@ -30,7 +31,7 @@ func (Reseal) Essential() {}
 
 // Decide implements rules.Command.
 func (c Reseal) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	if spec.Replaced(v, c.Use) {
+	if spec.Replaced(v, c.Use) || draft.Replaced(v, c.Use) {
 		return rules.Decision{}, nil
 	}
 	resealed := &events.ContentResealed{Field: c.Use.Field, Content: c.Content}

@@ -24,7 +24,9 @@ const (
 type Rules struct{ rules.Passive }
 
 // SealedClasses are those that are erased by their keys.
-var SealedClasses = []events.Class{events.ClassCommands, events.ClassOutput, events.ClassManifests, events.ClassRecordings}
+var SealedClasses = []events.Class{
+	events.ClassCommands, events.ClassOutput, events.ClassManifests, events.ClassRecordings, events.ClassDrafts, events.ClassMessages,
+}
 
 var (
 	days   = state.NewTable[int]("retention")
@@ -95,7 +97,7 @@ func (c Set) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, err
 	}
 	if c.Class != events.ClassRestorePoints && !slices.Contains(SealedClasses, c.Class) {
-		return rules.Decision{}, protocol.Errorf(protocol.CodeInvalidRequest, "choose commands, output, manifests, recordings or restore-points", "%.40q is not a class of content", c.Class)
+		return rules.Decision{}, protocol.Errorf(protocol.CodeInvalidRequest, "choose commands, output, manifests, recordings, drafts, messages or restore-points", "%.40q is not a class of content", c.Class)
 	}
 	if c.Days < 0 || c.Days > maxDays {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeInvalidRequest, "give 0 to keep it for ever", "retention must be from 0 to %d days, not %d", maxDays, c.Days)
