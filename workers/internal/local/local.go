@@ -13,8 +13,9 @@ import (
 	"io"
 	"log/slog"
 
-	// The running program is the guest of its boxes.
+	// The running program is the guest of its boxes, and their end of a sync.
 	_ "github.com/berthworks/berth/workers/internal/guest"
+	_ "github.com/berthworks/berth/workers/internal/guest/syncend"
 )
 
 // ID is the name that users choose this provider by.
