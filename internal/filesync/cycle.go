@@ -1,6 +1,7 @@
 package filesync
 
 import (
+	"errors"
 	"slices"
 	"time"
 )
@@ -108,6 +109,9 @@ func (r *run) scan(all bool) error {
 	if r.local.identity == "" {
 		return r.halt(onDevice, "is missing")
 	}
+	if r.afterDelivery {
+		r.afterDelivery, r.book.delivery, r.book.unsaved = false, false, true
+	}
 	return r.box.scan(r.book, r.system, all, r.standing.Create[inBox])
 }
 
@@ -116,13 +120,15 @@ func (r *run) plan() plan {
 	return r.compared.plan(r.local.keepsModes)
 }
 
-// untried leaves out the steps that have just failed. Deleting a folder of the device costs nothing to try.
+// untried leaves out the steps that have just failed. Whether leftovers on the device have gone costs nothing to see.
 func (r *run) untried(at side, steps []step) []step {
 	if len(r.failed[at]) == 0 {
 		return steps
 	}
 	return slices.DeleteFunc(slices.Clone(steps), func(s step) bool {
-		return r.failure(at, s) != nil && (at == inBox || !isFolder(s.from))
+		err := r.failure(at, s)
+		_, blocked := errors.AsType[leftovers](err)
+		return err != nil && (at == inBox || !blocked)
 	})
 }
 

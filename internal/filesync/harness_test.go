@@ -2,8 +2,10 @@ package filesync
 
 import (
 	"context"
+	"errors"
 	"io"
 	"io/fs"
+	"math/rand/v2"
 	"net"
 	"os"
 	"path/filepath"
@@ -216,4 +218,56 @@ func eachWay(t *testing.T, test func(t *testing.T, sidesOf func(*pair) (from, to
 		t.Parallel()
 		test(t, func(p *pair) (place, place) { return p.box, p.device })
 	})
+}
+
+// tap lets a test see, hold up or cut what passes between the session and its connection.
+type tap struct {
+	net.Conn
+	sending, received func([]byte) error
+}
+
+func (c tap) Write(p []byte) (int, error) {
+	if c.sending != nil {
+		if err := c.sending(p); err != nil {
+			return 0, errors.Join(err, c.Close())
+		}
+	}
+	return c.Conn.Write(p)
+}
+
+func (c tap) Read(p []byte) (int, error) {
+	n, err := c.Conn.Read(p)
+	if err == nil && c.received != nil {
+		if err := c.received(p[:n]); err != nil {
+			return 0, errors.Join(err, c.Close())
+		}
+	}
+	return n, err
+}
+
+// trySyncThrough is trySync with a tap. It also returns when the connection fails.
+func (p *pair) trySyncThrough(serve func(context.Context, io.ReadWriteCloser) error, through tap) error {
+	ctx, cancel := context.WithCancel(p.ctx)
+	defer cancel()
+	ended := p.startWith(serve, func(conn net.Conn) io.ReadWriteCloser {
+		through.Conn = conn
+		return through
+	})
+	go func() {
+		<-ended
+		cancel()
+	}()
+	err := p.Flush(ctx)
+	failure := p.stop()
+	if want.NoError(p.t, p.ctx.Err()); errors.Is(err, context.Canceled) {
+		return failure
+	}
+	return err
+}
+
+// noise is the same for the same seed.
+func noise(seed byte, size int) string {
+	data := make([]byte, size)
+	_, _ = rand.NewChaCha8([32]byte{seed}).Read(data)
+	return string(data)
 }

@@ -14,6 +14,7 @@ const (
 // Ignore rules.
 const (
 	maxIgnoreFile = 256 << 10
+	maxPattern    = 1024
 	maxRuleBytes  = 16 << 20
 	// maxBoxRuleBytes bounds what is kept of the .gitignore files that the box has changed.
 	maxBoxRuleBytes = 1 << 20

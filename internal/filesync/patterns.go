@@ -4,7 +4,6 @@ import (
 	"errors"
 	"fmt"
 	"strings"
-	"unicode"
 	"unicode/utf8"
 )
 
@@ -59,6 +58,9 @@ func parsePattern(line string) (p pattern, err error) {
 	}
 	if strings.ContainsAny(line, "\n\x00") {
 		return p, errors.New("holds a line break or a null")
+	}
+	if len(line) > maxPattern {
+		return p, fmt.Errorf("is longer than %d bytes", maxPattern)
 	}
 	trimmed := strings.TrimRight(line, " ")
 	if escapes := len(trimmed) - len(strings.TrimRight(trimmed, `\`)); escapes%2 == 1 {
@@ -206,12 +208,19 @@ func matchClass(glob string, c rune) (holds bool, width int) {
 	return false, 0
 }
 
-func inNamedClass(class string, c rune) bool {
-	letter, digit, graphic := unicode.IsLetter(c), unicode.IsDigit(c), c > ' ' && c < unicode.MaxASCII
-	return c <= unicode.MaxASCII && map[string]bool{
-		"alnum": letter || digit, "alpha": letter, "blank": c == ' ' || c == '\t', "cntrl": unicode.IsControl(c),
-		"digit": digit, "graph": graphic, "lower": unicode.IsLower(c), "print": graphic || c == ' ',
-		"punct": graphic && !letter && !digit, "space": unicode.IsSpace(c), "upper": unicode.IsUpper(c),
-		"xdigit": unicode.Is(unicode.ASCII_Hex_Digit, c),
-	}[class]
+// namedClasses gives the ranges of each, as pairs of first and last.
+var namedClasses = [...][2]string{
+	{"alnum", "09AZaz"}, {"alpha", "AZaz"}, {"blank", "  \t\t"}, {"cntrl", "\x00\x1f\x7f\x7f"}, {"digit", "09"}, {"graph", "!~"},
+	{"lower", "az"}, {"print", " ~"}, {"punct", "!/:@[`{~"}, {"space", "  \t\r"}, {"upper", "AZ"}, {"xdigit", "09AFaf"},
+}
+
+func inNamedClass(name string, c rune) bool {
+	for _, class := range namedClasses {
+		for ranges := class[1]; class[0] == name && ranges != ""; ranges = ranges[2:] {
+			if rune(ranges[0]) <= c && c <= rune(ranges[1]) {
+				return true
+			}
+		}
+	}
+	return false
 }

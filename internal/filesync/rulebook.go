@@ -1,6 +1,7 @@
 package filesync
 
 import (
+	"context"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -30,6 +31,7 @@ type rulebook struct {
 	pages           map[string]page // by folder
 	size, boxSize   int
 	unsaved         bool
+	delivery        bool // what changes on the device now is the box's work
 }
 
 // page is what is known of one .gitignore.
@@ -50,6 +52,7 @@ func openRulebook(path string, folds bool, reserved, extra []string) (*rulebook,
 		return nil, err
 	}
 	d, _, whole := cutRecord(stored)
+	b.delivery = whole && d.flag()
 	for whole && d.more() {
 		b.put(d.text(), page{text: d.text(), own: d.texts(), added: d.lists(), fromBox: d.texts()})
 	}
@@ -65,7 +68,7 @@ func (b *rulebook) save() error {
 	if !b.unsaved {
 		return nil
 	}
-	var m message
+	m := message(nil).flag(b.delivery)
 	for folder, p := range b.pages {
 		m = m.text(folder).text(p.text).texts(p.own).lists(p.added).texts(p.fromBox)
 	}
@@ -112,7 +115,7 @@ func (b *rulebook) observe(folder, text string) error {
 		return nil
 	case len(text) > len(p.text) && b.size+2*len(text) > maxRuleBytes:
 		return errTooManyRules
-	case slices.Contains(p.fromBox, digestOf(text)):
+	case b.delivery || slices.Contains(p.fromBox, digestOf(text)):
 		b.put(folder, p.afterBox(text))
 	default:
 		b.put(folder, p.afterPerson(text))
@@ -132,6 +135,17 @@ func (b *rulebook) expect(folder, text string) error {
 		b.put(folder, old)
 	}
 	return err
+}
+
+// ExpectDelivery must come, with no Run, before anything else writes the box's work into the device's folder. Until the
+// next Run has scanned, changes to .gitignore files count as the box's, and so cannot lay an ignored file open.
+func (s *Session) ExpectDelivery(ctx context.Context) error {
+	if err := s.takeTurn(ctx); err != nil {
+		return err
+	}
+	defer s.endTurn()
+	s.book.delivery, s.book.unsaved = true, true
+	return s.book.save()
 }
 
 func (p page) afterBox(text string) page {
@@ -178,7 +192,13 @@ func (b *rulebook) forgetUnless(exists func(folder string) bool) {
 func (b *rulebook) kept() (list []string) {
 	for _, folder := range slices.Sorted(maps.Keys(b.pages)) {
 		if p := b.pages[folder]; len(p.fromBox) > 0 {
-			for _, line := range without(slices.Concat(p.own, slices.Concat(p.added...)), patternLines(p.text)) {
+			written := patternLines(p.text)
+			for _, line := range p.own {
+				if lifted, is := strings.CutPrefix(line, "!"); is {
+					written = append(written, lifted)
+				}
+			}
+			for _, line := range without(slices.Concat(p.own, slices.Concat(p.added...)), written) {
 				if !isException(line) && len(list) < maxListed {
 					list = append(list, printable(join(folder, ignoreFile))+": "+printable(clip(line)))
 				}

@@ -24,6 +24,8 @@ type run struct {
 	namesHeld  int
 	done       int64
 	progressAt time.Time
+	// afterDelivery is set while the first scan is still to come, if a delivery was expected before it.
+	afterDelivery bool
 }
 
 // setback is a failure of a whole side that may pass. The connection is still good.
@@ -100,6 +102,9 @@ func (r *run) turnOnce(first bool) (troubled bool, err error) {
 		return false, err
 	}
 	defer r.endTurn()
+	if first {
+		r.afterDelivery = r.book.delivery
+	}
 	flushes := r.waitingFlushes()
 	err = r.cycle(first || len(flushes) > 0 || r.Status().Phase == phaseScanning)
 	failure, passing := errors.AsType[setback](err)

@@ -93,9 +93,7 @@ func (s *scanner) look(d *dir, name, path string, old *entry, where *marks) (*en
 	case s.seen > maxEntries:
 		return nil, errTooLarge
 	case isChange(err):
-		// It is being replaced or deleted. Which, the next scan will see.
-		s.watcher.mark(path)
-		return old, nil
+		return old, nil // it is being replaced or deleted, which brings another scan
 	case err != nil:
 		now = problemEntry(causeOf(err))
 	}

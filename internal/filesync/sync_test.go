@@ -13,7 +13,19 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-func TestMain(m *testing.M) { goleak.VerifyTestMain(m) }
+// roleVariable names a part that the test program plays in place of running its tests.
+const roleVariable = "BERTH_TEST_ROLE"
+
+var roles = map[string]func(args []string) error{}
+
+func TestMain(m *testing.M) {
+	if role := roles[os.Getenv(roleVariable)]; role == nil {
+		goleak.VerifyTestMain(m)
+	} else if err := role(os.Args[1:]); err != nil {
+		fmt.Fprintln(os.Stderr, err)
+		os.Exit(1)
+	}
+}
 
 func TestFirstSyncMergesBothSides(t *testing.T) {
 	p := newPair(t)
