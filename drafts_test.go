@@ -26,7 +26,17 @@ var draftRights = []right{
 	{"draft.list", ``, "AOGS"},
 	{"draft.watch", ``, "AOGS"},
 	{"draft.history", `{"id":"c"}`, "AOGS"},
+	{"conversation.start", `{"conversationId":"c","box":"dev"}`, "AOG"},
+	{"draft.send", `{"id":"c","box":"dev"}`, "AOG"},
 	{"draft.clear", `{"id":"c"}`, "AOGS"},
+	{"conversation.post", `{"id":"talk","text":"words"}`, "AOG"},
+	{"conversation.get", `{"id":"talk"}`, "AOGU"},
+	{"conversation.list", ``, "AOGSU"},
+	{"conversation.list", `{"box":"dev"}`, "AOGU"},
+	{"conversation.start", `{"forkOf":{"conversationId":"talk","keep":1,"files":"then"}}`, "AO"},
+	{"conversation.start", `{"forkOf":{"conversationId":"talk","keep":1,"files":"now"}}`, "AOG"},
+	{"conversation.start", `{"conversationId":"f","isolated":true,"freshOf":{"conversationId":"talk","kind":"ask"}}`, "AO"},
+	{"conversation.apply", `{"id":"f"}`, "AO"},
 }
 
 func typed(id, text string) protocol.WriteDraftRequest {

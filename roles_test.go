@@ -233,6 +233,7 @@ func furnish(owner *node) string {
 	want.NoError(t, err)
 	_, err = owner.SetSecret(owner.ctx, protocol.SecretRequest{Name: "OWNERS", Value: "v"})
 	want.NoError(t, err)
+	owner.begin("talk", "dev")
 	exec, err := owner.Start(owner.ctx, shell("dev", "echo private"))
 	want.NoError(t, err)
 	_, err = owner.Stream(owner.ctx, exec.ID, client.Stdio{Stdout: io.Discard, Stderr: io.Discard})
@@ -241,7 +242,7 @@ func furnish(owner *node) string {
 }
 
 func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
-	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound}
+	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeConversationNotFound}
 	for doorName, open := range doors {
 		for _, caller := range callers {
 			t.Run(doorName+"/"+caller.name, func(t *testing.T) {

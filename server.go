@@ -206,6 +206,10 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	}
 	s.onClose(e.Close)
 	s.service = &service.Service{Engine: e, Vault: sealer, Boxes: boxes, Node: s.node.Name, Server: introspection{s}}
+	s.service.Merges = service.NewMergeParts(s.home.Path(home.Merging))
+	if err := s.home.Remove(home.Merging); err != nil {
+		return err
+	}
 	boxes.UseSecrets(s.service.SecretsOf, s.home.Path(home.AuthorityKey))
 	if err := s.startEgress(ctx); err != nil {
 		return err

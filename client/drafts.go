@@ -17,6 +17,11 @@ func (c *Client) ClearDraft(ctx context.Context, r protocol.ClearDraftRequest) (
 	return command[protocol.DraftAnswer](ctx, c, protocol.OpDraftClear, r)
 }
 
+// SendDraft makes a draft the next message of its conversation, and clears it.
+func (c *Client) SendDraft(ctx context.Context, r protocol.SendDraftRequest) (protocol.SentDraft, error) {
+	return command[protocol.SentDraft](ctx, c, protocol.OpDraftSend, r)
+}
+
 // Draft reads the caller's draft for a conversation.
 func (c *Client) Draft(ctx context.Context, id string) (protocol.DraftAnswer, error) {
 	return query[protocol.DraftAnswer](ctx, c, protocol.OpDraftGet, protocol.DraftRequest{ID: id})

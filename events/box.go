@@ -21,6 +21,7 @@ const (
 	ReasonLowDisk      Reason = "low_disk"      // the disk was nearly full
 	ReasonUnshared     Reason = "unshared"      // the actor's access to the box was taken back
 	ReasonOrphan       Reason = "orphan"        // a provider has a box that the ledger does not hold
+	ReasonCrowdedOut   Reason = "crowded_out"   // the box has as many later marks as it keeps
 )
 
 // Teardown is what closing does to a box.

@@ -1,6 +1,9 @@
 package events
 
-var draftTypes = []func() Payload{of[DraftWritten], of[DraftCleared]}
+var draftTypes = []func() Payload{
+	of[DraftWritten], of[DraftCleared], of[ConversationStarted], of[ConversationSent], of[ConversationPosted],
+	of[SnapshotPinned], of[BoxMergeStarted], of[BoxMerged],
+}
 
 // DraftWritten replaces what someone has typed for a conversation. The subject is "draft/" and their name.
 type DraftWritten struct {

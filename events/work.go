@@ -18,13 +18,25 @@ type BoxWorkApplied struct{}
 
 // SnapshotRequested asks a box's provider to keep a copy of its files.
 type SnapshotRequested struct {
-	Name      string    `json:"name,omitempty"`
-	ExpiresAt time.Time `json:"expiresAt,omitzero"`
-	ForFork   bool      `json:"forFork,omitzero"`
+	Name      string          `json:"name,omitempty"`
+	ExpiresAt time.Time       `json:"expiresAt,omitzero"`
+	ForFork   bool            `json:"forFork,omitzero"`
+	Purpose   SnapshotPurpose `json:"purpose,omitempty"` // absent when someone asked for the snapshot itself
 }
 
+// SnapshotPurpose says what a conversation needs a snapshot for.
+type SnapshotPurpose string
+
+// The purposes of a snapshot.
+const (
+	SnapshotMark SnapshotPurpose = "mark" // the files at one message
+	SnapshotBase SnapshotPurpose = "base" // what the edits of a fresh start are measured against
+)
+
 // SnapshotSaved says that boxes can be made of a snapshot.
-type SnapshotSaved struct{}
+type SnapshotSaved struct {
+	SameAs string `json:"sameAs,omitempty"` // the mark that stands for this one, since no file has changed
+}
 
 // SnapshotFailed says that a snapshot could not be made.
 type SnapshotFailed struct {

@@ -67,7 +67,7 @@ func Snapshots(v *state.View, actor string, after uint64) protocol.SnapshotPage 
 			break
 		}
 		row, _ := box.Snapshots.Get(v, id)
-		if source, _ := box.Boxes.Get(v, row.Box); source.Allows(who, box.MayShow) {
+		if source, _ := box.Boxes.Get(v, row.Box); row.Purpose == "" && source.Allows(who, box.MayShow) {
 			page.Snapshots = append(page.Snapshots, row.Describe())
 		}
 	}

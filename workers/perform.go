@@ -144,11 +144,7 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		defer b.leave(refOf(row))
 		return remove(ctx, p, job)
 	case box.ActionSnapshot:
-		keeper, err := keeperOf(p)
-		if err != nil {
-			return nil, err
-		}
-		return asFinding(&events.SnapshotSaved{}, keeper.Snapshot(ctx, refOf(row), job.Snapshot.ID))
+		return snapshot(ctx, p, job)
 	case box.ActionCancel:
 		return nil, cancelExec(ctx, p, job)
 	}

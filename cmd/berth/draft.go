@@ -26,8 +26,9 @@ func (a *app) draftCommands() []*cobra.Command {
 		Args:    takes(0, 0),
 		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
-	command.AddCommand(a.draftWriteCommand(), a.draftShowCommand(), a.draftClearCommand(), a.draftListCommand(), a.draftHistoryCommand(), a.draftWatchCommand())
-	return []*cobra.Command{command}
+	command.AddCommand(a.draftWriteCommand(), a.draftShowCommand(), a.draftSendCommand(), a.draftClearCommand(),
+		a.draftListCommand(), a.draftHistoryCommand(), a.draftWatchCommand())
+	return []*cobra.Command{command, a.conversationCommand()}
 }
 
 // ifGiven tells a flag that was left out from one that is zero.
@@ -127,6 +128,29 @@ func (a *app) draftClearCommand() *cobra.Command {
 		return a.answerDraftChange(args[0], answer, answer, func() error { return a.showWritten(args[0], nil) })
 	})
 	command.Flags().Uint64Var(&revision, "revision", 0, "clear only revision `N`")
+	return command
+}
+
+func (a *app) draftSendCommand() *cobra.Command {
+	var r protocol.SendDraftRequest
+	var revision uint64
+	command := &cobra.Command{
+		Use:     "send CONV",
+		Short:   "Make a draft the next message of its conversation, and clear it",
+		Example: "  berth draft send login --box dev\n  berth draft send login --revision 7",
+		Args:    takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
+	}
+	command.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		r.ID, r.Revision = args[0], ifGiven(command, "revision", revision)
+		done := a.err.busy("Marking the files")
+		sent, err := c.SendDraft(a.keyed(ctx, ""), r)
+		if done(); err != nil {
+			return err
+		}
+		return a.answerDraftChange(r.ID, sent, sent.DraftAnswer, func() error { return a.showAdded(r.ID, *sent.Message) })
+	})
+	command.Flags().Uint64Var(&revision, "revision", 0, "send only revision `N`")
+	command.Flags().StringVar(&r.Box, "box", "", "begin the conversation in `BOX` if it does not exist")
 	return command
 }
 

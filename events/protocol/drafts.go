@@ -7,6 +7,7 @@ const (
 	OpDraftGet     = "draft.get"
 	OpDraftList    = "draft.list"
 	OpDraftWatch   = "draft.watch"
+	OpDraftSend    = "draft.send"
 	OpDraftHistory = "draft.history"
 )
 
@@ -76,6 +77,20 @@ type DraftAnswer struct {
 	Draft    *Draft `json:"draft,omitzero" doc:"Absent when there is none."`
 	Conflict bool   `json:"conflict" doc:"The revision that was named is not the current one, and nothing has changed."`
 	Revision uint64 `json:"revision" doc:"The counter."`
+}
+
+// SendDraftRequest makes a draft the next message of its conversation.
+type SendDraftRequest struct {
+	ID       string  `json:"id"`
+	Revision *uint64 `json:"revision,omitzero" nullable:"false" required:"false" doc:"Send only this one."`
+	Box      string  `json:"box,omitempty" doc:"The box of the conversation, which is started there if it does not exist."`
+}
+
+// SentDraft is the answer to a SendDraftRequest. After a conflict it has neither conversation nor message.
+type SentDraft struct {
+	DraftAnswer
+	Conversation *Conversation `json:"conversation,omitzero"`
+	Message      *Message      `json:"message,omitzero"`
 }
 
 // DraftListRequest asks for a page of drafts.

@@ -133,7 +133,7 @@ func (w *Work) readGitEntry(s *snapshot, name string, header *tar.Header, conten
 		s.reftable = true
 	case strings.HasPrefix(inner, "refs/"), slices.Contains([]string{"HEAD", "packed-refs", "shallow", "config", "info/exclude", "logs/refs/stash"}, inner):
 		s.git[inner], err = w.spool.add(modeFile, header.Size, content)
-	case isObjectFile(inner) && (isStart || path.Ext(inner) != ".idx"): // the box's packs are indexed anew
+	case isObjectFile(inner) && !w.filesOnly() && (isStart || path.Ext(inner) != ".idx"): // the box's packs are indexed anew
 		var added bool
 		kept := w.scratch.Path(historyRepository + "/" + inner)
 		if added, err = writeNew(kept, content); added && !isStart && path.Ext(inner) == ".pack" {

@@ -125,7 +125,7 @@ func (w *Work) ignored(added []string) (map[string]bool, error) {
 
 // layOutRules makes a working tree that holds the workspace's ignore files and nothing else.
 func (w *Work) layOutRules() error {
-	if err := errors.Join(w.scratch.Init("rules.git", "sha1"), os.Mkdir(w.scratch.Path("rules"), 0o700)); err != nil {
+	if err := errors.Join(w.scratch.Init("rules.git", "sha1"), os.MkdirAll(w.scratch.Path("rules"), 0o700)); err != nil {
 		return err
 	}
 	exclude, err := w.spool.text(cmp.Or(w.now.git["info/exclude"], w.start.git["info/exclude"]))

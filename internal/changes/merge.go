@@ -89,25 +89,28 @@ func (m merger) plan(name string) (step, error) {
 			return step{}, err
 		}
 	}
-	switch {
-	case ours == theirs:
-		return step{}, nil
-	case ours == old:
-		return step{name, found, theirs}, nil
-	case !ours.exists():
-		return step{}, conflict("deleted here, changed in the box")
-	case !theirs.exists():
-		return step{}, conflict("changed here, deleted in the box")
-	case !old.exists():
-		return step{}, conflict("added on both sides")
-	case !old.regular() || !ours.regular() || !theirs.regular():
-		return step{}, conflict("changed on both sides")
-	}
-	merged, err := m.merge(old, ours, theirs)
+	merged, err := m.reconcile(old, ours, theirs)
 	if err != nil || merged == ours {
 		return step{}, err
 	}
 	return step{name, found, merged}, nil
+}
+
+// reconcile returns what a path is to hold, given what it did and what each side has made of it.
+func (m merger) reconcile(old, ours, theirs file) (file, error) {
+	switch {
+	case ours == theirs, ours == old:
+		return theirs, nil
+	case !ours.exists():
+		return file{}, conflict("deleted here, changed in the box")
+	case !theirs.exists():
+		return file{}, conflict("changed here, deleted in the box")
+	case !old.exists():
+		return file{}, conflict("added on both sides")
+	case !old.regular() || !ours.regular() || !theirs.regular():
+		return file{}, conflict("changed on both sides")
+	}
+	return m.merge(old, ours, theirs)
 }
 
 // look returns what is at a path, without following a link. What the box deletes to make room is not there.

@@ -27,6 +27,7 @@ const (
 	Reserve      = "reserve"
 	Damaged      = "damaged"
 	Scratch      = "scratch"
+	Merging      = "merging"
 	Audit        = "audit"
 	AuditKey     = "audit.key"
 	AuthorityKey = "ca.key"

@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"io/fs"
 )
 
 // Sleeper is a Provider that can end a box's processes and keep its files.
@@ -38,4 +39,37 @@ type Keeper interface {
 	ReadSaved(ctx context.Context, name string) (io.ReadCloser, error)
 	// DeleteSaved leaves nothing of that name, even if it was half made. A missing one is a success.
 	DeleteSaved(ctx context.Context, name string) error
+}
+
+// Marker is a Keeper that can take a snapshot at the cost of what has changed since an earlier one.
+type Marker interface {
+	// Mark is Snapshot, but copies no file that is as it was at the Mark of the same box named earlier, which may be
+	// empty or gone. Either can be deleted without harm to the other.
+	Mark(ctx context.Context, ref Ref, name, earlier string) error
+	// Unchanged reports whether the box's own files are just as they were at that Mark. In doubt it reports false.
+	Unchanged(ctx context.Context, ref Ref, mark string) (bool, error)
+}
+
+// ErrStale means that a path does not hold what an Edit expects there, or that a program is writing to it.
+var ErrStale = errors.New("the workspace has changed since it was read")
+
+// Editor is a Provider that can change a box's workspace in any state, without waking it.
+type Editor interface {
+	// Edit makes all of the edits while the box stands still, or with ErrStale none. It follows no link. After a crash
+	// each path holds what it did, or what it was to, or nothing if a file and a folder were changing places.
+	Edit(ctx context.Context, ref Ref, edits []Edit) error
+}
+
+// Edit changes one path of a workspace. A folder can only be deleted, which is left undone if others leave something in it.
+type Edit struct {
+	Path         string
+	Was, Becomes Entry
+	Content      io.Reader // of the file, or the target of the link, that it becomes
+}
+
+// Entry is what a path holds. The zero value is nothing.
+type Entry struct {
+	Mode   fs.FileMode // 0o644, 0o755 for a file that its owner may run, fs.ModeSymlink or fs.ModeDir
+	Size   int64
+	SHA256 [32]byte
 }

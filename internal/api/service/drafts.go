@@ -17,14 +17,14 @@ import (
 )
 
 func draftOps() []Op {
-	return []Op{
+	return append([]Op{
 		define(protocol.OpDraftWrite, Command, Members, (*Service).WriteDraft, "Replace one of the caller's drafts").open(),
 		define(protocol.OpDraftClear, Command, Members, (*Service).ClearDraft, "End one of the caller's drafts").open(),
 		define(protocol.OpDraftGet, Query, Members, (*Service).Draft, "Read one of the caller's drafts"),
 		define(protocol.OpDraftList, Query, Members, (*Service).ListDrafts, "List the caller's drafts, newest first"),
 		define(protocol.OpDraftWatch, Query, Members, (*Service).WatchDrafts, "Wait up to 30 seconds for a change to the caller's drafts"),
 		define(protocol.OpDraftHistory, Query, Members, (*Service).DraftHistory, "List the revisions of one of the caller's drafts, newest first"),
-	}
+	}, conversationOps()...)
 }
 
 // words is the sealed content of a draft or a message.
@@ -152,6 +152,13 @@ func (s *Service) unsealDrafts(versions []draft.Version) (drafts []protocol.Draf
 	return drafts, failed, nil
 }
 
+func currentDraft(v *state.View, caller Caller, id string) []draft.Version {
+	if current := caller.drafter().Current(v, id); current != nil {
+		return []draft.Version{*current}
+	}
+	return nil
+}
+
 // Draft implements protocol.OpDraftGet.
 func (s *Service) Draft(ctx context.Context, caller Caller, r protocol.DraftRequest) (answer protocol.DraftAnswer, err error) {
 	if err := conversation.CheckID("id", r.ID); err != nil {
@@ -159,10 +166,7 @@ func (s *Service) Draft(ctx context.Context, caller Caller, r protocol.DraftRequ
 	}
 	found, err := s.readDrafts(ctx, func(v *state.View) []draft.Version {
 		answer.Revision = draft.Counter(v)
-		if current := caller.drafter().Current(v, r.ID); current != nil {
-			return []draft.Version{*current}
-		}
-		return nil
+		return currentDraft(v, caller, r.ID)
 	})
 	if len(found) > 0 {
 		answer.Draft = &found[0]

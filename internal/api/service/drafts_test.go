@@ -7,7 +7,9 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/conversation"
 	"github.com/berthworks/berth/internal/rules/draft"
 	"github.com/berthworks/berth/internal/vectors"
 	"github.com/berthworks/berth/internal/want"
@@ -59,6 +61,28 @@ func TestVectorsDraftShapes(t *testing.T) {
 			wanted.compare(t, admit(protocol.OpDraftClear, in.Value, protocol.ClearDraftRequest{}, draft.CheckClear))
 		} else {
 			wanted.compare(t, admit(protocol.OpDraftWrite, in.Value, protocol.WriteDraftRequest{}, draft.CheckWrite))
+		}
+	})
+}
+
+func TestVectorsFreshLinks(t *testing.T) {
+	type input struct {
+		Shape string
+		Value json.RawMessage
+	}
+	const missing = -1 // which a link that lacks its number keeps
+	vectors.Run(t, "fresh-links", func(t *testing.T, in input, wanted verdict) {
+		switch in.Shape {
+		case "turn":
+			wanted.compare(t, admit(protocol.OpConversationStart, in.Value, protocol.StartConversationRequest{}, conversation.CheckStart))
+		case "forkedFrom":
+			wanted.compare(t, admit(protocol.OpConversationStart, in.Value, events.ForkedFrom{Index: missing}, func(link events.ForkedFrom) error {
+				return conversation.CheckLinks(events.ConversationStarted{ForkedFrom: &link})
+			}))
+		default:
+			wanted.compare(t, admit(protocol.OpConversationStart, in.Value, events.FreshStart{At: missing}, func(link events.FreshStart) error {
+				return conversation.CheckLinks(events.ConversationStarted{FreshOf: &link})
+			}))
 		}
 	})
 }

@@ -39,6 +39,7 @@ type Service struct {
 	Egress    EgressParts
 	Ports     PortParts
 	Terminals TerminalParts
+	Merges    MergeParts
 
 	sessions sessions
 	// erasing admits one erasure at a time, and none while keys are being copied.

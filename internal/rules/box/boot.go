@@ -175,15 +175,19 @@ func (c Fork) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	spec := snapshot.Spec
-	spec.Name, spec.From, spec.Fallbacks, spec.EgressIP, spec.Packages = c.Name, snapshot.ID, nil, "", nil
-	spec.Env, spec.Manifest = source.Spec.Env, source.Spec.Manifest // which may have been resealed since
-	spec.ExpiresAt, spec.LatestEnd, _ = lifetime(who, call.Now, 0, snapshot.TTLMs)
-	payloads, err := create(v, who, c.ID, spec)
+	payloads, err := create(v, who, c.ID, snapshot.forkedSpec(source, who, c.Name, call.Now))
 	if err != nil {
 		return rules.Decision{}, err
 	}
 	return rules.Decision{Events: append(about(c.ID, payloads...), snapshot.drop(events.ReasonUsed)), Answer: answerBox(c.ID)}, nil
+}
+
+func (s Snapshot) forkedSpec(source Box, who access.Principal, name string, now time.Time) events.BoxBootRequested {
+	spec := s.Spec
+	spec.Name, spec.From, spec.Fallbacks, spec.EgressIP, spec.Packages = name, s.ID, nil, "", nil
+	spec.Env, spec.Manifest = source.Spec.Env, source.Spec.Manifest // which may have been resealed since
+	spec.ExpiresAt, spec.LatestEnd, _ = lifetime(who, now, 0, s.TTLMs)
+	return spec
 }
 
 // Undelete boots an ended box again from its restore point.

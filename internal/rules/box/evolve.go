@@ -243,6 +243,8 @@ func (e *evolution) ending() {
 		if box.Read = 0; box.Step == 0 && (box.State == protocol.BoxAsleep || box.State.Ended()) {
 			box.Read = e.fact.Position
 		}
+	case *events.BoxMergeStarted, *events.BoxMerged:
+		box.Active, box.Applied = e.mark(), false
 	case *events.BoxWorkApplied:
 		box.Applied = box.Read > box.Active.Position
 		if box.State.Ended() {

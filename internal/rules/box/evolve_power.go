@@ -129,6 +129,10 @@ func (e *evolution) arrive(at protocol.BoxState, failure *events.Failure) {
 	e.endStep()
 	e.box.State, e.box.Error = at, failure
 	e.dropFulfilledWishes()
+	e.dispatchWaiting()
+}
+
+func (e *evolution) dispatchWaiting() {
 	if !e.box.Ready() {
 		return
 	}

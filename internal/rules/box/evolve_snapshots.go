@@ -21,7 +21,7 @@ func changeSnapshot(tx *state.Tx, id string, change func(*Snapshot)) {
 func (e *evolution) snapshot(id string, boxExists bool) {
 	if p, creates := e.fact.Payload.(*events.SnapshotRequested); creates && boxExists {
 		snapshot := e.newSnapshot(id)
-		snapshot.Name, snapshot.ExpiresAt, snapshot.ForFork = p.Name, p.ExpiresAt, p.ForFork
+		snapshot.Name, snapshot.ExpiresAt, snapshot.ForFork, snapshot.Purpose = p.Name, p.ExpiresAt, p.ForFork, p.Purpose
 		if p.Name != "" {
 			snapshotNames.Put(e.tx, p.Name, id)
 		}
@@ -35,10 +35,19 @@ func (e *evolution) snapshot(id string, boxExists bool) {
 			rules.DropAction(e.tx, s.Created.Position)
 			// A probe that began meanwhile may have met the box frozen for the copy.
 			e.box.Snapshots, e.box.Changed = without(e.box.Snapshots, id), e.fact.Position
+			if s.Purpose != "" {
+				e.dispatchWaiting()
+			}
 		}
 		switch p := e.fact.Payload.(type) {
 		case *events.SnapshotSaved:
-			e.keep(s)
+			if s.isMark() {
+				e.keepMark(s, p.SameAs)
+			} else {
+				e.keep(s)
+			}
+		case *events.SnapshotPinned:
+			e.pin(s, p.Box)
 		case *events.SnapshotFailed:
 			s.Error = &p.Error
 			e.drop(s, "")
@@ -64,6 +73,9 @@ func (e *evolution) keep(s *Snapshot) {
 func (e *evolution) drop(s *Snapshot, reason events.Reason) {
 	s.State, s.Dropped = snapshotDropped, e.cause(reason)
 	Kept.Delete(e.tx, state.NumberKey(s.Created.Position))
+	if s.isMark() {
+		marks.Delete(e.tx, s.markKey())
+	}
 	if s.Name != "" {
 		snapshotNames.Delete(e.tx, s.Name)
 	}
@@ -103,6 +115,8 @@ func retimeRestorePoints(tx *state.Tx, fact rules.Fact, keep time.Duration) {
 	retime(tx, fact, func(s Snapshot) time.Time {
 		if s.RestorePoint {
 			return endOfLife(s.Created.Time, keep.Milliseconds())
+		} else if s.isMark() {
+			return endOfLife(s.Marked, keep.Milliseconds())
 		}
 		return s.ExpiresAt
 	})

@@ -54,7 +54,7 @@ func (e *evolution) exec(id string) {
 // dispatch gives a command to the box's present boot if the box is ready, and otherwise leaves it waiting.
 func (e *evolution) dispatch(exec Exec) Exec {
 	exec.Boot = ""
-	if e.box.Ready() {
+	if e.box.Ready() && !e.box.marksBefore(&e.tx.View, exec.Requested.Position) {
 		exec.Boot = e.box.Boot
 		e.addAction(rules.Action{
 			ID: exec.Requested.Position, Kind: ActionExec, Subject: ExecSubject(exec.ID), Fence: exec.Boot, MaxFailures: maxExecFailures,

@@ -39,6 +39,8 @@ type Job struct {
 	Cleanup  *Cleanup  // for ActionCleanup, in the place of Box
 	// TakesFiles says that the box's boot is the last use of Snapshot, whose files are this incarnation's to give away.
 	TakesFiles bool
+	// EarlierMark is the box's latest, for ActionSnapshot.
+	EarlierMark string
 }
 
 func execNamed(v *state.View, subject string) Exec {
@@ -63,7 +65,7 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 	case action.Kind == ActionExec || action.Kind == ActionCancel:
 		job.Exec = new(execNamed(v, action.Subject))
 	case action.Kind == ActionSnapshot:
-		job.Snapshot = new(snapshotNamed(v, action.Subject))
+		job.Snapshot, job.EarlierMark = new(snapshotNamed(v, action.Subject)), latestMark(v, action.Box)
 	case (action.Kind == ActionBoot || action.Kind == ActionRemove) && job.Box.Spec.From != "":
 		job.Snapshot = new(snapshotNamed(v, job.Box.Spec.From))
 		job.TakesFiles = job.Snapshot.IsForOneBoot() && !job.Snapshot.borrowed(v)
@@ -87,7 +89,7 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 	case action.Kind == ActionSnapshot && outcome.Err != nil:
 		return []rules.Draft{snapshotNamed(v, action.Subject).event(&events.SnapshotFailed{Error: *rules.FailureOf(outcome.Err)})}
 	case action.Kind == ActionSnapshot:
-		return []rules.Draft{snapshotNamed(v, action.Subject).event(outcome.Result)}
+		return []rules.Draft{snapshotNamed(v, action.Subject).event(checkSaved(v, outcome.Result))}
 	case outcome.Err != nil:
 		return about(box.ID, failedStep(v, box, action.Kind, rules.FailureOf(outcome.Err))...)
 	}

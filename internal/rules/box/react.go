@@ -20,7 +20,7 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 	if fact.Box == "" {
 		return nil
 	}
-	drafts := releaseFiles(v, fact)
+	drafts := append(releaseFiles(v, fact), releaseMarks(v, fact)...)
 	if box, ok := Boxes.Get(v, fact.Box); ok {
 		drafts = append(drafts, reactToEvent(v, box, fact)...)
 	}

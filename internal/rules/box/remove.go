@@ -40,6 +40,9 @@ func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if point, kept := box.restorePoint(v); kept && c.Purge {
 		decision.Events = append(decision.Events, point.drop(events.ReasonRequested))
 	}
+	if c.Purge {
+		decision.Events = append(decision.Events, dropMarks(v, box.ID, 0, events.ReasonRequested)...)
+	}
 	return decision, nil
 }
 

@@ -38,6 +38,9 @@ func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
 	for _, id := range Live.Scan(v, "", "") {
 		drafts, boxes = append(drafts, about(id, &events.BoxDisowned{})...), boxes+1
 	}
+	for _, id := range marks.Scan(v, "", "") { // which no backup holds
+		missing = append(slices.Clip(missing), id)
+	}
 	for _, id := range missing {
 		if snapshot, _ := Snapshots.Get(v, id); snapshot.State == SnapshotKept {
 			drafts = append(drafts, snapshot.drop(events.ReasonNotInBackup))
@@ -132,7 +135,7 @@ type Saved struct{ ID, Provider string }
 // HoldingsOf returns those of a node.
 func HoldingsOf(v *state.View, node string) (held Holdings) {
 	for _, id := range Kept.Scan(v, "", "") {
-		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node {
+		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node && !snapshot.isMark() {
 			held.Saved = append(held.Saved, Saved{id, snapshot.Spec.Provider})
 		}
 	}

@@ -14,7 +14,7 @@ const (
 	fieldInput    = "input"
 )
 
-// Uses returns the sealed content of commands that have not ended, and of boxes that live or can be undeleted.
+// Uses returns the sealed content of commands that have not ended, and of boxes that live, can be undeleted or have marks.
 func Uses(v *state.View) (uses []rules.Use) {
 	add := func(where rules.Use, field string, content *events.Sealed) {
 		if content != nil {
@@ -22,7 +22,12 @@ func Uses(v *state.View) (uses []rules.Use) {
 			uses = append(uses, where)
 		}
 	}
+	added := map[string]bool{}
 	addBox := func(id string) {
+		if added[id] {
+			return
+		}
+		added[id] = true
 		box, _ := Boxes.Get(v, id)
 		where := rules.Use{Subject: Subject(id), Box: id, Owner: box.Owner}
 		add(where, fieldEnv, box.Spec.Env)
@@ -39,7 +44,7 @@ func Uses(v *state.View) (uses []rules.Use) {
 		addBox(id)
 	}
 	for _, id := range Kept.Scan(v, "", "") {
-		if snapshot, _ := Snapshots.Get(v, id); snapshot.RestorePoint {
+		if snapshot, _ := Snapshots.Get(v, id); snapshot.RestorePoint || snapshot.isMark() {
 			addBox(snapshot.Box)
 		}
 	}

@@ -33,6 +33,7 @@ type Snapshot struct {
 	TTLMs        int64                   `json:"ttlMs,omitzero"`
 	RestorePoint bool                    `json:"restorePoint,omitzero"`
 	ForFork      bool                    `json:"forFork,omitzero"`
+	Purpose      events.SnapshotPurpose  `json:"purpose,omitzero"`
 	Applied      bool                    `json:"applied,omitzero"`
 	Created      Mark                    `json:"created"`
 	ExpiresAt    time.Time               `json:"expiresAt,omitzero"`
@@ -41,6 +42,9 @@ type Snapshot struct {
 	Readers []string        `json:"readers,omitempty"` // the boxes that are booting from it
 	Error   *events.Failure `json:"error,omitzero"`
 	Dropped *Cause          `json:"dropped,omitzero"`
+	// SameAs is the mark that stands for this one, and Marked the latest time that a mark stands for.
+	SameAs string    `json:"sameAs,omitzero"`
+	Marked time.Time `json:"marked,omitzero"`
 }
 
 // The tables of snapshots.
@@ -77,7 +81,7 @@ func reachSnapshot(v *state.View, who access.Principal, ref string, right Right)
 		snapshot, _ = Snapshots.Get(v, id)
 	}
 	box, _ := Boxes.Get(v, snapshot.Box)
-	if snapshot.State != SnapshotKept || !box.Allows(who, MayShow) {
+	if snapshot.State != SnapshotKept || snapshot.Purpose == events.SnapshotBase || !box.Allows(who, MayShow) {
 		return snapshot, box, protocol.Errorf(protocol.CodeSnapshotNotFound, "`berth snapshots` lists what is kept", "no snapshot has the name or id %.70q", ref)
 	}
 	return snapshot, box, box.require(who, right)
@@ -181,7 +185,7 @@ func (c DropSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, er
 	return rules.Decision{Events: []rules.Draft{snapshot.drop(events.ReasonRequested)}, Answer: answerSnapshot(snapshot.ID)}, nil
 }
 
-// Reclaim gives up the oldest restore point of a node that can be spared. Its answer is that one's id, or nil.
+// Reclaim gives up the oldest mark of a node, or else its oldest restore point that can be spared. Its answer is that one's id, or nil.
 type Reclaim struct{ Node string }
 
 // Essential implements rules.Essential.
@@ -189,9 +193,11 @@ func (Reclaim) Essential() {}
 
 // Decide implements rules.Command.
 func (c Reclaim) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	for _, id := range Kept.Scan(v, "", "") {
-		if s, _ := Snapshots.Get(v, id); s.RestorePoint && !s.unapplied() && len(s.Readers) == 0 && s.Spec.Node == c.Node {
-			return rules.Decision{Events: []rules.Draft{s.drop(events.ReasonLowDisk)}, Answer: func(*state.View) any { return id }}, nil
+	for _, spare := range []func(Snapshot) bool{Snapshot.isMark, func(s Snapshot) bool { return s.RestorePoint && !s.unapplied() }} {
+		for _, id := range Kept.Scan(v, "", "") {
+			if s, _ := Snapshots.Get(v, id); spare(s) && len(s.Readers) == 0 && s.Spec.Node == c.Node {
+				return rules.Decision{Events: []rules.Draft{s.drop(events.ReasonLowDisk)}, Answer: func(*state.View) any { return id }}, nil
+			}
 		}
 	}
 	return rules.Decision{}, nil

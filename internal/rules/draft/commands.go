@@ -16,9 +16,10 @@ const maxDrafts = 1000
 // Outcome is the answer to a command. It may be stored in the log, so it holds nothing in the clear.
 type Outcome struct {
 	// Draft lacks its content after a write, whose caller has that.
-	Draft    *Version `json:"draft,omitzero"`
-	Conflict bool     `json:"conflict,omitzero"`
-	Counter  uint64   `json:"counter"`
+	Draft    *Version            `json:"draft,omitzero"`
+	Conflict bool                `json:"conflict,omitzero"`
+	Counter  uint64              `json:"counter"`
+	Sent     *conversation.Added `json:"sent,omitzero"`
 }
 
 func answering(outcome Outcome, drafts ...rules.Draft) (rules.Decision, error) {

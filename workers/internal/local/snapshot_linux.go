@@ -18,10 +18,14 @@ import (
 )
 
 func (p *local) Snapshot(ctx context.Context, ref provider.Ref, name string) error {
+	return p.save(ctx, ref, name, chore.Chore{Kind: chore.Copy})
+}
+
+func (p *local) save(ctx context.Context, ref provider.Ref, name string, copying chore.Chore) error {
 	return p.withBox(ctx, ref, func(b box) error {
 		return p.withSaved(ctx, name, func(s saved, exists bool) error {
 			if !exists {
-				if err := p.snapshot(ctx, b, s); err != nil {
+				if err := p.snapshot(ctx, b, s, copying); err != nil {
 					p.log.Warn("a snapshot was not taken", "box", ref.Box, "error", err)
 					_ = p.delete(context.WithoutCancel(ctx), s.partial())
 					return explainSnapshot(err)
@@ -44,7 +48,7 @@ func explainSnapshot(err error) error {
 	return pathless("take the snapshot", err)
 }
 
-func (p *local) snapshot(ctx context.Context, b box, s saved) error {
+func (p *local) snapshot(ctx context.Context, b box, s saved, copying chore.Chore) error {
 	if _, err := b.lastRun(); err != nil {
 		return err
 	}
@@ -57,7 +61,8 @@ func (p *local) snapshot(ctx context.Context, b box, s saved) error {
 	err := b.freeze(ctx)
 	if err == nil {
 		crashpoint.Reach("local.snapshot.frozen")
-		_, err = p.perform(ctx, chore.New(chore.Copy, b.path(filesFolder), s.partial()), nil, nil)
+		copying.From, copying.To = []byte(b.path(filesFolder)), []byte(s.partial())
+		_, err = p.perform(ctx, copying, nil, nil)
 		crashpoint.Reach("local.snapshot.copied")
 	}
 	if err = errors.Join(err, b.thaw()); err == nil {
@@ -115,8 +120,8 @@ func (p *local) thawAbandoned() {
 	refs, _ := p.List(context.Background())
 	for _, ref := range refs {
 		b, _ := p.box(ref)
-		if err := b.thaw(); err != nil {
-			p.log.Warn("a box is still frozen for a snapshot", "box", ref.Box, "error", err)
+		if err := errors.Join(b.thaw(), p.dropStaged(b)); err != nil {
+			p.log.Warn("a snapshot or an edit that was cut off could not be cleared up", "box", ref.Box, "error", err)
 		}
 	}
 }

@@ -43,7 +43,7 @@ func Run(t *testing.T, subject Subject) {
 		promises []promise
 	}{
 		{"lifecycle", lifecyclePromises}, {"exec", execPromises}, {"stream", streamPromises}, {"files", filePromises},
-		{"optional", optionalPromises}, {"keeper", keeperPromises},
+		{"optional", optionalPromises}, {"keeper", keeperPromises}, {"marks", markPromises},
 	} {
 		for _, p := range group.promises {
 			t.Run(group.name+"/"+p.name, func(t *testing.T) {

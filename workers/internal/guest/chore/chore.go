@@ -4,12 +4,16 @@
 // namespace that maps them. So a Chore is a value, which the server can run itself or send to a guest.
 package chore
 
+import "io/fs"
+
 // What a box's folder of files holds, and so does a snapshot's.
 const (
 	Workspace = "workspace"
 	Home      = "home"
 	// OriginFile holds an Origin. A workspace without one started empty.
 	OriginFile = "origin"
+	// Staging holds the files of an Edit until they are moved into the workspace.
+	Staging = "staging"
 	// upperSuffix ends the names of the overlays' upper layers.
 	upperSuffix = ".upper"
 )
@@ -27,14 +31,31 @@ const (
 	Pack   Kind = "pack"   // From's workspace, as a tar archive
 	Export Kind = "export" // what Copy takes, as a stream that another machine can Import
 	Import Kind = "import" // into the empty folder To
+	Mark   Kind = "mark"   // Copy, but sharing with Earlier all that has not changed since
+	Differ Kind = "differ" // whether From has changed since the mark Earlier
+	Edit   Kind = "edit"   // To's workspace, by a stream of Changes
 )
 
 // Chore is one piece of work. Its paths are bytes because JSON strings hold only UTF-8.
 type Chore struct {
 	Kind     Kind
 	From, To []byte
+	Earlier  []byte
 	// Root is who a box's root is for whoever does the chore. An export holds ids as the box sees them.
 	Root Owner
+}
+
+// Change is a line of JSON, and then the content of what the path becomes. One without a path ends the stream.
+type Change struct {
+	Path         []byte
+	Was, Becomes Entry
+}
+
+// Entry is what a path holds.
+type Entry struct {
+	Mode   fs.FileMode
+	Size   int64
+	SHA256 [32]byte
 }
 
 // Owner is a user and a group.

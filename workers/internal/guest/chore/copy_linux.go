@@ -22,13 +22,14 @@ type copier struct {
 	ctx          context.Context
 	top          int // of the copy
 	share        bool
+	mark         *marking // nil for a plain copy
 	unused       map[string]bool
 	firstNames   map[uint64]string // by inode, for files with several
 	cannotClone  bool
 	names, value []byte
 }
 
-func copyFiles(ctx context.Context, from, to string, share bool) error {
+func copyFiles(ctx context.Context, from, to string, share bool, mark *marking) error {
 	unused, err := ReadOrigin(from).unused(from)
 	if err != nil {
 		return err
@@ -44,7 +45,7 @@ func copyFiles(ctx context.Context, from, to string, share bool) error {
 	}
 	defer target.Close()
 	c := copier{
-		ctx: ctx, top: int(target.Fd()), share: share, unused: unused, firstNames: map[uint64]string{},
+		ctx: ctx, top: int(target.Fd()), share: share, mark: mark, unused: unused, firstNames: map[uint64]string{},
 		names: make([]byte, maxAttribute), value: make([]byte, maxAttribute),
 	}
 	return eachEntry(ctx, source, func(name string, stat *unix.Stat_t) error {
@@ -62,6 +63,9 @@ func isOwnFolder(name string) bool {
 
 func (c *copier) entry(from, to int, name, path string, stat *unix.Stat_t, depth int) error {
 	if within, ok := strings.CutPrefix(path, Workspace+"/"); ok && c.unused[within] {
+		return nil
+	}
+	if c.mark != nil && c.mark.reuse(to, name, path, stat) {
 		return nil
 	}
 	if isFolder(stat) {
@@ -115,6 +119,10 @@ func (c *copier) folder(from, to int, name, path string, stat *unix.Stat_t, dept
 		return err
 	}
 	defer target.Close()
+	if c.mark != nil {
+		c.mark.enter(name)
+		defer c.mark.leave()
+	}
 	err = eachEntry(c.ctx, source, func(child string, stat *unix.Stat_t) error {
 		return c.entry(int(source.Fd()), int(target.Fd()), child, path+"/"+child, stat, depth+1)
 	})
@@ -130,6 +138,11 @@ func (c *copier) file(from, to int, name string, stat *unix.Stat_t) error {
 		return err
 	}
 	defer unix.Close(source)
+	if c.mark != nil {
+		if err := protect(source); err != nil {
+			return err
+		}
+	}
 	target, err := unix.Openat(to, name, unix.O_WRONLY|unix.O_CREAT|unix.O_EXCL|unix.O_CLOEXEC, 0o600)
 	if err != nil {
 		return err

@@ -19,7 +19,7 @@ const maxDepth = 1000
 // ErrTooDeep means that folders nest too deeply to be copied. It is an errno, so that a guest can report it.
 const ErrTooDeep = unix.ELOOP
 
-// Run does the chore. Only Import reads in, only Pack and Export write to out, and only Look reports a change.
+// Run does the chore. Only Import and Edit read in, only Pack and Export write to out, and only Look and Differ report a change.
 func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bool, err error) {
 	from, to := string(c.From), string(c.To)
 	switch c.Kind {
@@ -30,7 +30,13 @@ func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bo
 	case Move:
 		return false, unix.Rename(filepath.Join(from, Workspace), filepath.Join(to, Workspace))
 	case Copy, Link:
-		return false, copyFiles(ctx, from, to, c.Kind == Link)
+		return false, copyFiles(ctx, from, to, c.Kind == Link, nil)
+	case Mark:
+		return false, markFiles(ctx, from, to, string(c.Earlier))
+	case Differ:
+		return differ(ctx, from, string(c.Earlier))
+	case Edit:
+		return false, editFiles(ctx, in, to)
 	case Export:
 		return false, exportFiles(ctx, from, c.Root, out)
 	case Import:
