@@ -69,6 +69,14 @@ func (n *node) branch(r protocol.StartConversationRequest) protocol.Conversation
 	return begun
 }
 
+// furnishConversations gives the requests for the operations on conversations something to find in the box dev.
+func (n *node) furnishConversations(requests map[string]string) {
+	n.begin("talk", "dev")
+	n.sh(n.branch(freshOf("talk", "f")).Box, "touch edit")
+	n.write(typed("talk", "second"))
+	requests["draft.send"] = `{"id":"talk"}`
+}
+
 // awaitSaved waits until the provider keeps so many snapshots, and no cleanup is under way.
 func (n *node) awaitSaved(count int) {
 	n.t.Helper()
@@ -282,24 +290,29 @@ func TestErasedMessagesKeepTheirPlacesAndMarks(t *testing.T) {
 	want.Equal(t, n.post("c", "later").Index, 2)
 }
 
-func TestARestoredServerHasTheMessagesAndWhatAnApplyNeeds(t *testing.T) {
+func TestABackupHoldsConversationsAndEachMarkedFileOnce(t *testing.T) {
 	n := startNode(t, berth.Config{})
-	n.sh(n.boot(protocol.BootRequest{Name: "dev"}).ID, "echo 1 > file")
+	n.sh(n.boot(protocol.BootRequest{Name: "dev"}).ID, "mkdir in; head -c 1M /dev/urandom > in/large; echo 0 > file")
 	n.begin("c", "dev")
-	n.sh(n.branch(freshOf("c", "f")).Box, "echo 2 > file")
+	for i := 1; i <= 5; i++ {
+		n.sh("dev", fmt.Sprint("echo ", i, " > file"))
+		n.post("c", "changed")
+	}
+	large := n.sh("dev", "cksum in/large")
+	n.sh(n.branch(freshOf("c", "f")).Box, "echo fresh > file")
 	n.remove("f")
 	n.remove("dev")
 	file, summary := n.backUp()
 	want.Equal(t, len(summary.Missing), 0)
+	want.Equal(t, len(file)>>20, 3) // one for all the marks and the base, and one for each restore point
 
 	restored, _ := restoredNode(t, berth.Config{}, file)
-	message := restored.transcript("c").Messages[0]
-	want.Equal(t, []string{message.Text, message.Mark}, []string{"first", ""})
-	want.Contains(t, message.NoMark, "not in the backup")
+	want.Equal(t, restored.transcript("c"), n.transcript("c"))
+	want.Equal(t, restored.sh(restored.branch(forkOf("c", "then", 4, "then")).Box, "cat file; cksum in/large"), "3\n"+large)
 	_, err := restored.Undelete(n.ctx, protocol.UndeleteRequest{Box: "dev"})
 	want.NoError(t, err)
 	restored.applyBack("f")
-	want.Equal(t, restored.sh("dev", "cat file"), "2\n")
+	want.Equal(t, restored.sh("dev", "cat file"), "fresh\n")
 	want.Equal(t, restored.post("c", "again").NoMark, "")
 	restored.wantEqualReplay()
 	wantEqualReplay(t, restored.exported(protocol.ExportRequest{}))

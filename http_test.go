@@ -150,6 +150,7 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 	n.sh(n.boot(protocol.BootRequest{Name: "old"}).ID, "touch work")
 	_, err = n.Remove(n.ctx, protocol.RemoveRequest{Box: "old"})
 	want.NoError(t, err)
+	n.furnishConversations(requests)
 	_, described := n.request(http.MethodGet, "/openapi.json", "", nil)
 	var document any
 	want.NoError(t, json.Unmarshal(described, &document))

@@ -24,8 +24,8 @@ func (b *Boxes) Carriers() []string {
 }
 
 // ExportSaved writes a snapshot or a restore point of one of the Carriers. What no second try would bring is backup.Lost.
-func (b *Boxes) ExportSaved(ctx context.Context, saved box.Saved, to io.Writer) error {
-	err := b.providers[saved.Provider].(local.Carrier).ExportSaved(ctx, saved.ID, to)
+func (b *Boxes) ExportSaved(ctx context.Context, saved box.Saved, earlier string, to io.Writer) error {
+	err := b.providers[saved.Provider].(local.Carrier).ExportSaved(ctx, saved.ID, earlier, to)
 	if errors.Is(err, provider.ErrNoSaved) || errors.Is(err, local.ErrTooDeep) {
 		return backup.Lost(err.Error())
 	} else if err != nil {

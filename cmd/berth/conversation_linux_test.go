@@ -98,9 +98,22 @@ func TestAConversationRidesOutACrashAtEachStep(t *testing.T) {
 	}
 }
 
-func TestAnOrdinaryUserMarksForksAndApplies(t *testing.T) {
+func TestAnOrdinaryUserMarksForksAppliesAndRestores(t *testing.T) {
 	needBoxes(t)
 	u := ordinaryUser(t)
-	u.converse("c", func() {}, func() {})
+	var backup string
+	u.converse("c", func() {}, func() {
+		u.must("conversation", "start", "later", "--box", "c")
+		u.must("exec", "c", "--", "touch", "new")
+		u.typing("reply", "conversation", "post", "later")
+		u.must("exec", "c", "--", "touch", "newer")
+		u.typing("reply", "conversation", "post", "later")
+		backup = u.must("backup", "-")
+	})
 	u.wantOnlyExpiringCopies()
+
+	next := ordinaryUser(t)
+	want.Equal(t, next.restore(backup).status, 0)
+	next.must("conversation", "fork", "later", "restored")
+	want.Equal(t, next.must("exec", "restored", "--", "sh", "-c", "cat shut/file; ls new*"), "2\nnew\nnewer\n")
 }

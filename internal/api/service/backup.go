@@ -124,12 +124,18 @@ func (s *Service) writeBackup(ctx context.Context, w *backup.Writer, plan backup
 			return err
 		}
 	}
-	carriers := s.Boxes.Carriers()
+	carriers, latest := s.Boxes.Carriers(), map[string]string{}
 	for _, saved := range plan.held.Saved {
 		if !slices.Contains(carriers, saved.Provider) {
 			continue
 		}
-		if err := w.Item(backup.Item{Kind: backup.Saved, Name: saved.ID}, func(to io.Writer) error { return s.exportSaved(ctx, saved, to) }); err != nil {
+		if err := w.Item(backup.Item{Kind: backup.Saved, Name: saved.ID}, func(to io.Writer) error {
+			err := s.exportSaved(ctx, saved, latest[saved.Series], to)
+			if err == nil && saved.Series != "" {
+				latest[saved.Series] = saved.ID
+			}
+			return err
+		}); err != nil {
 			return err
 		}
 	}
@@ -150,8 +156,8 @@ func backUpFile(w *backup.Writer, item backup.Item, file io.ReadCloser, openErr 
 
 // exportSaved asks the ledger afterwards, because saved files are neither deleted nor changed by an undeleted box until
 // it has given them up. So those that it still keeps stood still.
-func (s *Service) exportSaved(ctx context.Context, saved box.Saved, to io.Writer) error {
-	exportErr := s.Boxes.ExportSaved(ctx, saved, to)
+func (s *Service) exportSaved(ctx context.Context, saved box.Saved, earlier string, to io.Writer) error {
+	exportErr := s.Boxes.ExportSaved(ctx, saved, earlier, to)
 	return s.Engine.Read(ctx, func(v *state.View) error {
 		if row, _ := box.Snapshots.Get(v, saved.ID); row.State != box.SnapshotKept {
 			return backup.Lost("it was deleted or used up while the backup was taken")

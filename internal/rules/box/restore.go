@@ -38,9 +38,6 @@ func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
 	for _, id := range Live.Scan(v, "", "") {
 		drafts, boxes = append(drafts, about(id, &events.BoxDisowned{})...), boxes+1
 	}
-	for _, id := range marks.Scan(v, "", "") { // which no backup holds
-		missing = append(slices.Clip(missing), id)
-	}
 	for _, id := range missing {
 		if snapshot, _ := Snapshots.Get(v, id); snapshot.State == SnapshotKept {
 			drafts = append(drafts, snapshot.drop(events.ReasonNotInBackup))
@@ -130,13 +127,21 @@ type Holdings struct {
 }
 
 // Saved names a snapshot or a restore point at its provider.
-type Saved struct{ ID, Provider string }
+type Saved struct {
+	ID, Provider string
+	// Series is the same for the marks and bases of one box, which share files.
+	Series string
+}
 
 // HoldingsOf returns those of a node.
 func HoldingsOf(v *state.View, node string) (held Holdings) {
 	for _, id := range Kept.Scan(v, "", "") {
-		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node && !snapshot.isMark() {
-			held.Saved = append(held.Saved, Saved{id, snapshot.Spec.Provider})
+		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node {
+			saved := Saved{ID: id, Provider: snapshot.Spec.Provider}
+			if snapshot.Purpose != "" {
+				saved.Series = snapshot.Box
+			}
+			held.Saved = append(held.Saved, saved)
 		}
 	}
 	for id, archive := range uploads.Scan(v, "", "") {

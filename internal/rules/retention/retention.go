@@ -3,6 +3,7 @@ package retention
 
 import (
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -31,6 +32,8 @@ var SealedClasses = []events.Class{
 var (
 	days   = state.NewTable[int]("retention")
 	erased = state.NewIndex[uint64]("erased-key") // the position of each one's erasure
+	// latestErased is the latest day of any such key. It stays in memory, and spares most commands a look-up that finds nothing.
+	latestErased = state.NewTable[string]("erased-day")
 )
 
 // Subject returns the subject of a class's events.
@@ -41,10 +44,16 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	switch p := fact.Payload.(type) {
 	case *events.RetentionSet:
 		days.Put(tx, string(p.Class), p.Days)
+	case *events.LogEpochStarted:
+		latest, _ := latestErased.Get(&tx.View, "")
+		latestErased.Put(tx, "", latest) // since only a row that exists is kept in memory
 	case *events.ContentErased:
+		latest, _ := latestErased.Get(&tx.View, "")
 		for _, key := range p.Keys {
 			erased.Put(tx, key, fact.Position)
+			latest = max(latest, dayOf(key))
 		}
+		latestErased.Put(tx, "", latest)
 	}
 }
 
@@ -71,8 +80,18 @@ func Describe(v *state.View) (all protocol.Retentions) {
 
 // IsErased reports whether the log has given a key up.
 func IsErased(v *state.View, key string) bool {
+	if latest, _ := latestErased.Get(v, ""); dayOf(key) > latest {
+		return false
+	}
 	_, ok := erased.Get(v, key)
 	return ok
+}
+
+// dayOf returns the part of a key's name that follows its class.
+func dayOf(key string) string {
+	_, rest, _ := strings.Cut(key, "-")
+	day, _, _ := strings.Cut(rest, "-")
+	return day
 }
 
 // CheckKeys refuses content whose key was erased between its sealing and its command's turn.

@@ -32,7 +32,7 @@ func (p *local) carry(ctx context.Context, c chore.Chore, in io.Reader, out io.W
 	return err
 }
 
-func (p *local) ExportSaved(ctx context.Context, name string, to io.Writer) error {
+func (p *local) ExportSaved(ctx context.Context, name, earlier string, to io.Writer) error {
 	s, err := p.saved(name)
 	if err != nil {
 		return err
@@ -42,7 +42,11 @@ func (p *local) ExportSaved(ctx context.Context, name string, to io.Writer) erro
 	} else if !exists {
 		return provider.ErrNoSaved
 	}
-	return p.carry(ctx, chore.New(chore.Export, string(s), ""), nil, to)
+	export := chore.New(chore.Export, string(s), "")
+	if before, err := p.saved(earlier); err == nil {
+		export.Earlier = []byte(before)
+	}
+	return p.carry(ctx, export, nil, to)
 }
 
 func (p *local) ImportSaved(ctx context.Context, name string, from io.Reader) error {

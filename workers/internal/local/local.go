@@ -25,7 +25,8 @@ const ID = "local"
 type Carrier interface {
 	// ExportSaved writes all that a name holds, with owners as the box saw them. It holds up no deletion, and what it
 	// writes during one may be incomplete. It fails with provider.ErrNoSaved or ErrTooDeep, or with a fault.
-	ExportSaved(ctx context.Context, name string, to io.Writer) error
+	// The files that it shares with earlier, if that is given, are left out, so that one has to be imported first.
+	ExportSaved(ctx context.Context, name, earlier string, to io.Writer) error
 	// ImportSaved makes a new name of what ExportSaved wrote, which is not trusted. It flushes nothing.
 	ImportSaved(ctx context.Context, name string, from io.Reader) error
 	// DeleteAllSaved deletes files that the server's own user may have no power over.

@@ -29,7 +29,7 @@ const (
 	Copy   Kind = "copy"   // the workspace, the home and the layers
 	Link   Kind = "link"   // the same, but sharing all that is not a folder
 	Pack   Kind = "pack"   // From's workspace, as a tar archive
-	Export Kind = "export" // what Copy takes, as a stream that another machine can Import
+	Export Kind = "export" // what Copy takes, as a stream that another machine can Import, after any Earlier
 	Import Kind = "import" // into the empty folder To
 	Mark   Kind = "mark"   // Copy, but sharing with Earlier all that has not changed since
 	Differ Kind = "differ" // whether From has changed since the mark Earlier

@@ -65,11 +65,10 @@ func (e *editor) stageAll(in *bufio.Reader) error {
 			return err
 		}
 		var c Change
-		if json.Unmarshal(line, &c) != nil {
-			return ErrMalformed
-		} else if c.Path == nil {
+		switch err := json.Unmarshal(line, &c); {
+		case err == nil && c.Path == nil:
 			return nil
-		} else if slices.ContainsFunc(c.steps(), func(step string) bool { return !isStep(step) }) || c.Becomes.Mode.IsDir() {
+		case err != nil, c.Becomes.Mode.IsDir(), slices.ContainsFunc(c.steps(), func(step string) bool { return !isStep(step) }):
 			return ErrMalformed
 		}
 		if err := e.stage(strconv.Itoa(len(e.changes)), c.Becomes, in); err != nil {

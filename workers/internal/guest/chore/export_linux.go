@@ -7,6 +7,7 @@ import (
 	"encoding/json"
 	"io"
 	"os"
+	"path/filepath"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -27,6 +28,8 @@ const (
 	recordPipe      = "pipe"
 	recordSocket    = "socket"
 	recordWhiteout  = "whiteout" // an overlay's mark of a deletion
+	recordSince     = "since"    // at the top: Name is an export that has been imported beside this one
+	recordSame      = "same"     // a further name of the file at the same path in that one
 
 	// maxRecord has room for the largest attribute.
 	maxRecord = 128 << 10
@@ -56,9 +59,10 @@ type exporter struct {
 	unused       map[string]bool
 	firstNames   map[uint64]string // by inode, for files with several
 	names, value []byte
+	earlier      trail
 }
 
-func exportFiles(ctx context.Context, from string, root Owner, out io.Writer) error {
+func exportFiles(ctx context.Context, from, earlier string, root Owner, out io.Writer) error {
 	unused, err := ReadOrigin(from).unused(from)
 	if err != nil {
 		return err
@@ -73,6 +77,13 @@ func exportFiles(ctx context.Context, from string, root Owner, out io.Writer) er
 		names: make([]byte, maxAttribute), value: make([]byte, maxAttribute),
 	}
 	x.records = json.NewEncoder(x.out)
+	x.earlier.begin(earlier)
+	defer x.earlier.leave()
+	if earlier != "" {
+		if err := x.records.Encode(record{Type: recordSince, Name: []byte(filepath.Base(earlier))}); err != nil {
+			return err
+		}
+	}
 	err = eachEntry(ctx, source, func(name string, stat *unix.Stat_t) error {
 		if !isOwnFolder(name) {
 			return nil
@@ -107,7 +118,9 @@ func (x *exporter) entry(parent int, name, path string, stat *unix.Stat_t, depth
 	case unix.S_IFDIR:
 		return x.folder(parent, r, path, depth)
 	case unix.S_IFREG:
-		if first, ok := x.firstNames[stat.Ino]; ok && stat.Nlink > 1 {
+		if other := new(unix.Stat_t); unix.Fstatat(x.earlier.here(), name, other, unix.AT_SYMLINK_NOFOLLOW) == nil && other.Ino == stat.Ino {
+			return x.records.Encode(record{Type: recordSame, Name: r.Name})
+		} else if first, ok := x.firstNames[stat.Ino]; ok && stat.Nlink > 1 {
 			return x.records.Encode(record{Type: recordLink, Name: r.Name, Value: []byte(first)})
 		} else if stat.Nlink > 1 && len(path) < unix.PathMax {
 			x.firstNames[stat.Ino] = path
@@ -139,6 +152,8 @@ func (x *exporter) folder(parent int, r record, path string, depth int) error {
 		return err
 	}
 	defer folder.Close()
+	x.earlier.enter(string(r.Name))
+	defer x.earlier.leave()
 	r.Type = recordFolder
 	if err := x.records.Encode(r); err != nil {
 		return err

@@ -19,11 +19,12 @@ const ErrMalformed = unix.EBADMSG
 
 // importer trusts nothing that it reads. It creates each entry anew in a folder that it holds open, and follows no link.
 type importer struct {
-	ctx    context.Context
-	in     *bufio.Reader
-	root   Owner
-	top    int
-	buffer []byte
+	ctx     context.Context
+	in      *bufio.Reader
+	root    Owner
+	top     int
+	buffer  []byte
+	earlier trail
 }
 
 func importFiles(ctx context.Context, in io.Reader, to string, root Owner) error {
@@ -33,8 +34,15 @@ func importFiles(ctx context.Context, in io.Reader, to string, root Owner) error
 	}
 	defer target.Close()
 	m := importer{ctx: ctx, in: bufio.NewReaderSize(in, maxRecord), root: root, top: int(target.Fd()), buffer: make([]byte, maxRecord)}
+	m.earlier.begin("")
+	defer m.earlier.leave()
 	hasWorkspace := false
 	err = m.untilEnd(func(r record) error {
+		if r.Type == recordSince && isStep(string(r.Name)) {
+			m.earlier.leave()
+			m.earlier.begin(path.Join(path.Dir(to), string(r.Name)))
+			return nil
+		}
 		// The server and the guest use these by their paths, so none may be a link.
 		if r.Type != recordFolder || !isOwnFolder(string(r.Name)) {
 			return ErrMalformed
@@ -86,6 +94,8 @@ func (m *importer) entry(parent int, r record, depth int) (err error) {
 	switch r.Type {
 	case recordLink:
 		return m.link(parent, name, string(r.Value))
+	case recordSame:
+		return linkFile(m.earlier.here(), name, parent, name)
 	case recordFolder:
 		err = m.folder(parent, name, depth)
 	case recordFile:
@@ -133,6 +143,8 @@ func (m *importer) folder(parent int, name string, depth int) error {
 		return err
 	}
 	defer folder.Close()
+	m.earlier.enter(name)
+	defer m.earlier.leave()
 	return m.untilEnd(func(r record) error {
 		if r.Type == recordAttribute {
 			return m.attribute(int(folder.Fd()), r)
@@ -188,6 +200,10 @@ func (m *importer) link(parent int, name, first string) error {
 		return ErrMalformed
 	}
 	defer unix.Close(at)
+	return linkFile(at, base, parent, name)
+}
+
+func linkFile(at int, base string, parent int, name string) error {
 	var stat unix.Stat_t
 	if unix.Fstatat(at, base, &stat, unix.AT_SYMLINK_NOFOLLOW) != nil || stat.Mode&unix.S_IFMT != unix.S_IFREG {
 		return ErrMalformed

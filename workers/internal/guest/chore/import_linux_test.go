@@ -38,6 +38,8 @@ func TestAnImportRefusesWhatNoExportWrites(t *testing.T) {
 		"a link through a link":  {way, entry(recordLink, "a", "workspace/way/secret")},
 		"a link to the outside":  {entry(recordLink, "a", outside+"/secret")},
 		"a link upward":          {entry(recordLink, "a", "../"+filepath.Base(outside)+"/secret")},
+		"a share of the outside": {end, entry(recordSince, "../"+filepath.Base(outside), ""), entry(recordFolder, Home, ""), end},
+		"a share of nothing":     {entry(recordSame, "secret", "")},
 		"a device":               {entry("device", "a", "")},
 		"an owner of the host's": {{Type: recordPipe, Name: []byte("a"), UID: boxIDs}},
 		"a capability":           {entry(recordFile, "a", ""), entry(recordAttribute, "security.capability", "x"), end},
@@ -61,7 +63,7 @@ func TestAnExportHoldsAttributesWithIDsAsTheBoxSeesThem(t *testing.T) {
 	want.NoError(t, os.Mkdir(filepath.Join(from, Workspace), 0o700))
 	want.NoError(t, unix.Setxattr(filepath.Join(from, Workspace), "user.overlay.opaque", []byte("y"), 0))
 	var stream bytes.Buffer
-	want.NoError(t, exportFiles(t.Context(), from, self, &stream))
+	want.NoError(t, exportFiles(t.Context(), from, "", self, &stream))
 	want.NoError(t, importFiles(t.Context(), &stream, to, self))
 	value := make([]byte, 1)
 	_, err := unix.Getxattr(filepath.Join(to, Workspace), "user.overlay.opaque", value)

@@ -56,16 +56,13 @@ func (x index) has(f fingerprint) bool {
 // marking is what a copier needs to make a mark.
 type marking struct {
 	earlier, made index
-	// folders are those of the earlier mark on the way to the entry at hand, with nil where it has none.
-	folders []*os.File
+	trail
 }
 
 func markFiles(ctx context.Context, from, to, earlier string) error {
-	m := &marking{earlier: readIndex(earlier), folders: []*os.File{nil}}
-	if len(m.earlier) > 0 {
-		m.folders[0], _ = openFolder(unix.AT_FDCWD, earlier) // or all is copied
-		defer m.leave()
-	}
+	m := &marking{earlier: readIndex(earlier)}
+	m.begin(earlier)
+	defer m.leave()
 	if err := copyFiles(ctx, from, to, false, m); err != nil {
 		return err
 	}
@@ -83,26 +80,11 @@ func markFiles(ctx context.Context, from, to, earlier string) error {
 	return err
 }
 
-func (m *marking) enter(name string) {
-	var folder *os.File
-	if parent := m.folders[len(m.folders)-1]; parent != nil {
-		folder, _ = openFolder(int(parent.Fd()), name)
-	}
-	m.folders = append(m.folders, folder)
-}
-
-func (m *marking) leave() {
-	if folder := m.folders[len(m.folders)-1]; folder != nil {
-		_ = folder.Close() // it was only read
-	}
-	m.folders = m.folders[:len(m.folders)-1]
-}
-
 // reuse notes an entry, and reports whether the earlier mark's copy of it now stands in the folder to.
 func (m *marking) reuse(to int, name, path string, stat *unix.Stat_t) bool {
-	f, earlier := fingerprintOf(path, stat), m.folders[len(m.folders)-1]
+	f := fingerprintOf(path, stat)
 	m.made = append(m.made, f)
-	return earlier != nil && !isFolder(stat) && m.earlier.has(f) && unix.Linkat(int(earlier.Fd()), name, to, name, 0) == nil
+	return !isFolder(stat) && m.earlier.has(f) && unix.Linkat(m.here(), name, to, name, 0) == nil
 }
 
 // protect makes the next write through a mapping of the file move its ctime, which one to a dirty page does not.

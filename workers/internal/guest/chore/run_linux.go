@@ -38,7 +38,7 @@ func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bo
 	case Edit:
 		return false, editFiles(ctx, in, to)
 	case Export:
-		return false, exportFiles(ctx, from, c.Root, out)
+		return false, exportFiles(ctx, from, string(c.Earlier), c.Root, out)
 	case Import:
 		return false, importFiles(ctx, in, to, c.Root)
 	case Pack:
