@@ -14,6 +14,7 @@ require (
 	github.com/go-json-experiment/json v1.27.2
 	github.com/goccy/go-yaml v1.19.2
 	github.com/gofrs/flock v0.13.2
+	github.com/hashicorp/yamux v0.1.2
 	github.com/minio/highwayhash v1.0.4
 	github.com/mutagen-io/mutagen v0.18.1
 	github.com/nats-io/nats-server/v2 v2.15.3

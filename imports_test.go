@@ -20,16 +20,17 @@ const module = "github.com/berthworks/berth"
 // mayImport lists, for the folders that have a place in the flow, which of those folders they may use. Helpers that are
 // in none of them may use only events, and may be used by all but events and the rules.
 var mayImport = map[string][]string{
-	"events":            {},
-	"internal/state":    {},
-	"internal/rules":    {"events", "internal/state"},
-	"engine":            {"events", "internal/state", "internal/rules"},
-	"projections":       {"events", "internal/state", "internal/rules"},
-	"workers":           {"events", "internal/rules"},
-	"internal/api":      {"events", "internal/state", "internal/rules", "engine", "projections", "workers"},
-	"internal/logstore": {"events", "engine"},
-	"client":            {"events"},
-	"cmd":               {"events", "client", "."},
+	"events":               {},
+	"internal/state":       {},
+	"internal/rules":       {"events", "internal/state"},
+	"engine":               {"events", "internal/state", "internal/rules"},
+	"projections":          {"events", "internal/state", "internal/rules"},
+	"workers":              {"events", "internal/rules"},
+	"internal/api":         {"events", "internal/state", "internal/rules", "engine", "projections", "workers"},
+	"internal/logstore":    {"events", "engine"},
+	"client":               {"events"},
+	"internal/deviceagent": {"events", "client"},
+	"cmd":                  {"events", "client", "internal/deviceagent", "."},
 }
 
 // wiring is what may use everything.

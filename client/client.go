@@ -146,7 +146,7 @@ func (c *Client) dial(ctx context.Context, network, address string) (conn net.Co
 
 func (c *Client) header() http.Header {
 	header, token := http.Header{}, c.options.Token
-	if c.home != "" && !unixsock.Fits(c.home.Path(home.Socket)) {
+	if token == "" && c.home != "" && !unixsock.Fits(c.home.Path(home.Socket)) {
 		token, _ = c.home.Token() // without it the server says what is missing
 	}
 	if token != "" {

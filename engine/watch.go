@@ -15,8 +15,16 @@ const everyEvent = ""
 // subject or a BoxScope. Await does not wait for commits of other engines that this one has not seen, so it
 // follows a Do or a Read.
 func (e *Engine) Await(ctx context.Context, scope string, check func(*state.View) (bool, error)) error {
-	changed := e.watchers.add(scope)
-	defer e.watchers.remove(scope, changed)
+	return e.AwaitAny(ctx, []string{scope}, check)
+}
+
+// AwaitAny is Await for several scopes.
+func (e *Engine) AwaitAny(ctx context.Context, scopes []string, check func(*state.View) (bool, error)) error {
+	changed := make(chan struct{}, 1)
+	for _, scope := range scopes {
+		e.watchers.add(scope, changed)
+		defer e.watchers.remove(scope, changed)
+	}
 	for {
 		var done bool
 		err := e.ReadLocal(ctx, func(v *state.View) (err error) {
@@ -50,7 +58,7 @@ type watchers struct {
 	byScope map[string]map[chan struct{}]struct{}
 }
 
-func (w *watchers) add(scope string) chan struct{} {
+func (w *watchers) add(scope string, changed chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.byScope == nil {
@@ -59,9 +67,7 @@ func (w *watchers) add(scope string) chan struct{} {
 	if w.byScope[scope] == nil {
 		w.byScope[scope] = map[chan struct{}]struct{}{}
 	}
-	changed := make(chan struct{}, 1)
 	w.byScope[scope][changed] = struct{}{}
-	return changed
 }
 
 func (w *watchers) remove(scope string, changed chan struct{}) {

@@ -134,6 +134,11 @@ type BoxObserved struct {
 // BoxGone records the provider's own word that it has no such box.
 type BoxGone struct{}
 
+// BoxFound says that the provider has a box again that was gone.
+type BoxFound struct {
+	Name string `json:"name,omitzero"` // absent if another box has taken it meanwhile
+}
+
 // BoxRemoveRequested asks the provider to destroy a box, and supersedes every other action on it.
 type BoxRemoveRequested struct {
 	Reason Reason `json:"reason"`
@@ -193,6 +198,9 @@ func (*BoxObserved) EventType() string { return "box.observed" }
 
 // EventType returns "box.gone".
 func (*BoxGone) EventType() string { return "box.gone" }
+
+// EventType returns "box.found".
+func (*BoxFound) EventType() string { return "box.found" }
 
 // EventType returns "box.remove_requested".
 func (*BoxRemoveRequested) EventType() string { return "box.remove_requested" }

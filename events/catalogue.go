@@ -22,14 +22,14 @@ var ErrTooNew = errors.New("written by a newer berth")
 const payloadVersion = 1
 
 //go:generate go test -run TestTheCatalogueInTheManualIsCurrent -update
-var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes, terminalTypes, draftTypes),
+var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes, terminalTypes, draftTypes, deviceTypes, pairingTypes),
 	of[LogEpochStarted], of[LogRepaired],
 	of[ActionClaimed], of[ActionCompleted], of[ActionFailed],
 	of[BoxBootRequested], of[BoxBooted], of[BoxBootFailed],
 	of[BoxAttached], of[BoxDetached], of[BoxClosed],
 	of[BoxPauseRequested], of[BoxPaused], of[BoxPauseFailed],
 	of[BoxWanted], of[BoxResumeRequested], of[BoxResumed], of[BoxResumeFailed],
-	of[BoxObserved], of[BoxGone],
+	of[BoxObserved], of[BoxGone], of[BoxFound],
 	of[BoxRemoveRequested], of[BoxCleanupRequested], of[BoxRemoved],
 	of[BoxSleepRequested], of[BoxSlept], of[BoxSleepFailed], of[BoxExtended], of[BoxShapeSaved],
 	of[BoxShapeForgotten], of[BoxShapeRequested], of[BoxShaped], of[BoxShapeFailed], of[BoxFellBack],

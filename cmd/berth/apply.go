@@ -43,13 +43,19 @@ Nothing from the box is run, and neither are your own hooks.`,
 			if err != nil {
 				return err
 			}
-			result := broughtBack{Box: box.ID}
-			if result.Dir, err = folderForWork(box, dir, request); err != nil {
+			syncs, err := syncsHere(ctx, c)
+			if err != nil {
 				return err
 			}
-			err = a.withWork(ctx, c, box, result.Dir, func(work *changes.Work) (err error) {
+			result := broughtBack{Box: box.ID}
+			if result.Dir, err = folderForWork(box, syncs, dir, request); err != nil {
+				return err
+			}
+			err = a.withWork(ctx, c, box, result.Dir, func(work *changes.Work) error {
 				defer a.err.busy("Applying")()
-				if a.json {
+				release, err := holdSyncs(ctx, c, syncs, result.Dir)
+				defer release()
+				if err == nil && a.json {
 					err = work.CountLines()
 				}
 				if err == nil {
@@ -74,13 +80,18 @@ Nothing from the box is run, and neither are your own hooks.`,
 	flags.StringVar(&request.Branch, "branch", "", "make the branch `NAME` (default berth/BOX)")
 	flags.StringVar(&request.Patch, "patch", "", "write a patch to `FILE`, and make no branch unless --branch is given")
 	flags.BoolVar(&request.Checkout, "checkout", false, "also merge the changes into your working files")
-	flags.StringVar(&dir, "dir", "", "apply to the folder `DIR` (default the one that was copied)")
+	flags.StringVar(&dir, "dir", "", "apply to the folder `DIR` (default the one that was copied, or is synced)")
 	return command
 }
 
 // folderForWork returns the absolute folder to apply to, or nothing if the box has none or a patch can do without.
-func folderForWork(box protocol.Box, given string, r changes.Request) (string, error) {
+func folderForWork(box protocol.Box, syncs []protocol.Pairing, given string, r changes.Request) (string, error) {
 	dir := cmp.Or(given, box.CopiedFrom)
+	for _, p := range syncs {
+		if dir == "" && p.Box == box.ID && p.RemoteDir == "/workspace" {
+			dir = p.LocalDir
+		}
+	}
 	switch {
 	case folderIfHere(dir) != "":
 		return filepath.Abs(dir)

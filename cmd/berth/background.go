@@ -9,13 +9,14 @@ import (
 	"path/filepath"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/detached"
 	"github.com/berthworks/berth/internal/home"
 )
 
 const (
 	backgroundFlag = "background"
-	// maxServerLog is the size past which a start sets server.log aside.
-	maxServerLog = 8 << 20
+	// maxLog is the size past which a start sets a log aside.
+	maxLog = 8 << 20
 )
 
 // startNews is one line from a server that is starting in the background.
@@ -58,9 +59,9 @@ func (a *app) spawnServer(ctx context.Context, dir home.Dir) error {
 	server.Env = append(os.Environ(), "BERTH_HOME="+string(dir))
 	// It must not keep the caller's folder busy.
 	server.Dir = filepath.VolumeName(string(dir)) + string(filepath.Separator)
-	detach(server)
+	detached.Prepare(server)
 	// On a full disk there may be no log, and the server must start all the same.
-	if log, err := openServerLog(dir); err == nil {
+	if log, err := openLog(dir.Path(home.ServerLog)); err == nil {
 		defer log.Close()
 		server.Stderr = log
 	}
@@ -100,9 +101,8 @@ func cannotStart(dir home.Dir, why any) error {
 		"a server could not be started: %v", why)
 }
 
-func openServerLog(dir home.Dir) (*os.File, error) {
-	path := dir.Path(home.ServerLog)
-	if info, err := os.Stat(path); err == nil && info.Size() > maxServerLog {
+func openLog(path string) (*os.File, error) {
+	if info, err := os.Stat(path); err == nil && info.Size() > maxLog {
 		_ = os.Rename(path, path+".old") // or else it grows on
 	}
 	return os.OpenFile(path, os.O_WRONLY|os.O_APPEND|os.O_CREATE, 0o600)

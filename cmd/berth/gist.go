@@ -14,7 +14,7 @@ import (
 )
 
 // bookkeeping names the fields that only berth itself has a use for. --json shows them.
-var bookkeeping = []string{"installation", "node", "worker", "fence", "hash", "boot", "leaseMs", "startedAt", "endedAt"}
+var bookkeeping = []string{"installation", "node", "worker", "fence", "hash", "boot", "leaseMs", "startedAt", "endedAt", "fingerprint", "deadline"}
 
 // gist tells an event's data in one line. It goes by the shape of the data, so it also serves types newer than this program.
 func gist(event protocol.Event) string {

@@ -1,6 +1,7 @@
 package changes
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -24,6 +25,8 @@ type Branch struct {
 	Commit string `json:"commit"`
 	// From is the ref that it was in the box.
 	From string `json:"from"`
+
+	was string // the commit that it is moved from, if it exists
 }
 
 // planBranches decides on the branches and checks their objects. It changes nothing in the user's repository.
@@ -43,6 +46,9 @@ func (a *applying) planBranches(name string) error {
 	existing, err := a.target.refs()
 	if err != nil {
 		return err
+	}
+	if a.Follow {
+		return a.planFollowing(name, existing)
 	}
 	t, err := a.makeTip()
 	if err != nil {
@@ -64,9 +70,28 @@ func (a *applying) planBranches(name string) error {
 	wanted := a.OtherBranches
 	if t.id != "" {
 		a.Applied.Branch, a.Commit = name, t.id
-		wanted = append([]Branch{{name, t.id, "HEAD"}}, wanted...)
+		wanted = append([]Branch{{Name: name, Commit: t.id, From: "HEAD"}}, wanted...)
 	}
 	if a.missing, err = a.missingBranches(wanted, existing); err != nil || len(a.missing) == 0 {
+		return err
+	}
+	return a.packAndCheck(slices.Collect(maps.Values(existing)))
+}
+
+func (a *applying) planFollowing(name string, existing map[string]string) (err error) {
+	branch := Branch{Name: name, Commit: a.history.now.head, From: "HEAD"}
+	if branch.Commit == "" {
+		return nil
+	}
+	if was := existing[heads+name]; was != "" && was != branch.Commit {
+		if behind, err := a.history.reaches([]string{branch.Commit}, was); err != nil {
+			return err
+		} else if behind || was == a.Replaces {
+			branch.was = was
+		}
+	}
+	a.Applied.Branch, a.Commit = name, branch.Commit
+	if a.missing, err = a.missingBranches([]Branch{branch}, existing); err != nil || len(a.missing) == 0 {
 		return err
 	}
 	return a.packAndCheck(slices.Collect(maps.Values(existing)))
@@ -135,10 +160,10 @@ func (a *applying) missingBranches(wanted []Branch, existing map[string]string) 
 		switch id := existing[ref]; {
 		case id == branch.Commit:
 			continue
-		case id != "":
+		case id != branch.was:
 			return nil, conflict("branch %q exists, and holds something else", branch.Name)
 		case strings.Contains(worktrees, "\nbranch "+ref+"\n"):
-			return nil, conflict("branch %q is checked out, and its first commit would change the checkout", branch.Name)
+			return nil, conflict("branch %q is checked out, and a new commit would change the checkout", branch.Name)
 		}
 		for other := range existing {
 			if strings.HasPrefix(other, ref+"/") || strings.HasPrefix(ref, other+"/") {
@@ -204,7 +229,8 @@ func (a *applying) createBranches() error {
 	}
 	var orders strings.Builder
 	for _, branch := range a.missing {
-		fmt.Fprintf(&orders, "create %s\x00%s\x00", heads+branch.Name, branch.Commit)
+		// All zeros stand for a branch that must not exist.
+		fmt.Fprintf(&orders, "update %s\x00%s\x00%s\x00", heads+branch.Name, branch.Commit, cmp.Or(branch.was, strings.Repeat("0", len(branch.Commit))))
 	}
 	_, err := a.target.Output(orders.String(), "update-ref", "-m", "berth apply "+a.box, "--no-deref", "--stdin", "-z")
 	return err

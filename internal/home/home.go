@@ -35,6 +35,7 @@ const (
 	Node         = "node.json"
 	AdminToken   = "admin.token"
 	ServerLog    = "server.log"
+	Device       = "device"
 
 	run        = "run"
 	serverLock = run + "/server.lock"

@@ -2,11 +2,11 @@ package reserve
 
 import "golang.org/x/sys/windows"
 
-func freeBytes(dir string) (free uint64, err error) {
+// Space returns how many bytes of a folder's drive this user can still fill, and how many it has.
+func Space(dir string) (free, total uint64, _ error) {
 	name, err := windows.UTF16PtrFromString(dir)
-	if err != nil {
-		return 0, err
+	if err == nil {
+		err = windows.GetDiskFreeSpaceEx(name, &free, &total, nil)
 	}
-	err = windows.GetDiskFreeSpaceEx(name, &free, nil, nil)
-	return free, err
+	return free, total, err
 }

@@ -120,3 +120,8 @@ func IsNoSpace(err error) bool {
 	text := err.Error()
 	return strings.Contains(text, "no space left") || strings.Contains(text, "quota exceeded") || strings.Contains(text, "not enough space")
 }
+
+func freeBytes(dir string) (uint64, error) {
+	free, _, err := Space(dir)
+	return free, err
+}

@@ -19,13 +19,15 @@ const (
 )
 
 func (h *handler) signIn(r *http.Request) (*service.Session, error) {
-	header := r.Header.Get("Authorization")
-	if header == "" && h.listener == PrivateSocket {
+	if r.Header.Get("Authorization") == "" && h.listener == PrivateSocket {
 		return h.service.Owner(), nil
 	}
-	scheme, token, _ := strings.Cut(header, " ")
-	if !strings.EqualFold(scheme, "Bearer") {
-		token = ""
+	return h.service.SignIn(r.Context(), bearerToken(r))
+}
+
+func bearerToken(r *http.Request) string {
+	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
+		return token
 	}
-	return h.service.SignIn(r.Context(), token)
+	return ""
 }

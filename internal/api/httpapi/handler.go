@@ -183,11 +183,12 @@ func statusOf(code protocol.Code) int {
 		return http.StatusBadRequest
 	case protocol.CodeUnauthenticated:
 		return http.StatusUnauthorized
-	case protocol.CodeForbidden:
+	case protocol.CodeForbidden, protocol.CodeDeviceRefused:
 		return http.StatusForbidden
 	case protocol.CodeUnknownRoute, protocol.CodeTokenNotFound, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
 		protocol.CodeSnapshotNotFound, protocol.CodeUploadNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeNoRestorePoint,
-		protocol.CodeDraftNotFound, protocol.CodeConversationNotFound:
+		protocol.CodeDraftNotFound, protocol.CodeConversationNotFound,
+		protocol.CodeDeviceNotFound, protocol.CodeNotPaired:
 		return http.StatusNotFound
 	case protocol.CodeBoxRemoved, protocol.CodeBoxExpired, protocol.CodeBoxGone, protocol.CodeBoxFailed, protocol.CodeContentErased:
 		return http.StatusGone
@@ -197,7 +198,7 @@ func statusOf(code protocol.Code) int {
 		return http.StatusTooManyRequests
 	case protocol.CodeInternal, protocol.CodeLogDamaged, protocol.CodeFormatTooNew:
 		return http.StatusInternalServerError
-	case protocol.CodeProviderFailed, protocol.CodeTransferFailed:
+	case protocol.CodeProviderFailed, protocol.CodeTransferFailed, protocol.CodeDeviceUnreachable, protocol.CodeDeviceFailed:
 		return http.StatusBadGateway
 	case protocol.CodeUnavailable:
 		return http.StatusServiceUnavailable

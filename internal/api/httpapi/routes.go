@@ -13,7 +13,7 @@ import (
 type route struct {
 	method, path  string
 	name, summary string
-	roles         service.Roles // nil for a route that needs no token
+	roles         service.Roles // nil for a route that needs no person's token
 	query         []string      // those that are optional end in "?"
 	media         string        // of a GET's answer or another method's request; empty for a WebSocket
 	answer        reflect.Type  // the JSON that another method than GET answers with
@@ -33,5 +33,5 @@ func routes() []route {
 		{get, protocol.RouteStart, "start.read", "Read the archive that a workspace began as", members, []string{"box"}, tarArchive, nil, archive((*service.Service).DownloadStart)},
 		{get, protocol.RouteWorkspace, "workspace.read", "Read a workspace or its restore point, waking nothing", members, []string{"box"}, tarArchive, nil, archive((*service.Service).DownloadWorkspace)},
 		{get, protocol.RouteEvents, "event.follow", "Follow the log as Server-Sent Events", service.Everyone, feedFilters(), eventStream, nil, (*handler).feed},
-	}, cloudEventRoutes(), auditRoutes(), backupRoutes(), monitorRoutes(), terminalRoutes())
+	}, cloudEventRoutes(), auditRoutes(), backupRoutes(), monitorRoutes(), terminalRoutes(), deviceRoutes())
 }

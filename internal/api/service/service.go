@@ -20,6 +20,7 @@ import (
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/workers"
 )
@@ -42,6 +43,7 @@ type Service struct {
 	Merges    MergeParts
 
 	sessions sessions
+	links    deviceLinks
 	// erasing admits one erasure at a time, and none while keys are being copied.
 	erasing sync.Mutex
 }
@@ -93,13 +95,17 @@ func (s *Service) digests(caller Caller, c change) ([]string, error) {
 	return []string{hex.EncodeToString(sum[:16])}, nil
 }
 
-// keepAlive submits a heartbeat now and then, until the function that it returns is called.
+// keepAlive renews the lease of a stream, until the function that it returns is called.
 func (s *Service) keepAlive(ctx context.Context, caller Caller, heartbeat rules.Command) (stop func()) {
+	return s.every(ctx, box.StreamLease/5, caller.Actor, heartbeat)
+}
+
+func (s *Service) every(ctx context.Context, interval time.Duration, actor string, heartbeat rules.Command) (stop func()) {
 	ctx, cancel := context.WithCancel(ctx)
 	stopped := make(chan struct{})
 	go func() {
 		defer close(stopped)
-		ticker := time.NewTicker(box.StreamLease / 5)
+		ticker := time.NewTicker(interval)
 		defer ticker.Stop()
 		for {
 			select {
@@ -107,7 +113,7 @@ func (s *Service) keepAlive(ctx context.Context, caller Caller, heartbeat rules.
 				return
 			case <-ticker.C:
 				// One that fails is made up for by the next.
-				_, _ = engine.Do[any](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: heartbeat})
+				_, _ = engine.Do[any](ctx, s.Engine, engine.Request{Actor: actor, Command: heartbeat})
 			}
 		}
 	}()
@@ -115,6 +121,22 @@ func (s *Service) keepAlive(ctx context.Context, caller Caller, heartbeat rules.
 		cancel()
 		<-stopped
 	}
+}
+
+// watching runs work with a context that ends when check fails after an event in scope, and then returns that failure.
+func (s *Service) watching(ctx context.Context, scope string, check func(*state.View) error, work func(context.Context) error) error {
+	ctx, cancel := context.WithCancelCause(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer cancel(nil)
+	watcher.Go(func() {
+		cancel(s.Engine.Await(ctx, scope, func(v *state.View) (bool, error) { return false, check(v) }))
+	})
+	err := work(ctx)
+	if errors.Is(err, context.Canceled) && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
 }
 
 // Coded gives any error the form in which doors report it.

@@ -5,7 +5,10 @@ import (
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/egress"
+	"github.com/berthworks/berth/internal/rules/errand"
+	"github.com/berthworks/berth/internal/rules/pairing"
 	"github.com/berthworks/berth/internal/rules/port"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/rules/secret"
@@ -18,5 +21,6 @@ func Sets() rules.Sets {
 		{Name: access.Name, Set: access.Rules{}}, {Name: retention.Name, Set: retention.Rules{}},
 		{Name: box.Name, Set: box.Rules{}}, {Name: spec.Name, Set: spec.Rules{}},
 		{Name: egress.Name, Set: egress.Rules{}}, {Name: port.Name, Set: port.Rules{}}, {Name: secret.Name, Set: secret.Rules{}},
+		{Name: device.Name, Set: device.Rules{}}, {Name: pairing.Name, Set: pairing.Rules{}}, {Name: errand.Name, Set: errand.Rules{}},
 	}, draftSets()...)
 }

@@ -97,8 +97,14 @@ func (e *evolution) create(spec *events.BoxBootRequested) {
 }
 
 func (e *evolution) beginLife() {
+	e.box.State = protocol.BoxBooting
+	e.enterLedger()
+	changeSnapshot(e.tx, e.box.Spec.From, func(s *Snapshot) { s.Readers = with(s.Readers, e.box.ID) })
+	e.begin(ActionBoot, maxLifecycleFailures)
+}
+
+func (e *evolution) enterLedger() {
 	box := &e.box
-	box.State = protocol.BoxBooting
 	Live.Put(e.tx, state.NumberKey(box.Created.Position), box.ID)
 	if box.Spec.Name != "" {
 		names.Put(e.tx, box.Spec.Name, box.ID)
@@ -106,9 +112,7 @@ func (e *evolution) beginLife() {
 	}
 	countOwned(e.tx, box.Owner, +1)
 	countUploadUsers(e.tx, box.Spec.Upload, +1)
-	changeSnapshot(e.tx, box.Spec.From, func(s *Snapshot) { s.Readers = with(s.Readers, box.ID) })
 	e.setLifetime()
-	e.begin(ActionBoot, maxLifecycleFailures)
 }
 
 func (e *evolution) setLifetime() {
@@ -229,6 +233,12 @@ func (e *evolution) ending() {
 	case *events.BoxGone:
 		box.Cause = e.cause("")
 		e.end(protocol.BoxGone)
+	case *events.BoxFound:
+		box.State, box.Ended, box.Spec.Name, box.Spec.From = protocol.BoxUnknown, Mark{}, p.Name, ""
+		if _, kept := uploads.Get(&e.tx.View, box.Spec.Upload); !kept {
+			box.Spec.Upload = ""
+		}
+		e.enterLedger()
 	case *events.BoxUndeleteRequested:
 		*box = Box{
 			ID: box.ID, Spec: box.Spec, Incarnation: e.fact.Incarnation, Owner: box.Owner, Shares: box.Shares, Created: box.Created, TTLMs: box.TTLMs,

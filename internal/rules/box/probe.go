@@ -2,6 +2,7 @@ package box
 
 import (
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -20,10 +21,25 @@ func (Observe) Essential() {}
 // Decide implements rules.Command.
 func (c Observe) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	box, ok := Boxes.Get(v, c.Box)
+	if observed, seen := c.Finding.(*events.BoxObserved); seen && box.State == protocol.BoxGone && box.Changed == c.Changed {
+		return rules.Decision{Events: box.comeBack(v, observed)}, nil
+	}
 	if !ok || box.Changed != c.Changed || !box.Settled() || !box.DiffersFrom(c.Finding) {
 		return rules.Decision{}, nil
 	}
 	return rules.Decision{Events: about(box.ID, c.Finding)}, nil
+}
+
+// comeBack heeds no quota or capacity, since the box is there anyway.
+func (b Box) comeBack(v *state.View, observed *events.BoxObserved) []rules.Draft {
+	if observed.State == string(protocol.BoxUnknown) {
+		return nil
+	}
+	found := &events.BoxFound{Name: b.Spec.Name}
+	if other, taken := named(v, found.Name); taken && !other.State.Ended() {
+		found.Name = ""
+	}
+	return about(b.ID, found, observed)
 }
 
 // Settled reports whether the box lives, is ours and no action is changing it, so that a probe can tell something.

@@ -1,6 +1,8 @@
 package box
 
 import (
+	"strings"
+
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/state"
@@ -49,7 +51,11 @@ func (r *Reader) Sees(event *events.Event) bool {
 // Unseals reports whether the actor may read a command line, a path or output that is someone's, in a box.
 func (r *Reader) Unseals(box, actor string) bool { return r.isOwn(actor) || r.on(box).content }
 
-func (r *Reader) isOwn(actor string) bool { return r.who.Role != "" && actor == r.who.Name }
+// isOwn includes the actor's devices, which act as the owner's name, a slash and their own.
+func (r *Reader) isOwn(actor string) bool {
+	owner, _, _ := strings.Cut(actor, "/")
+	return r.who.Role != "" && owner == r.who.Name
+}
 
 func (r *Reader) on(id string) readable {
 	if all := r.who.ReadsAll(); all || id == "" {

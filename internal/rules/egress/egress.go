@@ -87,7 +87,7 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 	switch p := fact.Payload.(type) {
 	case *events.BoxBootRequested:
 		return append(assignAddress(v, fact.Box, *p), inherit(v, fact.Box, p.From)...)
-	case *events.BoxUndeleteRequested:
+	case *events.BoxUndeleteRequested, *events.BoxFound:
 		row, _ := box.Boxes.Get(v, fact.Box)
 		return assignAddress(v, fact.Box, row.Spec)
 	}

@@ -98,7 +98,7 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	case *events.TokenRevoked:
 		// With an event for each box, a revocation could outgrow its commit.
 		dropTokens(tx, tokensOf(v, fact.Subject[len(access.Subject("")):], ""))
-	case *events.BoxUndeleteRequested, *events.BoxAdopted:
+	case *events.BoxUndeleteRequested, *events.BoxAdopted, *events.BoxFound:
 		all, _ := exposures.Get(v, id)
 		for _, e := range all {
 			forget(tx, id, e.Port)
@@ -133,7 +133,7 @@ func dropTokens(tx *state.Tx, keys []string) {
 // React implements rules.Set.
 func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 	switch p := fact.Payload.(type) {
-	case *events.BoxBootRequested, *events.BoxUndeleteRequested, *events.BoxAdopted:
+	case *events.BoxBootRequested, *events.BoxUndeleteRequested, *events.BoxAdopted, *events.BoxFound:
 		return exposeFromBoot(v, fact.Box)
 	case *events.BoxRemoveRequested, *events.BoxGone:
 		return closeAll(v, fact.Box, events.ReasonBoxEnded)

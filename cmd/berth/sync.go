@@ -1,0 +1,188 @@
+package main
+
+import (
+	"context"
+	"errors"
+	"os"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/deviceagent"
+)
+
+const progressPoll = 200 * time.Millisecond
+
+// syncStep is a request about pairings that answers with them.
+type syncStep func(c *client.Client, ctx context.Context, r protocol.PairingRequest) ([]protocol.Pairing, error)
+
+func (a *app) syncCommand() *cobra.Command {
+	command := &cobra.Command{
+		Use:   "sync",
+		Short: "Keep a folder and a box in step, both ways",
+		Long: `Keep a folder of yours and one in a box in step, both ways. An edit on both sides keeps both, and is listed.
+
+What .gitignore names is left out, and so is .git: berth apply brings the box's commits back.`,
+		Example: "  berth sync start . dev\n  berth sync status\n  berth sync stop dev",
+		Args:    takes(0, 0), RunE: func(command *cobra.Command, _ []string) error { return command.Help() },
+	}
+	status := a.syncStepCommand("status", "Say how pairings stand: who holds them, since when, and what lifts that", false, (*client.Client).Pairings)
+	status.Use, status.Aliases, status.Args = "status [BOX]", []string{"ls", "list"}, takes(0, 1)
+	command.AddCommand(a.syncStartCommand(), status,
+		a.syncStepCommand("flush", "Wake the box, and wait until all changes so far have been synced", true, a.flush),
+		a.syncStepCommand("pause", "Hold the sync until you resume it", false, (*client.Client).PauseSync),
+		a.syncStepCommand("resume", "Lift your own hold, and no other", true, (*client.Client).ResumeSync),
+		a.syncResolveCommand(),
+		a.syncStepCommand("stop", "End the pairing, and leave the files on both sides", false, (*client.Client).StopSync),
+	)
+	return command
+}
+
+func (a *app) syncStepCommand(name, short string, needsAgent bool, step syncStep) *cobra.Command {
+	var r protocol.PairingRequest
+	command := &cobra.Command{
+		Use: name + " BOX", Short: short, Example: "  berth sync " + name + " dev", Args: takes(1, 1), ValidArgsFunction: completeBox,
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			if len(args) > 0 {
+				r.Box = args[0]
+			}
+			if needsAgent {
+				if err := reviveAgent(ctx, c, r); err != nil {
+					return err
+				}
+			}
+			pairings, err := step(c, a.keyed(ctx, ""), r)
+			if err != nil {
+				return err
+			}
+			return a.answer(pairings, func() error { return a.showPairings(pairings) })
+		}),
+	}
+	command.Flags().StringVar(&r.Device, "device", "", "only the pairing of `DEVICE`")
+	return command
+}
+
+func (a *app) syncResolveCommand() *cobra.Command {
+	var refill, accept bool
+	command := a.syncStepCommand("resolve", "Decide how a sync goes on that has halted", true, func(c *client.Client, ctx context.Context, r protocol.PairingRequest) ([]protocol.Pairing, error) {
+		choice := protocol.ChoiceRefill
+		if accept {
+			choice = protocol.ChoiceAccept
+		}
+		resolved, err := c.ResolveSync(ctx, protocol.ResolveRequest{PairingRequest: r, Choice: choice})
+		if err != nil {
+			return nil, err
+		}
+		flushed, err := a.flush(c, ctx, r)
+		if protocol.CodeOf(err) == protocol.CodeSyncHeld {
+			return resolved, nil
+		}
+		return flushed, err
+	})
+	command.Long = "A sync halts when its folder is emptied, missing or replaced on either side, since that may be a mistake or a drive that is away."
+	command.Example = "  berth sync resolve dev --refill"
+	command.Flags().BoolVar(&refill, protocol.ChoiceRefill, false, "copy back what is missing, and delete nothing")
+	command.Flags().BoolVar(&accept, protocol.ChoiceAccept, false, "let the deletions through to the other side")
+	command.MarkFlagsOneRequired(protocol.ChoiceRefill, protocol.ChoiceAccept)
+	command.MarkFlagsMutuallyExclusive(protocol.ChoiceRefill, protocol.ChoiceAccept)
+	return command
+}
+
+func (a *app) syncStartCommand() *cobra.Command {
+	var r protocol.SyncStartRequest
+	command := &cobra.Command{
+		Use:   "start DIR BOX[:PATH]",
+		Short: "Pair a folder with a box, and wait for the first sync",
+		Long: `Pair a folder with the box's /workspace, or with PATH, and wait for the first sync. That merges the two, and deletes nothing.
+
+Without --device, this machine becomes a device that may sync DIR, and its agent is started in the background.
+For a pairing that is there already, it changes the settings.`,
+		Example: "  berth sync start . dev\n  berth sync start . dev --deliver auto --mirror\n  berth sync start '~/site' dev:/workspace/site --device desk",
+		Args:    takes(2, 2),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
+			r.LocalDir = args[0]
+			r.Box, r.RemoteDir, _ = strings.Cut(args[1], ":")
+			if r.Device == "" {
+				if r.Device, r.LocalDir, err = offerFolder(ctx, c, r.Box, r.LocalDir); err != nil {
+					return err
+				}
+			}
+			paired, err := c.StartSync(a.keyed(ctx, ""), r)
+			if err != nil {
+				return err
+			}
+			synced, err := a.flush(c, ctx, protocol.PairingRequest{Box: paired.Box, Device: paired.Device})
+			if failure, failed := errors.AsType[*protocol.Error](err); failed {
+				return protocol.Errorf(failure.Code, failure.Remedy, "the folder is paired, but %s", failure.Message)
+			} else if err != nil {
+				return err
+			}
+			return a.answer(synced[0], func() error { return a.showPairings(synced) })
+		}),
+	}
+	flags := command.Flags()
+	flags.StringVar(&r.Device, "device", "", "sync a folder of `DEVICE`, which must allow it, and not of this machine")
+	flags.StringArrayVar(&r.Ignore, "ignore", nil, "also leave out `PATTERN`, written as in .gitignore")
+	flags.BoolVar(&r.Mirroring, "mirror", false, "also forward the ports that the box listens on to the device's localhost")
+	flags.Var(parsed[bool]{&r.Deliver, func(text string) (bool, error) {
+		if text != "auto" && text != "off" {
+			return false, errors.New("give auto or off")
+		}
+		return text == "auto", nil
+	}}, "deliver", "with `auto`, keep the branch berth/BOX at the box's latest commit (default off)")
+	return command
+}
+
+// offerFolder makes this machine a device that may sync a folder. A mistyped box or folder changes nothing.
+func offerFolder(ctx context.Context, c *client.Client, box, folder string) (device, dir string, err error) {
+	if dir, err = realDir(folder); err != nil {
+		return "", "", err
+	} else if info, err := os.Stat(dir); err != nil || !info.IsDir() {
+		return "", "", protocol.Errorf(protocol.CodeFileNotFound, "make it first; the folder comes before the box", "there is no folder %s on this machine", dir)
+	}
+	if _, err := c.Box(ctx, box); err != nil {
+		return "", "", err
+	}
+	h, err := deviceHome()
+	if err == nil {
+		_, err = h.ChangeSettings(ctx, func(s *deviceagent.Settings) error {
+			s.Allow(dir)
+			return nil
+		})
+	}
+	if err == nil {
+		device, err = thisDevice(ctx, c, h)
+	}
+	return device, dir, err
+}
+
+// flush shows its progress on a terminal.
+func (a *app) flush(c *client.Client, ctx context.Context, r protocol.PairingRequest) ([]protocol.Pairing, error) { //nolint:revive // it is a syncStep
+	const what = "Copying files"
+	watching, stop := context.WithCancel(ctx)
+	var watcher sync.WaitGroup
+	defer watcher.Wait()
+	defer stop()
+	watcher.Go(func() {
+		defer a.err.progress(what, 0, 0)
+		for a.err.terminal {
+			select {
+			case <-time.After(progressPoll):
+			case <-watching.Done():
+				return
+			}
+			if pairings, _ := c.Pairings(watching, r); len(pairings) > 0 {
+				a.err.progress(what, uint64(pairings[0].Done), uint64(pairings[0].Total))
+			}
+		}
+	})
+	pairings, err := c.FlushSync(ctx, r)
+	if err == nil && len(pairings) == 0 {
+		err = protocol.Errorf(protocol.CodeNotPaired, "`berth sync start DIR BOX` makes another", "the pairing has ended")
+	}
+	return pairings, err
+}

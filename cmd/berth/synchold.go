@@ -1,0 +1,62 @@
+package main
+
+import (
+	"context"
+	"slices"
+	"sync"
+	"time"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/deviceagent"
+	"github.com/berthworks/berth/internal/ident"
+)
+
+// syncsHere returns the caller's pairings that sync a folder of this machine.
+func syncsHere(ctx context.Context, c *client.Client) ([]protocol.Pairing, error) {
+	h, _ := deviceHome()
+	identity, _ := h.Identity() // without one, no agent runs
+	if identity.ID == "" {
+		return nil, nil
+	}
+	device, err := findDevice(ctx, c, identity.ID)
+	return slices.DeleteFunc(device.Pairings, func(p protocol.Pairing) bool { return p.Mode != events.ModeSync }), err
+}
+
+// holdSyncs keeps those of the syncs that touch a folder standing still, until release is called or this process is killed.
+func holdSyncs(ctx context.Context, c *client.Client, syncs []protocol.Pairing, dir string) (release func(), err error) {
+	dir, _ = deviceagent.Absolute(dir)
+	var holds []protocol.TransferHoldRequest
+	for _, p := range syncs {
+		if dir != "" && (deviceagent.Within(dir, p.LocalDir) || deviceagent.Within(p.LocalDir, dir)) {
+			holds = append(holds, protocol.TransferHoldRequest{PairingRequest: protocol.PairingRequest{Box: p.Box, Device: p.Device}, Transfer: "apply-" + ident.New()})
+		}
+	}
+	send := func(lift bool) error {
+		for _, hold := range holds {
+			hold.Release = lift
+			if _, err := c.HoldSync(context.WithoutCancel(ctx), hold); err != nil && protocol.CodeOf(err) != protocol.CodeNotPaired {
+				return err
+			}
+		}
+		return nil
+	}
+	stop := make(chan struct{})
+	var renewing sync.WaitGroup
+	renewing.Go(func() {
+		for {
+			select {
+			case <-time.After(protocol.TransferLease / 5):
+				_ = send(false) // the next makes up for it
+			case <-stop:
+				return
+			}
+		}
+	})
+	return func() {
+		close(stop)
+		renewing.Wait()
+		_ = send(true) // or else their leases end them
+	}, send(false)
+}
