@@ -141,9 +141,10 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 	for _, op := range []string{"why", "pause", "resume", "sleep", "restart", "applied"} {
 		requests["box."+op] = `{"box":"dev"}`
 	}
+	m := n.startMachine("laptop")
 	for _, row := range rights {
 		if _, has := requests[row.op]; !has {
-			requests[row.op] = row.request
+			requests[row.op] = strings.NewReplacer("MACHINE", m.ID, "FOLDER", m.folder).Replace(row.request)
 		}
 	}
 	n.request(http.MethodPost, "/v1/token.create", n.token(), strings.NewReader(`{"name":"guest","role":"member"}`))

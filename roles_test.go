@@ -50,6 +50,7 @@ func (n *node) events(r protocol.EventsRequest) (all []protocol.Event) {
 }
 
 // The callers, by the letters that stand for them in rights. The guest has the default share of the owner's boxes.
+// D stands for a device, whose routes take none of their tokens.
 var callers = []struct {
 	letter, name string
 	role         events.Role
@@ -119,6 +120,20 @@ var rights = slices.Concat([]right{
 	{"terminal.list", `{"box":"dev"}`, "AOGU"},
 	{"GET /v1/terminal.recording?box=dev&terminal=t", ``, "AOG"},
 	{"GET /v1/terminal.stream?box=dev&terminal=t", ``, "AOG"},
+	{"device.pair", ``, "AOGS"},
+	{"device.list", ``, "AOGSU"},
+	{"sync.start", `{"device":"MACHINE","box":"dev","localDir":"FOLDER"}`, "O"},
+	{"sync.status", `{"box":"dev"}`, "AOGU"},
+	{"sync.flush", `{"box":"dev"}`, "O"},
+	{"sync.resolve", `{"box":"dev","choice":"refill"}`, "O"},
+	{"sync.pause", `{"box":"dev"}`, "O"},
+	{"sync.resume", `{"box":"dev"}`, "O"},
+	{"sync.hold", `{"box":"dev","transfer":"t"}`, "O"},
+	{"sync.stop", `{"box":"dev"}`, "AO"},
+	{"device.command", `{"id":"MACHINE","command":"dev-restart"}`, "O"},
+	{"device.revoke", `{"device":"MACHINE"}`, "AO"},
+	{"POST /v1/device.enrol", `{}`, "D"},
+	{"GET /v1/device.link", ``, "D"},
 	{"event.publish", `{"type":"manual"}`, "AOGSP"},
 	{"event.publish", `{"type":"manual","box":"dev"}`, "AOGP"},
 	{"event.list", ``, "AOGSPU"},
@@ -242,7 +257,10 @@ func furnish(owner *node) string {
 }
 
 func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
-	denials := []protocol.Code{protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeConversationNotFound}
+	denials := []protocol.Code{
+		protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable,
+		protocol.CodeSecretNotFound, protocol.CodeConversationNotFound, protocol.CodeDeviceNotFound, protocol.CodeNotPaired,
+	}
 	for doorName, open := range doors {
 		for _, caller := range callers {
 			t.Run(doorName+"/"+caller.name, func(t *testing.T) {
@@ -252,15 +270,18 @@ func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
 					tokens[each.name] = n.enrol(each.name, each.role)
 				}
 				exec, call := furnish(n.with(tokens["owner"])), open(n, tokens[caller.name])
+				m := n.with(tokens["owner"]).startMachine("laptop")
+				m.sync("dev")
+				named := strings.NewReplacer("EXEC", exec, "MACHINE", m.ID, "FOLDER", m.folder)
 				_, err := n.AddSpec(n.ctx, protocol.AddSpecRequest{FrontMatter: []byte(`{"id":"@a/all","provider":"local"}`)})
 				want.NoError(t, err)
 				_, err = n.RevokeToken(n.ctx, "revoked")
 				want.NoError(t, err)
 				for _, row := range rights {
 					before := len(n.events(protocol.EventsRequest{Actor: caller.name}))
-					code, offered := call(strings.ReplaceAll(row.op, "EXEC", exec), strings.ReplaceAll(row.request, "EXEC", exec))
+					code, offered := call(named.Replace(row.op), named.Replace(row.request))
 					switch allowed := strings.Contains(row.allowed, caller.letter); {
-					case !offered || allowed && code == "":
+					case !offered || allowed && code == "" || row.allowed == "D" && code == protocol.CodeUnauthenticated:
 					case allowed:
 						t.Errorf("%s %.60q was refused with %s", row.op, row.request, code)
 					case caller.name == "revoked" && code != protocol.CodeUnauthenticated, caller.name != "revoked" && !slices.Contains(denials, code):

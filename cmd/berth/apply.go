@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/changes"
+	"github.com/berthworks/berth/internal/crashpoint"
 )
 
 // broughtBack is the answer of apply.
@@ -55,6 +56,7 @@ Nothing from the box is run, and neither are your own hooks.`,
 				defer a.err.busy("Applying")()
 				release, err := holdSyncs(ctx, c, syncs, result.Dir)
 				defer release()
+				crashpoint.Reach("apply.held")
 				if err == nil && a.json {
 					err = work.CountLines()
 				}

@@ -87,6 +87,7 @@ func (u *user) leave() {
 	if _, err := os.Stat(u.home); err != nil {
 		return
 	}
+	u.must("device", "stop")
 	var boxes []protocol.Box
 	_ = json.Unmarshal([]byte(u.try("ls", "--json").stdout), &boxes)
 	for _, box := range boxes {
