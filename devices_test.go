@@ -261,7 +261,7 @@ func TestACommandRunsOnceAndItsReplyIsBounded(t *testing.T) {
 		want.Equal(t, []any{err, reply.OK, reply.Refused, len(reply.Message) < 600, strings.Contains(reply.Message, "\x1b"), len(reply.Output)}, []any{nil, true, false, true, false, 64 << 10})
 	}
 	want.Equal(t, len(asked), 1)
-	want.Equal(t, strings.Contains(fmt.Sprintf("%s", m.events(protocol.EventsRequest{Type: "device.command_finished"})[0].Data), "private"), false)
+	want.Equal(t, strings.Contains(string(m.events(protocol.EventsRequest{Type: "device.command_finished"})[0].Data), "private"), false)
 	want.Equal(t, m.command(protocol.CommandDevRebuild, onEvery), protocol.DeviceReply{Message: "the connection to the device broke, and it may have done all or part of it"})
 }
 

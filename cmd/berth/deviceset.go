@@ -22,17 +22,17 @@ func realDir(dir string) (_ string, err error) {
 	if dir == "" {
 		return "", usagef("the name of a folder is empty")
 	}
-	real := dir
+	resolved := dir
 	if !strings.HasPrefix(dir, "~") {
-		real, err = filepath.Abs(dir)
+		resolved, err = filepath.Abs(dir)
 	}
 	if err == nil {
-		real, err = deviceagent.Absolute(real)
+		resolved, err = deviceagent.Absolute(resolved)
 	}
 	if err != nil {
 		return "", protocol.Errorf(protocol.CodeFileRefused, "check the path on this machine", "%.200q cannot be used as a folder: %v", dir, err)
 	}
-	return real, nil
+	return resolved, nil
 }
 
 func allowDirs(s *deviceagent.Settings, dirs []string) error {
@@ -50,8 +50,8 @@ func forgetDirs(s *deviceagent.Settings, dirs []string) error {
 	for _, given := range dirs {
 		dir, err := realDir(given)
 		i := slices.IndexFunc(s.AllowDirs, func(allowed string) bool {
-			real, _ := deviceagent.Absolute(allowed)
-			return allowed == given || err == nil && real == dir
+			resolved, _ := deviceagent.Absolute(allowed)
+			return allowed == given || err == nil && resolved == dir
 		})
 		if i < 0 {
 			return protocol.Errorf(protocol.CodeFileNotFound, "`berth device set` lists them", "%.200q is not one of the allowed folders", given)

@@ -141,9 +141,11 @@ func (l *laptop) interruptTransfer(after int64, fault, mend func()) {
 	l.replaceInBox()
 	deviceHad, boxHad := l.digests()
 	var newest string
-	for line := range strings.Lines(deviceHad + boxHad) {
-		if strings.Contains(line, "./up") == strings.Contains(deviceHad, line) && !(strings.Contains(deviceHad, line) && strings.Contains(boxHad, line)) {
-			newest += line
+	for writer, had := range map[string]string{"./up": deviceHad, "./down": boxHad} {
+		for line := range strings.Lines(had) {
+			if strings.Contains(line, writer) {
+				newest += line
+			}
 		}
 	}
 	l.valve.left.Store(after)

@@ -21,11 +21,13 @@ const (
 	// Patience is how long each end waits for the other's part in opening a stream.
 	Patience = 5 * time.Second
 
-	// The limits of a message.
+	window = 1 << 20
+)
+
+// The limits of a message.
+const (
 	Small = 64 << 10
 	Large = 4 << 20
-
-	window = 1 << 20
 )
 
 // Link is one end of a device's connection.
