@@ -3,6 +3,7 @@ package filesync
 import (
 	"bufio"
 	"encoding/binary"
+	"errors"
 	"io"
 	"sync"
 )
@@ -71,7 +72,7 @@ func (next frameSource) expect(kind frameKind) (*frame, error) {
 func readFrame(in *bufio.Reader) (*frame, error) {
 	head, err := in.Peek(frameHead)
 	if err != nil {
-		if err == io.EOF && len(head) > 0 { //nolint:errorlint // readers return it bare
+		if errors.Is(err, io.EOF) && len(head) > 0 {
 			err = io.ErrUnexpectedEOF
 		}
 		return nil, err

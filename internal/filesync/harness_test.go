@@ -24,7 +24,7 @@ type content = map[string]string
 
 // place is a folder that a test works in.
 type place struct {
-	t    *testing.T
+	t    testing.TB
 	path string
 }
 
@@ -87,7 +87,7 @@ func (p place) has(path, text string) bool {
 // pair is a session and the two folders that it syncs.
 type pair struct {
 	*Session
-	t           *testing.T
+	t           testing.TB
 	ctx         context.Context
 	cfg         Config
 	device, box place
@@ -95,7 +95,7 @@ type pair struct {
 	stop        func() error // ends the Run, and returns its error
 }
 
-func newPair(t *testing.T, adjust ...func(*Config)) *pair {
+func newPair(t testing.TB, adjust ...func(*Config)) *pair {
 	ctx, cancel := context.WithTimeout(context.Background(), patience)
 	t.Cleanup(cancel)
 	top := t.TempDir()
@@ -120,7 +120,7 @@ func newPair(t *testing.T, adjust ...func(*Config)) *pair {
 }
 
 // synced returns a pair that has these files on both sides, and no Run.
-func synced(t *testing.T, files content, adjust ...func(*Config)) *pair {
+func synced(t testing.TB, files content, adjust ...func(*Config)) *pair {
 	p := newPair(t, adjust...)
 	p.device.write(files)
 	p.sync()

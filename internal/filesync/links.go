@@ -95,11 +95,12 @@ func (f *folder) follow(path string, planned map[string]step) (used []string, ou
 		if s, found := planned[f.rules.spell(next)]; found && (target == "" || isLink(f.tree.at(s.path))) {
 			target, used = s.to.Target, append(used, s.path)
 		}
-		if target == "" {
+		switch {
+		case target == "":
 			at = next
-		} else if filepath.IsAbs(target) {
+		case filepath.IsAbs(target):
 			return used, true
-		} else {
+		default:
 			hops, rest = hops+1, slices.Concat(strings.Split(target, "/"), rest)
 		}
 	}

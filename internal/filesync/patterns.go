@@ -78,9 +78,10 @@ func parsePattern(line string) (p pattern, err error) {
 	p.parts = strings.Split(line, "/")
 	for _, part := range p.parts {
 		for at := 0; at < len(part); at++ {
-			if part[at] == '\\' {
+			switch part[at] {
+			case '\\':
 				at++
-			} else if part[at] == '[' {
+			case '[':
 				_, width := matchClass(part[at:], 0)
 				if width == 0 {
 					return p, errors.New("has a [ that is not closed")

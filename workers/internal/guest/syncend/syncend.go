@@ -1,7 +1,7 @@
 // Package syncend turns this program into the box's end of a folder sync, when a guest has started it as that.
 //
-// It is apart from package guest, so that a box boots without the initialisers that a sync needs. Like that package it
-// starts from its init, and so before those of the server.
+// It is apart from package guest, so that the guest's start need not wait for what a sync imports. Like that package it
+// starts from its init.
 package syncend
 
 func init() { MainIfAsked() }
