@@ -56,6 +56,20 @@ func TestAFullDiskDamagesNothing(t *testing.T) {
 	})
 }
 
+func TestAMovedFileStaysUntilItHasArrived(t *testing.T) {
+	p := newPair(t, func(cfg *Config) { cfg.Local += "/in" })
+	disk := smallDisk(t, filepath.Dir(p.cfg.Local))
+	p.device.write(content{"a": noise(1, 200<<10)})
+	p.sync()
+	disk.fill(20 << 10)
+	want.NoError(t, os.Rename(p.box.at("a"), p.box.at("b")))
+	want.Equal(t, p.sync().Problems, []string{"b: no space left on device"})
+	p.device.holds(content{"a": noise(1, 200<<10)})
+	disk.remove("filler")
+	p.sync()
+	p.bothHold(content{"b": noise(1, 200<<10)})
+}
+
 func TestAFullStateDiskLeavesNoStaleAncestor(t *testing.T) {
 	var disk place
 	p := synced(t, content{"a": "1", "b": "1"}, func(cfg *Config) { disk = smallDisk(t, cfg.State) })

@@ -18,8 +18,12 @@ type task struct {
 // place carries out the tasks that have not failed, and puts their results on disk.
 func (v *visit) place(work []task) {
 	var done []step
+	missing := map[string]bool{}
 	for i := range work {
 		t := &work[i]
+		if isFile(t.from) && t.to == nil && missing[string(t.from.Digest)] {
+			t.err = errChanged // it was moved, and has not arrived at its new place
+		}
 		if t.err == nil {
 			if t.err = v.ctx.Err(); t.err == nil {
 				t.err = v.carryOut(t)
@@ -29,6 +33,8 @@ func (v *visit) place(work []task) {
 			v.tree.set(t.path, t.to)
 			done = append(done, t.step)
 			crashpoint.Reach("sync-placed")
+		} else if isFile(t.to) {
+			missing[string(t.to.Digest)] = true
 		}
 		// A new folder needs a watch, and a surprise needs a look.
 		if t.err == nil && isFolder(t.to) || isChange(t.err) || errors.Is(t.err, errTaken) {

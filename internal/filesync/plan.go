@@ -1,6 +1,7 @@
 package filesync
 
 import (
+	"cmp"
 	"slices"
 	"strings"
 
@@ -101,7 +102,7 @@ func (c *comparison) plan(keepsModes bool) (p plan) {
 		p.agreed = append(p.agreed, edit{change.Path, change.New})
 	}
 	for at, changes := range [sides][]*core.Change{toDevice, toBox} {
-		slices.SortFunc(changes, func(a, b *core.Change) int { return strings.Compare(a.Path, b.Path) })
+		order(changes)
 		for _, change := range changes {
 			// A change may override deletions on its side, which the ancestor must know of before it is half done.
 			edits(change.Path, lookup(base, change.Path), change.Old, func(path string, to *entry) { p.agreed = append(p.agreed, edit{path, to}) })
@@ -113,6 +114,26 @@ func (c *comparison) plan(keepsModes bool) (p plan) {
 	}
 	p.problems = [sides][]*core.Problem{local.Problems(), remote.Problems()}
 	return p
+}
+
+// order puts deletions last, so that a file which was moved is not gone before it has arrived. But a name whose
+// spelling alone has changed must be freed first.
+func order(changes []*core.Change) {
+	made := map[string]bool{}
+	for _, change := range changes {
+		if change.New != nil {
+			made[fold(change.Path)] = true
+		}
+	}
+	turn := make(map[*core.Change]int, len(changes))
+	for _, change := range changes {
+		if change.New == nil && made[fold(change.Path)] {
+			turn[change] = -1
+		} else if change.New == nil {
+			turn[change] = 1
+		}
+	}
+	slices.SortFunc(changes, func(a, b *core.Change) int { return cmp.Or(turn[a]-turn[b], strings.Compare(a.Path, b.Path)) })
 }
 
 func count(steps []step, counts func(step) bool) (n int) {

@@ -54,7 +54,11 @@ func (s *Session) Run(ctx context.Context, conn io.ReadWriteCloser) error {
 
 	err := box.greet(s.cfg.Remote, s.pairing)
 	if err == nil {
+		err = s.takeTurn(ctx)
+	}
+	if err == nil {
 		defer s.local.startWatching()()
+		s.endTurn()
 		err = (&run{Session: s, ctx: ctx, box: box}).loop()
 	}
 	if ctx.Err() != nil {

@@ -1,6 +1,11 @@
 package filesync
 
 import (
+	"fmt"
+	"math/rand/v2"
+	"os"
+	"path/filepath"
+	"reflect"
 	"syscall"
 	"testing"
 
@@ -62,4 +67,46 @@ func TestTheBoxsHeadIsWatched(t *testing.T) {
 	git("checkout -q deep/branch")
 	want.Equal(t, p.flush().BoxHead, git("rev-parse HEAD"))
 	p.device.holds(content{"a": "1"})
+}
+
+// Each side works in a folder of its own, while cycles run and connections come and go. So nothing may conflict, and
+// no side's work may be undone.
+func TestWorkDuringCyclesIsAllSeenAndNeverUndone(t *testing.T) {
+	for seed := range uint64(3) {
+		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
+			t.Parallel()
+			p, random := synced(t, content{"anchor": "x"}), rand.New(rand.NewPCG(seed, 1))
+			model := place{t, t.TempDir()}
+			model.write(content{"anchor": "x"})
+			p.start()
+			for i := range 1500 {
+				which := random.IntN(2)
+				folder := func() string { return fmt.Sprintf("%d/d%d/e%d", which, random.IntN(2), random.IntN(2)) }
+				path, other, kind := folder(), folder(), random.IntN(40)
+				for _, at := range []place{model, []place{p.device, p.box}[which]} {
+					switch kind {
+					case 0:
+						at.remove(path)
+					case 1:
+						_ = os.Rename(at.at(path), at.at(other))
+					case 2:
+						_ = os.Rename(filepath.Dir(at.at(path)), filepath.Dir(at.at(other)))
+					default:
+						at.write(content{fmt.Sprint(path, "/f", kind%4): fmt.Sprint(i)})
+					}
+				}
+				switch random.IntN(300) {
+				case 0:
+					_ = p.stop()
+					p.start()
+				case 1, 2:
+					p.flush()
+				}
+			}
+			wanted := model.read()
+			p.await("both sides", func() bool {
+				return reflect.DeepEqual(p.device.read(), wanted) && reflect.DeepEqual(p.box.read(), wanted)
+			})
+		})
+	}
 }
