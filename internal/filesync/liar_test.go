@@ -149,9 +149,11 @@ func TestClaimsCannotReachWhatIsNotSynced(t *testing.T) {
 		l.claims = append(l.claims, edit{folder + "/file", fileOf(planted)}, edit{folder + "/config", fileOf(planted)})
 	}
 	l.claims = append(l.claims, edit{".env", fileOf(planted)}, edit{"private", fileOf(planted)}, edit{p.local.staging, linkTo("private")},
+		edit{"dir", aFolder()}, edit{"dir/.env", fileOf(planted)}, edit{"dir/.git", fileOf(planted)},
 		edit{"\x1b[2J", problemEntry("\x1b]0;title\a" + strings.Repeat("long", 1000))})
 	want.NoError(t, p.trySyncThrough(l.serve, tap{}))
 	intact(l)
+	place{t, p.device.at("dir")}.holds(content{"file": "1"})
 	problems := strings.Join(p.Status().Problems, "\n")
 	want.Contains(t, problems, "private: its name is taken")
 	want.Equal(t, strings.ContainsAny(problems, "\x1b\a") || len(problems) > 1000, false)

@@ -109,6 +109,19 @@ func TestStagedFilesAreHiddenFromGit(t *testing.T) {
 	want.Equal(t, gittest.Sh(t, p.box.path, "ls -A"), ".git\na")
 }
 
+func TestWhatACrashLeftStagedIsClearedAndNotSynced(t *testing.T) {
+	p := synced(t, content{"a": "1"})
+	left := content{p.local.staging + "/half": "x", p.local.staging + "/" + ignoreFile: ""}
+	p.device.write(left)
+	p.box.write(left)
+	p.reopen()
+	p.device.holds(content{"a": "1"})
+	p.box.write(content{stagingPrefix + "of-another-pairing/half": "x"})
+	p.sync()
+	p.device.holds(content{"a": "1"})
+	p.box.holds(content{"a": "1", stagingPrefix + "of-another-pairing/half": "x"})
+}
+
 // upheaval has each kind of step on both sides.
 type upheaval struct{ before, after content }
 

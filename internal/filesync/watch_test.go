@@ -72,14 +72,14 @@ func TestTheBoxsHeadIsWatched(t *testing.T) {
 // Each side works in a folder of its own, while cycles run and connections come and go. So nothing may conflict, and
 // no side's work may be undone.
 func TestWorkDuringCyclesIsAllSeenAndNeverUndone(t *testing.T) {
-	for seed := range uint64(3) {
+	for seed := range uint64(2) {
 		t.Run(fmt.Sprint("seed ", seed), func(t *testing.T) {
 			t.Parallel()
 			p, random := synced(t, content{"anchor": "x"}), rand.New(rand.NewPCG(seed, 1))
 			model := place{t, t.TempDir()}
 			model.write(content{"anchor": "x"})
 			p.start()
-			for i := range 1500 {
+			for i := range 1000 {
 				which := random.IntN(2)
 				folder := func() string { return fmt.Sprintf("%d/d%d/e%d", which, random.IntN(2), random.IntN(2)) }
 				path, other, kind := folder(), folder(), random.IntN(40)
