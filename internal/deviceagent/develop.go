@@ -171,5 +171,5 @@ func tail(path string) (lines string, written time.Time, _ error) {
 	for extra := bytes.Count(bytes.TrimSuffix(end, []byte("\n")), []byte("\n")) + 1 - tailLines; extra > 0; extra-- {
 		_, end, _ = bytes.Cut(end, []byte("\n"))
 	}
-	return strings.ToValidUTF8(string(end), "\ufffd"), info.ModTime(), err
+	return strings.ToValidUTF8(strings.ReplaceAll(string(end), "\r\n", "\n"), "\ufffd"), info.ModTime(), err
 }
