@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -53,7 +54,9 @@ func (s *Service) ApplyConversation(ctx context.Context, caller Caller, r protoc
 		}
 	}
 	// Saved files are read by way of the origin, as the two boxes have one provider and that one is live.
-	work, err := changes.LoadFiles(ctx, s.Merges.scratch, changes.Source{Box: merge.From.ID, Start: read(merge.Into, merge.Base), Workspace: read(merge.Into, merge.Edited)})
+	work, err := changes.LoadFiles(ctx, s.Merges.scratch, changes.Source{
+		Box: cmp.Or(merge.From.Spec.Name, merge.From.ID), Start: read(merge.Into, merge.Base), Workspace: read(merge.Into, merge.Edited),
+	})
 	if err != nil {
 		return answer, err
 	}
