@@ -10,6 +10,8 @@ const (
 	// Deletions wait until no more follow, so that a root which is being emptied is seen empty before any is passed on.
 	// One file waits briefly, and all give up waiting in the end.
 	oneDeletionLull, deletionLull, longestDeletion = 15 * time.Millisecond, 250 * time.Millisecond, time.Minute
+	// smallFolder is how many entries are scanned in a few milliseconds.
+	smallFolder = 2000
 	// maxRuleRounds bounds how often one cycle starts over for new .gitignore files.
 	maxRuleRounds = 4
 )
@@ -78,7 +80,7 @@ func (r *run) cycle(all bool) error {
 // survey scans both sides until deletions have stopped coming.
 func (r *run) survey(all bool) (plan, error) {
 	began := time.Now()
-	for waitedFor := 0; ; all = false {
+	for waitedFor := 0; ; {
 		if err := r.scan(all); err != nil {
 			return plan{}, err
 		}
@@ -97,7 +99,8 @@ func (r *run) survey(all bool) (plan, error) {
 		if err := pause(r.ctx, lull); err != nil {
 			return plan{}, err
 		}
-		waitedFor, r.box.stale = deletions, true
+		// A busy watcher may lag behind the deleting, so it is trusted only where one file would pay for a long scan.
+		waitedFor, all, r.box.stale = deletions, deletions > 1 || r.local.tree.entries <= smallFolder, true
 	}
 }
 
