@@ -103,7 +103,7 @@ func (d *describer) of(t reflect.Type) *schema {
 	switch kind := t.Kind(); {
 	case t == reflect.TypeFor[time.Time]():
 		return &schema{Type: "string", Format: "date-time"}
-	case t == reflect.TypeFor[json.RawMessage]():
+	case t == reflect.TypeFor[json.RawMessage](), kind == reflect.Interface:
 		return &schema{}
 	case t == reflect.TypeFor[[]byte]():
 		return &schema{Type: "string", ContentEncoding: "base64"}
