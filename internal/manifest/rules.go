@@ -7,6 +7,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+
+	"github.com/berthworks/berth/internal/spelling"
 )
 
 func isDigits(text string) bool { return text != "" && strings.Trim(text, "0123456789") == "" }
@@ -56,10 +58,10 @@ func checkConfig(r *report, n *node, field string) *node {
 			continue
 		}
 		// Other keys are the provider's business, but a slip here would weaken the box without a word.
-		meant, _ := nearest(e.key, known)
+		meant, _ := spelling.Nearest(e.key, known)
 		if grammar().member(e.key) != nil || grammar().member("limits").member(e.key) != nil {
 			r.warn(join(field, e.key), e.line, "is only passed to the provider here; did you mean %s? Check the indentation", grammar().homeOf(e.key, ""))
-		} else if distance(fold(e.key), fold(meant)) <= 1 && len(meant) > len("cwd") || oddityIn(e.key) != "" {
+		} else if spelling.Distance(spelling.Fold(e.key), spelling.Fold(meant)) <= 1 && len(meant) > len("cwd") || oddityIn(e.key) != "" {
 			r.warn(join(field, e.key), e.line, "is only passed to the provider; did you mean %s?", meant)
 		}
 	}
@@ -89,7 +91,7 @@ func (r *report) findCredentials(n *node, key, field string) {
 }
 
 func namesCredential(key string) bool {
-	folded := fold(key)
+	folded := spelling.Fold(key)
 	return slices.ContainsFunc([]string{"apikey", "accesskey", "secretkey", "privatekey", "token", "secret", "password", "passwd", "passphrase", "authorization"},
 		func(ending string) bool { return strings.HasSuffix(folded, ending) })
 }
@@ -150,7 +152,7 @@ func checkLifecycle(r *report, n *node, field string) *node {
 		normal.entries = append(normal.entries, entry{key: "destroy_on", value: destroy})
 		events := strings.Fields("workspace-open workspace-close conversation-start conversation-end turn-start turn-end turn-error tool-call tool-result tool-error write delete manual")
 		if !slices.Contains(events, destroy.text) && !strings.Contains(destroy.text, ":") {
-			meant, _ := nearest(destroy.text, events)
+			meant, _ := spelling.Nearest(destroy.text, events)
 			r.warn(join(field, "destroy_on"), destroy.line, "%.60q is neither a standard event (the nearest is %s) nor a host:name; the box is still destroyed at close%s", destroy.text, meant, oddityIn(destroy.text))
 		}
 	}
