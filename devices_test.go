@@ -182,6 +182,33 @@ func TestADeviceTouchesOnlyTheFoldersThatItsOwnerAllows(t *testing.T) {
 	want.Equal(t, m.read("late"), "")
 }
 
+func TestABoxCannotLeadThePairingOfAnInnerFolderElsewhere(t *testing.T) {
+	t.Parallel()
+	m := startSyncing(t)
+	m.write(".gitignore", "private\n")
+	m.write("private/key", "")
+	m.boot(protocol.BootRequest{Name: "inner"})
+	want.NoError(t, failure(m.StartSync(m.ctx, protocol.SyncStartRequest{Device: "laptop", Box: "inner", LocalDir: m.folder + "/sub"})))
+	m.flush("inner")
+	m.flush("dev")
+	m.sh("dev", "rmdir sub; ln -s private sub")
+	m.flush("dev")
+	want.Equal(t, failure(m.FlushSync(m.ctx, protocol.PairingRequest{Box: "inner"})) != nil, true)
+	m.await(func(d protocol.Device) bool { return strings.Contains(d.Pairings[1].Failure, "by a link") })
+	want.Equal(t, m.sh("inner", "ls -A"), "")
+}
+
+func TestAFlushPassesOverADeviceThatIsOffline(t *testing.T) {
+	t.Parallel()
+	first := startSyncing(t)
+	second := first.startMachine("desk")
+	second.sync("dev")
+	want.NoError(t, first.stop())
+	first.await(func(d protocol.Device) bool { return !d.Online })
+	second.write("new", "new")
+	want.Equal(t, []string{second.flush("dev").Status, second.sh("dev", "cat new")}, []string{"offline", "new"})
+}
+
 func TestADeviceListsItsBoxesOnlyIfAllowedAndSaysWhyNot(t *testing.T) {
 	t.Parallel()
 	m := startNode(t, berth.Config{}).startMachine("laptop")

@@ -9,6 +9,7 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode/utf8"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -28,6 +29,9 @@ func realDir(dir string) (_ string, err error) {
 	}
 	if err == nil {
 		resolved, err = deviceagent.Absolute(resolved)
+	}
+	if err == nil && !utf8.ValidString(resolved) {
+		err = errors.New("its path is not UTF-8")
 	}
 	if err != nil {
 		return "", protocol.Errorf(protocol.CodeFileRefused, "check the path on this machine", "%.200q cannot be used as a folder: %v", dir, err)

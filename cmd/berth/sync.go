@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -100,18 +101,22 @@ func (a *app) syncStartCommand() *cobra.Command {
 		Long: `Pair a folder with the box's /workspace, or with PATH, and wait for the first sync. That merges the two, and deletes nothing.
 
 Without --device, this machine becomes a device that may sync DIR, and its agent is started in the background.
-For a pairing that is there already, it changes the settings.`,
+For a pairing that is there already, it changes the settings that are given.`,
 		Example: "  berth sync start . dev\n  berth sync start . dev --deliver auto --mirror\n  berth sync start '~/site' dev:/workspace/site --device desk",
 		Args:    takes(2, 2),
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			r.LocalDir = args[0]
 			r.Box, r.RemoteDir, _ = strings.Cut(args[1], ":")
+			if r.Ignore != nil {
+				r.Ignore = slices.DeleteFunc(r.Ignore, func(pattern string) bool { return pattern == "" })
+			}
+			start := c.StartSync
 			if r.Device == "" {
-				if r.Device, r.LocalDir, err = offerFolder(ctx, c, r.Box, r.LocalDir); err != nil {
-					return err
+				start = func(keyed context.Context, r protocol.SyncStartRequest) (protocol.Pairing, error) {
+					return startHere(ctx, keyed, c, r)
 				}
 			}
-			paired, err := c.StartSync(a.keyed(ctx, ""), r)
+			paired, err := start(a.keyed(ctx, ""), r)
 			if err != nil {
 				return err
 			}
@@ -126,38 +131,48 @@ For a pairing that is there already, it changes the settings.`,
 	}
 	flags := command.Flags()
 	flags.StringVar(&r.Device, "device", "", "sync a folder of `DEVICE`, which must allow it, and not of this machine")
-	flags.StringArrayVar(&r.Ignore, "ignore", nil, "also leave out `PATTERN`, written as in .gitignore")
-	flags.BoolVar(&r.Mirroring, "mirror", false, "also forward the ports that the box listens on to the device's localhost")
-	flags.Var(parsed[bool]{&r.Deliver, func(text string) (bool, error) {
-		if text != "auto" && text != "off" {
-			return false, errors.New("give auto or off")
+	flags.StringArrayVar(&r.Ignore, "ignore", nil, "also leave out `PATTERN`, written as in .gitignore; '' clears the earlier ones")
+	either := func(yes, no string) func(string) (*bool, error) {
+		return func(text string) (*bool, error) {
+			if text != yes && text != no {
+				return nil, errors.New("give " + yes + " or " + no)
+			}
+			return new(text == yes), nil
 		}
-		return text == "auto", nil
-	}}, "deliver", "with `auto`, keep the branch berth/BOX at the box's latest commit (default off)")
+	}
+	flags.VarPF(parsed[*bool]{&r.Mirroring, either("true", "false")}, "mirror", "", "if `true`, also forward the box's ports to the device's localhost").NoOptDefVal = "true"
+	flags.Var(parsed[*bool]{&r.Deliver, either("auto", "off")}, "deliver", "with `auto`, keep the branch berth-sync/BOX at the box's latest commit (default off)")
 	return command
 }
 
-// offerFolder makes this machine a device that may sync a folder. A mistyped box or folder changes nothing.
-func offerFolder(ctx context.Context, c *client.Client, box, folder string) (device, dir string, err error) {
-	if dir, err = realDir(folder); err != nil {
-		return "", "", err
-	} else if info, err := os.Stat(dir); err != nil || !info.IsDir() {
-		return "", "", protocol.Errorf(protocol.CodeFileNotFound, "make it first; the folder comes before the box", "there is no folder %s on this machine", dir)
+// startHere makes this machine a device that may sync the folder. If the pairing is refused, it may not after all.
+func startHere(ctx, keyed context.Context, c *client.Client, r protocol.SyncStartRequest) (paired protocol.Pairing, err error) {
+	if r.LocalDir, err = realDir(r.LocalDir); err != nil {
+		return paired, err
+	} else if info, err := os.Stat(r.LocalDir); err != nil || !info.IsDir() {
+		return paired, protocol.Errorf(protocol.CodeFileNotFound, "make it first; the folder comes before the box", "there is no folder %s on this machine", r.LocalDir)
 	}
-	if _, err := c.Box(ctx, box); err != nil {
-		return "", "", err
+	if _, err := c.Box(ctx, r.Box); err != nil {
+		return paired, err
 	}
 	h, err := deviceHome()
+	added := false
 	if err == nil {
 		_, err = h.ChangeSettings(ctx, func(s *deviceagent.Settings) error {
-			s.Allow(dir)
+			added = s.Allow(r.LocalDir)
 			return nil
 		})
 	}
 	if err == nil {
-		device, err = thisDevice(ctx, c, h)
+		r.Device, err = thisDevice(ctx, c, h)
 	}
-	return device, dir, err
+	if err == nil {
+		paired, err = c.StartSync(keyed, r)
+	}
+	if err != nil && added {
+		_, _ = h.ChangeSettings(ctx, func(s *deviceagent.Settings) error { return forgetDirs(s, []string{r.LocalDir}) }) // the first error is the one to tell
+	}
+	return paired, err
 }
 
 // flush shows its progress on a terminal.

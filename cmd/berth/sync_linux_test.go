@@ -256,12 +256,13 @@ func TestDeliveryKeepsABranchAtTheBoxsCommitsAndTouchesNoOtherWork(t *testing.T)
 	for _, flags := range []string{"", "", "--amend"} {
 		head := commit(flags)
 		u.until(func() bool { return strings.Contains(u.pairing().Delivered, head[:12]) })
-		want.Equal(t, here("git rev-parse berth/dev HEAD"), head+first)
+		want.Equal(t, here("git rev-parse berth-sync/dev HEAD"), head+first)
 	}
-	own := here("git update-ref refs/heads/berth/dev $(git commit-tree -p berth/dev -m mine HEAD^{tree}); git rev-parse berth/dev")
+	u.must("apply", "dev")
+	own := here("git update-ref refs/heads/berth-sync/dev $(git commit-tree -p berth-sync/dev -m mine HEAD^{tree}); git rev-parse berth-sync/dev")
 	commit("")
-	u.until(func() bool { return strings.Contains(u.pairing().Delivered, "holds something else") })
-	want.Equal(t, here("git rev-parse berth/dev"), own)
+	u.until(func() bool { return strings.Contains(u.pairing().Delivered, "moved by someone else") })
+	want.Equal(t, here("git rev-parse berth-sync/dev"), own)
 	want.Contains(t, u.must("events", "--type", "pairing.held"), "hold=transfer")
 }
 
@@ -365,4 +366,28 @@ func TestARebuildOutlivesItsAgent(t *testing.T) {
 	want.Equal(t, []any{strings.Count(running.Output, "\n"), running.Output[:3]}, []any{80, "21\n"})
 	want.NoError(t, opened.Close())
 	l.owner.until(func() bool { return strings.Contains(reply("dev-rebuild-log").Message, "ended with exit status 7") })
+}
+
+func TestARestartOutlivesItsServerWhoseCallerIsTold(t *testing.T) {
+	t.Parallel()
+	needBoxes(t)
+	l, dir := pairLaptop(t, t.TempDir()), t.TempDir()
+	l.own.must("device", "set", "--dev-commands", "--dev-dir", dir, "--dev-restart", "cat gate; echo whole > done")
+	for _, name := range []string{"gate", "done"} {
+		want.NoError(t, syscall.Mkfifo(filepath.Join(dir, name), 0o600))
+	}
+	told := make(chan outcome)
+	go func() { told <- l.owner.try("device", "command", "laptop", "dev-restart") }()
+	gate, err := os.OpenFile(filepath.Join(dir, "gate"), os.O_WRONLY, 0)
+	want.NoError(t, err)
+	want.NoError(t, syscall.Kill(l.owner.serverPID(), syscall.SIGKILL))
+	want.Contains(t, (<-told).stderr, "the connection to the device broke")
+	want.NoError(t, gate.Close())
+	done, err := os.ReadFile(filepath.Join(dir, "done"))
+	want.Equal(t, []any{string(done), err}, []any{"whole\n", nil})
+
+	l.own.refused(protocol.CodeHomeInUse, "device", "run", "--join", strings.TrimSpace(l.owner.must("device", "pair")))
+	l.owner.must("sync", "flush", "dev")
+	want.NoError(t, l.agent.Process.Signal(syscall.SIGSTOP))
+	want.Contains(t, l.own.must("device", "stop"), "has stopped")
 }

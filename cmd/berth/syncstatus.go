@@ -80,6 +80,9 @@ func (a *app) detailsOf(p protocol.Pairing) (lines []string) {
 	if len(p.Problems) > 0 {
 		lines = append(append(lines, "not synced:"), someOf(p.Problems, len(p.Problems))...)
 	}
+	if len(p.Notes) > 0 {
+		lines = append(append(lines, "notes:"), someOf(p.Notes, len(p.Notes))...)
+	}
 	if p.Delivered != "" {
 		lines = append(lines, "delivery: "+p.Delivered)
 	}

@@ -35,15 +35,15 @@ const (
 const TransferLease = 15 * time.Second
 
 // SyncStartRequest pairs a folder of one of the caller's devices with one in a box of theirs. For a pairing that is there
-// already, it changes the settings.
+// already, it changes the settings that are given.
 type SyncStartRequest struct {
 	Device    string   `json:"device"`
 	Box       string   `json:"box"`
 	LocalDir  string   `json:"localDir"`
 	RemoteDir string   `json:"remoteDir,omitzero" doc:"The default is /workspace, from which a relative path also starts."`
-	Ignore    []string `json:"ignore,omitempty" doc:"Patterns as in .gitignore, on top of the folder's own."`
-	Deliver   bool     `json:"deliver,omitzero" doc:"Bring the box's commits to the branch berth/BOX unasked."`
-	Mirroring bool     `json:"mirroring,omitzero" doc:"Also forward the box's ports to the device's localhost."`
+	Ignore    []string `json:"ignore,omitzero" doc:"Patterns as in .gitignore, on top of the folder's own."`
+	Deliver   *bool    `json:"deliver,omitzero" doc:"Bring the box's commits to the branch berth-sync/BOX unasked."`
+	Mirroring *bool    `json:"mirroring,omitzero" doc:"Also forward the box's ports to the device's localhost."`
 }
 
 // PairingRequest chooses pairings. Only the status can do without a box.
@@ -102,6 +102,7 @@ type PairingProgress struct {
 	ConflictPaths []string       `json:"conflictPaths,omitempty" doc:"At most 100, like leftovers and problems."`
 	Leftovers     []string       `json:"leftovers,omitempty" doc:"Ignored files that keep a folder which the box has deleted."`
 	Problems      []string       `json:"problems,omitempty" doc:"What cannot be synced, and why."`
+	Notes         []string       `json:"notes,omitempty" doc:"What else a person may want to know."`
 	Failure       string         `json:"failure,omitzero" doc:"Why the sync as a whole does not run."`
 	Files         int64          `json:"files"`
 	Bytes         int64          `json:"bytes"`

@@ -20,7 +20,7 @@ type Request struct {
 	Branch   string
 	Patch    string
 	Checkout bool
-	// Follow brings only the commit of the box's HEAD, and moves a Branch that exists if that is behind it, or at Replaces.
+	// Follow brings only the commit of the box's HEAD, and moves a Branch that exists if that is at Replaces.
 	Follow   bool
 	Replaces string
 }

@@ -83,12 +83,8 @@ func (a *applying) planFollowing(name string, existing map[string]string) (err e
 	if branch.Commit == "" {
 		return nil
 	}
-	if was := existing[heads+name]; was != "" && was != branch.Commit {
-		if behind, err := a.history.reaches([]string{branch.Commit}, was); err != nil {
-			return err
-		} else if behind || was == a.Replaces {
-			branch.was = was
-		}
+	if existing[heads+name] == a.Replaces {
+		branch.was = a.Replaces
 	}
 	a.Applied.Branch, a.Commit = name, branch.Commit
 	if a.missing, err = a.missingBranches([]Branch{branch}, existing); err != nil || len(a.missing) == 0 {

@@ -25,6 +25,8 @@ const (
 	rebuildLock   = "rebuild.lock"
 	rebuildStatus = "rebuild.status"
 
+	restartTimeout = 8 * time.Minute
+
 	tailLines = 80
 	tailBytes = 32 << 10
 )
@@ -77,23 +79,38 @@ func run(ctx context.Context, settings Settings, script string, log *os.File) (e
 	return "ended with " + command.ProcessState.String(), err
 }
 
+// restart goes on if the server leaves, since half a restart is worse than none.
 func (t *task) restart(ctx context.Context, settings Settings) error {
 	unlock, err := t.Home.alone(ctx, restartLock, "restart")
 	if err != nil {
 		return err
 	}
-	defer unlock()
 	log, err := t.Home.newLog(restartLog)
 	if err != nil {
+		unlock()
 		return err
 	}
-	defer log.Close()
-	ending, failure := run(ctx, settings, settings.DevRestart, log)
-	t.reply.Message = "the restart " + ending
-	if t.reply.Output, _, err = tail(log.Name()); failure != nil {
-		return errors.New(t.reply.Message)
+	var ending string
+	ended := make(chan error, 1)
+	go func() {
+		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), restartTimeout)
+		defer cancel()
+		var failure error
+		ending, failure = run(ctx, settings, settings.DevRestart, log)
+		_ = log.Close()
+		unlock()
+		ended <- failure
+	}()
+	select {
+	case <-ctx.Done():
+		return errors.New("the restart goes on, and the server no longer waits for it")
+	case failure := <-ended:
+		t.reply.Message = "the restart " + ending
+		if t.reply.Output, _, err = tail(log.Name()); failure != nil {
+			return errors.New(t.reply.Message)
+		}
+		return err
 	}
-	return err
 }
 
 func (t *task) startRebuild() error {

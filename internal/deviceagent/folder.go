@@ -3,6 +3,7 @@ package deviceagent
 import (
 	"context"
 	"fmt"
+	"slices"
 	"sync"
 
 	"github.com/berthworks/berth/events"
@@ -28,6 +29,7 @@ type folder struct {
 
 	// Under the session's lock:
 	syncing, delivering *job
+	transferring        bool
 
 	mu        sync.Mutex
 	floorMB   uint32
@@ -39,7 +41,7 @@ type folder struct {
 func openFolder(s *session, order devicelink.Order, dir string) (f *folder, err error) {
 	f = &folder{session: s, pairing: order.ID, label: order.Label, dir: dir, wake: make(chan struct{}, 1), moved: make(chan struct{}, 1), failed: make(chan struct{})}
 	f.sync, err = filesync.Open(filesync.Config{
-		Local: dir, Remote: order.RemoteDir, State: s.Home.path(pairingsDir, order.ID), Ignore: order.Ignore, Private: []string{string(s.Home.Dir)},
+		Local: dir, Exact: true, Remote: order.RemoteDir, State: s.Home.path(pairingsDir, order.ID), Ignore: order.Ignore, Private: []string{string(s.Home.Dir)},
 		OnChange: func() {
 			poke(s.changes)
 			poke(f.moved)
@@ -57,6 +59,13 @@ func (f *folder) converge(order devicelink.Order, settings Settings) {
 	f.floorMB = settings.DiskFloorMB
 	f.mu.Unlock()
 	f.syncing = f.syncing.keep(f.closed, !isHeld(order.HeldBy), f.staySynced)
+	transferring := slices.Contains(order.HeldBy, events.HoldTransfer)
+	if transferring && !f.transferring {
+		if err := f.sync.ExpectDelivery(f.closed); err != nil {
+			f.session.Logger.Warn("a transfer could not be noted", "folder", f.dir, "error", err)
+		}
+	}
+	f.transferring = transferring
 	f.delivering = f.delivering.keep(f.closed, order.Deliver && !isHeld(order.HeldBy, events.HoldTransfer), f.deliverCommits)
 }
 
@@ -150,6 +159,12 @@ func (f *folder) state() devicelink.State {
 		Conflicts: status.Conflicts, ConflictPaths: shortened(status.ConflictPaths), Leftovers: shortened(status.Leftovers), Problems: shortened(status.Problems),
 		Files: status.Files, Bytes: status.Bytes, Done: status.Done, Total: status.Total, SyncedAt: status.SyncedAt.UTC(),
 	}}
+	if status.Polling != "" {
+		state.Notes = append(state.Notes, status.Polling)
+	}
+	for _, rule := range shortened(status.KeptRules) {
+		state.Notes = append(state.Notes, "the box has taken out a rule, which still counts: "+rule)
+	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if state.Delivered = f.delivered; f.failure != nil {

@@ -40,6 +40,7 @@ const (
 	// lockWait outlasts a look by Running.
 	lockWait = 500 * time.Millisecond
 	lockPoll = 5 * time.Millisecond
+	stopWait = 5 * time.Second
 )
 
 // Home is the berth home in which a device keeps all that is its own.
@@ -111,9 +112,13 @@ func (h Home) Stop(ctx context.Context) (ran bool, _ error) {
 	} else if err == nil {
 		err = agent.Signal(syscall.SIGTERM)
 	}
-	if err != nil && h.Running() {
+	if err != nil && !h.Running() {
+		return true, nil
+	} else if err != nil {
 		return true, protocol.Errorf(protocol.CodeDeviceFailed, "try again, or end the process `berth device run` yourself", "the agent could not be told to stop: %v", err)
 	}
+	// A kill loses nothing, and also ends one that has been suspended.
+	defer time.AfterFunc(stopWait, func() { _ = agent.Kill() }).Stop()
 	unlock, err := h.lock(ctx, agentLock)
 	if err == nil {
 		unlock()
@@ -171,6 +176,9 @@ func SplitJoinURL(joinURL string) (server, token string, _ error) {
 func (h Home) Enrol(ctx context.Context, server, token, name string) (Identity, error) {
 	if earlier, _ := h.Identity(); earlier.Joined == hashOf(token) {
 		return earlier, nil
+	} else if earlier.ID != "" && (h.Running() || !h.Revoked(ctx, earlier)) {
+		return Identity{}, protocol.Errorf(protocol.CodeHomeInUse, "leave --join out, use another BERTH_HOME, or first revoke that device or delete "+h.path(identityFile),
+			"%s is already the home of device %s; the join URL has not been used", h.Dir, earlier.Name)
 	}
 	if err := os.MkdirAll(h.path(), 0o700); err != nil {
 		return Identity{}, h.Unusable(err)

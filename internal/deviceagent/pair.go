@@ -75,9 +75,12 @@ func (p *pair) converge(order devicelink.Order) {
 	var dir string
 	if order.Mode == events.ModeSync {
 		dir, p.barred = s.Home.admit(s.settings, order.LocalDir)
-		p.barred = cmp.Or(s.unusable, p.barred)
+		// The path had no link in it when it was paired, and the box of a folder around it can put one there.
+		if p.barred = cmp.Or(s.unusable, p.barred); p.barred == nil && dir != order.LocalDir {
+			p.barred = refuse("%s now leads to %s by a link; put the folder back, or end the pairing with `berth sync stop`", order.LocalDir, dir)
+		}
 	}
-	if p.folder != nil && (p.barred != nil || dir != p.folder.dir || !slices.Equal(order.Ignore, was.Ignore)) {
+	if p.folder != nil && (p.barred != nil || !slices.Equal(order.Ignore, was.Ignore)) {
 		p.folder.close()
 		p.folder = nil
 	}

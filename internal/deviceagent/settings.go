@@ -130,10 +130,11 @@ func Within(path, folder string) bool {
 }
 
 // Allow adds a folder, unless it is allowed already.
-func (s *Settings) Allow(dir string) {
-	if !s.allows(dir) {
+func (s *Settings) Allow(dir string) (added bool) {
+	if added = !s.allows(dir); added {
 		s.AllowDirs = append(s.AllowDirs, dir)
 	}
+	return added
 }
 
 func (s *Settings) allows(dir string) bool {

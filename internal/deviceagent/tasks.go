@@ -210,5 +210,10 @@ func (t *task) install() error {
 		return err
 	}
 	t.reply.LocalDir, t.reply.Message = dir, fmt.Sprintf("syncing %s with %s:%s", dir, t.Label, t.Install.RemoteDir)
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if len(t.Pairings) > 0 && t.pairs[t.Pairings[0]] != nil && t.pairs[t.Pairings[0]].order.Mode == events.ModeSync {
+		return nil // since it has its folder, and can have no other
+	}
 	return os.MkdirAll(dir, 0o777)
 }

@@ -15,6 +15,7 @@ var errTooLarge = fmt.Errorf("it holds more than %d files and folders, or %d MiB
 // folder is one side of a sync: the same on the device and in the box. It reads and changes only what its own latest
 // scan has listed, under exactly that spelling.
 type folder struct {
+	exact   bool // its path may have no link in it
 	path    string
 	staging string // the name of this pairing's staging folder
 	rules   *rules
@@ -87,11 +88,22 @@ func (f *folder) open(create bool) (*dir, string, error) {
 		return nil, "", err
 	}
 	identity, err := root.identity()
+	if err == nil && f.exact {
+		err = checkUnlinked(f.path)
+	}
 	if err != nil {
 		root.close()
 		return nil, "", err
 	}
 	return root, identity, nil
+}
+
+func checkUnlinked(path string) error {
+	resolved, err := filepath.EvalSymlinks(path)
+	if err == nil && resolved != path {
+		return fmt.Errorf("%s now leads elsewhere by a link", path)
+	}
+	return err
 }
 
 func (f *folder) scanFrom(ctx context.Context, root *dir, where *marks) error {

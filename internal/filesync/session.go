@@ -30,6 +30,8 @@ var errClosed = errors.New("the sync session is closed")
 type Config struct {
 	// Local and Remote are absolute: the device's folder, and the box's, which is made at first.
 	Local, Remote string
+	// Exact says that Local has no link in it, and fails each cycle that finds one there.
+	Exact bool
 	// State is a folder on the device for this pairing alone. It may be on another disk.
 	State string
 	// Ignore has patterns like those of a .gitignore, and overrules the folder's own.
@@ -98,7 +100,7 @@ func Open(cfg Config) (*Session, error) {
 		return nil, err
 	}
 	s.local = newFolder(cfg.Local, s.pairing, s.book.rules)
-	s.local.book = s.book
+	s.local.book, s.local.exact = s.book, cfg.Exact
 	if root, err := openRoot(cfg.Local); err == nil {
 		clearStaging(root, s.local.staging)
 		root.close()

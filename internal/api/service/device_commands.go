@@ -41,7 +41,7 @@ func (l *deviceLink) hail(ctx context.Context) *devicelink.Stream {
 // ask gives a device that has been hailed its task.
 func (s *Service) ask(link *deviceLink, stream *devicelink.Stream, task devicelink.Task) (reply devicelink.Reply) {
 	if stream.Send(task) != nil || stream.Receive(&reply, devicelink.Large) != nil {
-		return devicelink.Reply{DeviceReply: protocol.DeviceReply{Message: "the connection to the device broke, and it may have done all or part of it"}}
+		return devicelink.Reply{DeviceReply: protocol.DeviceReply{Message: errand.Cut}}
 	}
 	s.takeReport(link, reply.Report)
 	reply.Message = said(reply.Message)

@@ -16,6 +16,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/device"
+	"github.com/berthworks/berth/internal/rules/errand"
 	"github.com/berthworks/berth/internal/rules/pairing"
 	"github.com/berthworks/berth/internal/scrub"
 	"github.com/berthworks/berth/internal/state"
@@ -125,6 +126,7 @@ func (s *Service) ServeDevice(ctx context.Context, row device.Device, conn io.Re
 	var serving sync.WaitGroup
 	defer serving.Wait()
 	defer link.end()
+	_ = s.doFor(ctx, link, errand.Reconnected{Device: row.ID}) // or else their deadlines end them
 	defer s.links.enter(link)()
 	serving.Go(func() {
 		defer link.Close()
@@ -214,7 +216,7 @@ func (s *Service) takeReport(link *deviceLink, report devicelink.Report) {
 		if seen.Halted != nil {
 			seen.Halted = new(said(*seen.Halted))
 		}
-		for _, list := range []*[]string{&seen.ConflictPaths, &seen.Leftovers, &seen.Problems} {
+		for _, list := range []*[]string{&seen.ConflictPaths, &seen.Leftovers, &seen.Problems, &seen.Notes} {
 			*list = slices.Clone((*list)[:min(len(*list), maxListed)])
 		}
 		report.Pairings[id], observe.Sightings[id] = seen, pairing.Sighting{Disk: seen.Disk, Halted: seen.Halted}

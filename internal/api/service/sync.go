@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"slices"
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
@@ -16,12 +17,8 @@ import (
 
 // StartSync implements protocol.OpSyncStart. It answers before the first files have travelled.
 func (s *Service) StartSync(ctx context.Context, caller Caller, r protocol.SyncStartRequest) (protocol.Pairing, error) {
-	setup, err := errand.SetupOf(r)
-	if err != nil {
-		return protocol.Pairing{}, err
-	}
 	install := protocol.DeviceCommandRequest{Device: r.Device, Command: protocol.CommandSyncInstall, Box: &r.Box}
-	row, err := s.runErrand(ctx, caller, change{op: protocol.OpSyncStart, request: r}, errand.Give{Request: install, Setup: &setup})
+	row, err := s.runErrand(ctx, caller, change{op: protocol.OpSyncStart, request: r}, errand.Give{Request: install, Start: &r})
 	if err != nil {
 		return protocol.Pairing{}, err
 	}
@@ -98,8 +95,15 @@ func (s *Service) FlushSync(ctx context.Context, caller Caller, r protocol.Pairi
 		all, err = pairing.Syncing(v, caller.Actor, r)
 		return err
 	})
-	for i := 0; i < len(all) && err == nil; i++ {
-		err = s.flush(ctx, caller, all[i])
+	isOffline := func(row pairing.Pairing) bool {
+		_, online := s.links.find(row.Device).latest()
+		return !online
+	}
+	if online := slices.DeleteFunc(slices.Clone(all), isOffline); len(online) > 0 {
+		all = online // and the answer says which are not
+	}
+	for _, row := range all {
+		err = cmp.Or(err, s.flush(ctx, caller, row))
 	}
 	if err != nil {
 		return protocol.Pairings{}, err

@@ -71,10 +71,10 @@ func (c Enrol) Check(v *state.View, now time.Time) (Device, error) {
 		return row, nil
 	case row.Fingerprint != "":
 		return refuse("has been used")
-	case row.Revoked == events.ReasonExpired || !now.Before(row.ExpiresAt):
-		return refuse("has expired")
-	case row.Revoked != "":
+	case row.Revoked != "" && row.Revoked != events.ReasonExpired:
 		return refuse("has been revoked")
+	case row.Revoked != "" || !now.Before(row.ExpiresAt):
+		return refuse("has expired")
 	}
 	row.DeviceEnrolled = events.DeviceEnrolled(r)
 	return row, cmp.Or(row.checkOwner(v), row.checkNew(v))

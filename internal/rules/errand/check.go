@@ -72,8 +72,12 @@ func checkLocalDir(dir string) error {
 	return nil
 }
 
-// SetupOf returns the pairing that a request asks for.
-func SetupOf(r protocol.SyncStartRequest) (events.PairingSetup, error) {
+// setupOf returns the pairing that a request asks for, with the old one's settings where it gives none.
+func setupOf(r protocol.SyncStartRequest, old events.PairingSetup) (events.PairingSetup, error) {
+	if r.Ignore == nil {
+		r.Ignore = old.Ignore
+	}
+	deliver, mirroring := *cmp.Or(r.Deliver, &old.Deliver), *cmp.Or(r.Mirroring, &old.Mirroring)
 	remote := r.RemoteDir
 	if !strings.HasPrefix(remote, "/") {
 		remote = workspace + "/" + remote
@@ -87,9 +91,9 @@ func SetupOf(r protocol.SyncStartRequest) (events.PairingSetup, error) {
 		err = protocol.Invalid("remoteDir", "give a folder in the box, such as /workspace/site", "may have %d bytes, no `..` and no control character, and cannot be the root", maxDirLength)
 	case len(r.Ignore) > maxPatterns || slices.ContainsFunc(r.Ignore, tooLong):
 		err = protocol.Invalid("ignore", "put them in the folder's .gitignore", "may have %d patterns of %d bytes", maxPatterns, maxPatternLen)
-	case r.Deliver && remote != workspace:
+	case deliver && remote != workspace:
 		err = protocol.Invalid("deliver", "sync with /workspace, or leave it off", "needs the box's whole workspace")
 	}
-	setup := events.PairingSetup{Mode: events.ModeSync, LocalDir: r.LocalDir, RemoteDir: remote, Ignore: r.Ignore, Deliver: r.Deliver, Mirroring: r.Mirroring}
+	setup := events.PairingSetup{Mode: events.ModeSync, LocalDir: r.LocalDir, RemoteDir: remote, Ignore: r.Ignore, Deliver: deliver, Mirroring: mirroring}
 	return setup, cmp.Or(checkLocalDir(r.LocalDir), err)
 }

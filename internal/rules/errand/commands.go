@@ -27,8 +27,8 @@ const (
 type Give struct {
 	ID      string
 	Request protocol.DeviceCommandRequest
-	// Setup, if set, is the pairing that a sync-install must make as it is, or not at all.
-	Setup *events.PairingSetup
+	// Start, if set, is the pairing that a sync-install must make as it is, or not at all.
+	Start *protocol.SyncStartRequest
 	// Answering is the id of the device if that has just answered. Nothing is stored for any other, so nothing runs later.
 	Answering string
 }
@@ -59,7 +59,7 @@ func (c Give) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	} else {
 		effects, err = c.affect(v, machine, &given)
 	}
-	if n, _ := underWay.Get(v, machine.ID); err == nil && n >= maxUnderWay {
+	if ids, _ := underWay.Get(v, machine.ID); err == nil && len(ids) >= maxUnderWay {
 		err = protocol.Errorf(protocol.CodeLimitReached, "wait for one of them to end", "device %s already has %d commands under way, the most allowed", machine.Name, maxUnderWay)
 	}
 	if err == nil && c.Answering != machine.ID {
@@ -88,17 +88,25 @@ func (c Give) planInstall(v *state.View, machine device.Device, given *Given) (e
 	if err != nil {
 		return err
 	}
-	given.Box, given.BoxName, given.Install = row.ID, row.Spec.Name, c.Setup
-	old, _ := pairing.Between(v, machine.ID, row.ID)
+	given.Box, given.BoxName = row.ID, row.Spec.Name
+	old, paired := pairing.Between(v, machine.ID, row.ID)
+	if paired {
+		given.Pairings = []string{old.ID}
+	}
 	switch {
-	case c.Setup != nil && row.Owner != machine.Owner:
+	case c.Start != nil && row.Owner != machine.Owner:
 		return protocol.Errorf(protocol.CodeForbidden, "`berth device command DEVICE sync-install --mode mirror` forwards its ports, and `berth cp` copies files",
 			"only its owner, %s, can sync a folder with box %s", row.Owner, cmp.Or(row.Spec.Name, row.ID))
-	case c.Setup != nil:
+	case c.Start != nil:
+		setup, err := setupOf(*c.Start, old.PairingSetup)
+		if given.Install = &setup; err != nil {
+			return err
+		}
 	case r.Mode == events.ModeMirror || row.Owner != machine.Owner:
 		given.Install = &events.PairingSetup{Mode: events.ModeMirror, Mirroring: true}
 	default:
-		given.Install = &events.PairingSetup{Mode: events.ModeSync, LocalDir: old.LocalDir, RemoteDir: cmp.Or(old.RemoteDir, workspace), Ignore: old.Ignore, Deliver: old.Deliver}
+		given.Install = new(old.PairingSetup)
+		given.Install.Mode, given.Install.RemoteDir = events.ModeSync, cmp.Or(old.RemoteDir, workspace)
 		if r.LocalDir != nil {
 			given.Install.LocalDir = *r.LocalDir
 		}
@@ -199,4 +207,23 @@ func (c Finish) install(v *state.View, row Errand) ([]rules.Draft, error) {
 		return nil, err
 	}
 	return pairing.Start(v, machine, row.Box, row.ID, setup)
+}
+
+// Cut is what a command ends with whose reply can no longer come.
+const Cut = "the connection to the device broke, and it may have done all or part of it"
+
+// Reconnected ends the commands that a device was given on an earlier connection, as by a server that was then killed.
+type Reconnected struct{ Device string }
+
+// Essential implements rules.Essential.
+func (Reconnected) Essential() {}
+
+// Decide implements rules.Command.
+func (c Reconnected) Decide(v *state.View, _ rules.Call) (decision rules.Decision, _ error) {
+	ids, _ := underWay.Get(v, c.Device)
+	for _, id := range ids {
+		row, _ := Errands.Get(v, id)
+		decision.Events = append(decision.Events, row.event(&events.DeviceCommandFinished{Message: Cut}))
+	}
+	return decision, nil
 }

@@ -5,6 +5,7 @@
 package errand
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -37,7 +38,7 @@ var (
 	// Errands holds them by id.
 	Errands = state.NewTable[Errand]("errand")
 
-	underWay = state.NewWorkingSet[int]("errand-count") // by device
+	underWay = state.NewWorkingSet[[]string]("errand-open") // by device
 )
 
 // Subject returns the subject of a command's events.
@@ -54,23 +55,25 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	case *events.DeviceCommandRequested:
 		row := Errand{DeviceCommandRequested: *p, ID: id, Box: fact.Box}
 		Errands.Put(tx, id, row)
-		count(tx, row.Device, +1)
+		ids, _ := underWay.Get(&tx.View, row.Device)
+		underWay.Put(tx, row.Device, append(slices.Clone(ids), id))
 		rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerDeadline, Target: id, Due: p.Deadline, Cause: fact.Position})
 	case *events.DeviceCommandFinished:
 		if row, known := Errands.Get(&tx.View, id); known {
 			row.Result = p
 			Errands.Put(tx, id, row)
-			count(tx, row.Device, -1)
+			row.end(tx)
 			rules.ClearTimer(tx, timerDeadline, id)
 		}
 	}
 }
 
-func count(tx *state.Tx, device string, change int) {
-	if n, _ := underWay.Get(&tx.View, device); n+change > 0 {
-		underWay.Put(tx, device, n+change)
+func (e Errand) end(tx *state.Tx) {
+	ids, _ := underWay.Get(&tx.View, e.Device)
+	if ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == e.ID }); len(ids) > 0 {
+		underWay.Put(tx, e.Device, ids)
 	} else {
-		underWay.Delete(tx, device)
+		underWay.Delete(tx, e.Device)
 	}
 }
 

@@ -54,10 +54,17 @@ func (h Hold) describe() protocol.PairingHold {
 		described.Why, described.LiftedBy = meanings[i].why, meanings[i].liftedBy
 	}
 	if h.Disk != nil {
-		described.Why = fmt.Sprintf("the device's drive had %.1f GiB free, under its floor of %.1f GiB", float64(h.Disk.FreeBytes)/gib, float64(floorOf(*h.Disk))/gib)
-		described.LiftedBy = fmt.Sprintf("%.1f GiB free, or a lower `berth device set --disk-floor`", float64(liftedAt(*h.Disk))/gib)
+		described.Why = fmt.Sprintf("the device's drive had %s free, under its floor of %s", size(h.Disk.FreeBytes), size(floorOf(*h.Disk)))
+		described.LiftedBy = size(liftedAt(*h.Disk)) + " free, or a lower `berth device set --disk-floor`"
 	}
 	return described
+}
+
+func size(bytes int64) string {
+	if bytes < gib {
+		return fmt.Sprintf("%.1f MiB", float64(bytes)/(1<<20))
+	}
+	return fmt.Sprintf("%.1f GiB", float64(bytes)/gib)
 }
 
 // HeldBy lists the holds that stand, each once.

@@ -67,13 +67,12 @@ func Start(v *state.View, machine device.Device, boxID, id string, setup events.
 	case setup.Mode == events.ModeMirror:
 		return old.Change(func(to *events.PairingChanged) { to.Mirroring = true }), nil
 	case old.Mode == events.ModeMirror:
-		started.Mirroring = setup.Mirroring || old.Mirroring
 		return slices.Insert(start, 0, old.Event(&events.PairingEnded{Reason: events.ReasonReplaced})), nil
 	case old.LocalDir != setup.LocalDir || old.RemoteDir != setup.RemoteDir:
 		return nil, protocol.Errorf(protocol.CodeNameInUse, "end that with `berth sync stop` first",
 			"device %s already syncs %.200s with %.200s of this box", machine.Name, old.LocalDir, old.RemoteDir)
 	}
 	return old.Change(func(to *events.PairingChanged) {
-		to.Ignore, to.Deliver, to.Mirroring = setup.Ignore, setup.Deliver, to.Mirroring || setup.Mirroring
+		to.Ignore, to.Deliver, to.Mirroring = setup.Ignore, setup.Deliver, setup.Mirroring
 	}), nil
 }
