@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 func (a *app) portCommands() []*cobra.Command {
@@ -104,5 +105,5 @@ func (a *app) printPorts(ports []protocol.Port) error {
 
 func addPortServerFlags(flags *pflag.FlagSet, config *berth.PortConfig) {
 	flags.StringVar(&config.Domain, "port-domain", "", "serve exposed ports as PORT-ID.`DOMAIN`; behind a proxy, give https://DOMAIN[:PORT] (default localhost)")
-	flags.Var(parsed[time.Duration]{&config.Timeout, parseDuration}, "port-timeout", "cut a connection to an exposed port that is silent for `DURATION` (default 10m)")
+	flags.Var(parsed[time.Duration]{&config.Timeout, timespan.Parse}, "port-timeout", "cut a connection to an exposed port that is silent for `DURATION` (default 10m)")
 }

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/manifest"
+	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 // specVerdict is the answer of spec check.
@@ -104,7 +105,7 @@ func (a *app) listSpecProblems(file string, loaded manifest.Loaded, err error) {
 	list := func(label string, problems []protocol.Problem) {
 		for _, p := range problems {
 			p.Message = label + p.Message
-			_ = a.err.linef("%s", manifest.Describe(file, p)) // there is nowhere left to complain
+			_ = a.err.linef("%s", yamldoc.Describe(file, p)) // there is nowhere left to complain
 		}
 	}
 	if list("warning: ", loaded.Warnings); err != nil {

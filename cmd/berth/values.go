@@ -12,6 +12,7 @@ import (
 	"github.com/docker/go-units"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 // parsed is a flag that stores what parse makes of its text.
@@ -35,29 +36,8 @@ func (r repeated) Set(text string) error { return r(text) }
 func (repeated) String() string          { return "" }
 func (repeated) Type() string            { return "value" }
 
-// parseDuration is time.ParseDuration with days, for positive durations.
-func parseDuration(text string) (time.Duration, error) {
-	const day, mostDays = 24 * time.Hour, 36500
-	var total time.Duration
-	var err error
-	days, rest, hasDays := strings.Cut(text, "d")
-	if !hasDays {
-		rest = text
-	} else if total, err = time.ParseDuration(days + "h"); strings.Trim(days, "0123456789.") != "" || total > mostDays*time.Hour {
-		total = -1
-	}
-	var part time.Duration
-	if err == nil && (rest != "" || !hasDays) {
-		part, err = time.ParseDuration(rest)
-	}
-	if err != nil || total < 0 || part < 0 || part > mostDays*day || total*24+part < time.Millisecond {
-		return 0, errors.New("a duration is above zero, under 100 years, and reads like 90s, 10m or 7d")
-	}
-	return total*24 + part, nil
-}
-
 func parseMillis(text string) (int64, error) {
-	duration, err := parseDuration(text)
+	duration, err := timespan.Parse(text)
 	return duration.Milliseconds(), err
 }
 
@@ -70,7 +50,7 @@ func parseTTL(text string) (int64, error) {
 
 // parseTime reads RFC 3339, a date and time in now's zone, or a duration before now.
 func parseTime(text string, now time.Time) (time.Time, error) {
-	if ago, err := parseDuration(strings.TrimSuffix(text, " ago")); err == nil {
+	if ago, err := timespan.Parse(strings.TrimSuffix(text, " ago")); err == nil {
 		return now.Add(-ago), nil
 	}
 	for _, layout := range []string{time.RFC3339, "2006-01-02T15:04:05", "2006-01-02T15:04", time.DateOnly} {

@@ -6,6 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -24,7 +25,7 @@ func checkParser[T any](t *testing.T, parse func(string) (T, error), good map[st
 }
 
 func TestValuesOfFlags(t *testing.T) {
-	checkParser(t, parseDuration, map[string]time.Duration{"90s": 90 * time.Second, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "0.5d": 12 * time.Hour},
+	checkParser(t, timespan.Parse, map[string]time.Duration{"90s": 90 * time.Second, "7d": 168 * time.Hour, "1d12h": 36 * time.Hour, "0.5d": 12 * time.Hour},
 		"", "10", "0s", "-1s", "-1d", "1d-1h", "d", "1h1d", "99999999d", "1us")
 	checkParser(t, parseMemory, map[string]int64{"512": 512, "512m": 512, "2G": 2048, "1.5GiB": 1536}, "", "0", "-1g", "1k", "lots")
 	checkParser(t, parseCPUs, map[string]float64{"0.5": 0.5}, "0", "NaN", "Inf", "two")

@@ -9,6 +9,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/scrub"
+	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 // modelKeys are the variables that autoPassthrough forwards.
@@ -18,11 +19,11 @@ const modelKeys = "ANTHROPIC_API_KEY ANTHROPIC_AUTH_TOKEN OPENAI_API_KEY AZURE_O
 
 // CallerEnv returns NAME=value for each variable that the manifest takes from its caller and that the caller has set.
 func (s Spec) CallerEnv(lookup func(string) (string, bool)) (env []string) {
-	names := s.front.get("env", "passthrough").strings()
-	if token := s.front.get("join", "tokenEnv"); token != nil {
-		names = append(names, token.text)
+	names := s.front.Get("env", "passthrough").Strings()
+	if token := s.front.Get("join", "tokenEnv"); token != nil {
+		names = append(names, token.Text)
 	}
-	if s.front.get("env", "autoPassthrough").isTrue() {
+	if s.front.Get("env", "autoPassthrough").IsTrue() {
 		names = append(names, strings.Fields(modelKeys)...)
 	}
 	seen := map[string]bool{}
@@ -45,28 +46,28 @@ func (s Spec) Apply(dir string, r *protocol.BootRequest) error {
 	if err != nil {
 		return err
 	}
-	limits, config := s.front.get("limits"), s.front.get("config")
+	limits, config := s.front.Get("limits"), s.front.Get("config")
 	r.Mounts = slices.Concat(mounts, r.Mounts)
 	r.Env = slices.Concat(s.variables(r.Env), r.Env)
-	r.Provider = cmp.Or(r.Provider, s.front.get("provider").string())
-	r.TimeoutMs = cmp.Or(r.TimeoutMs, int64(limits.get("timeout_ms").number()))
-	r.CPUTimeMs = cmp.Or(r.CPUTimeMs, int64(limits.get("cpu_ms").number()))
-	r.MemoryMB = cmp.Or(r.MemoryMB, int64(limits.get("memory_mb").number()))
-	r.CPUs = cmp.Or(r.CPUs, limits.get("cpus").number(), config.get("cpus").number())
-	r.ReadOnly = r.ReadOnly || s.front.get("read_only").isTrue()
-	r.Allow = slices.Concat(s.front.get("network", "egress").strings(), r.Allow)
-	r.EgressIP = cmp.Or(r.EgressIP, s.front.get("network", "egressIp").string())
-	r.Secrets = slices.Concat(s.front.get("env", "auth", "state", "env").strings(), r.Secrets)
+	r.Provider = cmp.Or(r.Provider, s.front.Get("provider").String())
+	r.TimeoutMs = cmp.Or(r.TimeoutMs, int64(limits.Get("timeout_ms").Number()))
+	r.CPUTimeMs = cmp.Or(r.CPUTimeMs, int64(limits.Get("cpu_ms").Number()))
+	r.MemoryMB = cmp.Or(r.MemoryMB, int64(limits.Get("memory_mb").Number()))
+	r.CPUs = cmp.Or(r.CPUs, limits.Get("cpus").Number(), config.Get("cpus").Number())
+	r.ReadOnly = r.ReadOnly || s.front.Get("read_only").IsTrue()
+	r.Allow = slices.Concat(s.front.Get("network", "egress").Strings(), r.Allow)
+	r.EgressIP = cmp.Or(r.EgressIP, s.front.Get("network", "egressIp").String())
+	r.Secrets = slices.Concat(s.front.Get("env", "auth", "state", "env").Strings(), r.Secrets)
 	r.Packages = slices.Concat(s.packages(), r.Packages)
-	for _, port := range s.front.get("extraPorts").list() {
-		r.Ports = append(r.Ports, int(port.number()))
+	for _, port := range s.front.Get("extraPorts").List() {
+		r.Ports = append(r.Ports, int(port.Number()))
 	}
 	r.Policy = cmp.Or(r.Policy, s.policy())
-	r.DestroyOn = cmp.Or(r.DestroyOn, s.front.get("lifecycle", "destroy_on").string())
-	if millis, ok := idleMillis(s.front.get("lifecycle", "pause_after_idle").string()); ok && r.IdleMs == nil {
+	r.DestroyOn = cmp.Or(r.DestroyOn, s.front.Get("lifecycle", "destroy_on").String())
+	if millis, ok := idleMillis(s.front.Get("lifecycle", "pause_after_idle").String()); ok && r.IdleMs == nil {
 		r.IdleMs = new(int64(millis))
 	}
-	if cwd := config.get("cwd").string(); cwd != "" && r.Cwd == "" {
+	if cwd := config.Get("cwd").String(); cwd != "" && r.Cwd == "" {
 		if r.Cwd = path.Clean(cwd); !path.IsAbs(cwd) {
 			r.Cwd = path.Join("/workspace", cwd)
 		}
@@ -75,8 +76,8 @@ func (s Spec) Apply(dir string, r *protocol.BootRequest) error {
 }
 
 func (s Spec) mounts(dir string, given []protocol.Mount) (mounts []protocol.Mount, _ error) {
-	for _, mount := range s.front.get("mounts").list() {
-		at := path.Clean(mount.get("at").string())
+	for _, mount := range s.front.Get("mounts").List() {
+		at := path.Clean(mount.Get("at").String())
 		if slices.ContainsFunc(given, func(m protocol.Mount) bool { return path.Clean(m.At) == at }) {
 			continue
 		}
@@ -84,24 +85,24 @@ func (s Spec) mounts(dir string, given []protocol.Mount) (mounts []protocol.Moun
 			return nil, protocol.Errorf(protocol.CodeInvalidRequest, "give the folder's path on the node as manifestDir, or remove the mount",
 				"the manifest mounts its own folder at %.100q, and that folder is not known", at)
 		}
-		mounts = append(mounts, protocol.Mount{At: at, Host: dir, ReadOnly: mount.get("mode").string() == "read-only"})
+		mounts = append(mounts, protocol.Mount{At: at, Host: dir, ReadOnly: mount.Get("mode").String() == "read-only"})
 	}
 	return mounts, nil
 }
 
 func (s Spec) variables(given []string) (env []string) {
-	add := func(name string, value *node) {
+	add := func(name string, value *yamldoc.Node) {
 		if value != nil && !slices.ContainsFunc(given, func(pair string) bool { return strings.HasPrefix(pair, name+"=") }) {
-			env = append(env, name+"="+value.text)
+			env = append(env, name+"="+value.Text)
 		}
 	}
-	add("SHELL", s.front.get("config", "shell"))
-	identity := s.front.get("identity")
-	for _, one := range append([]*node{identity}, identity.list()...) {
-		if one.get("name") != nil {
+	add("SHELL", s.front.Get("config", "shell"))
+	identity := s.front.Get("identity")
+	for _, one := range append([]*yamldoc.Node{identity}, identity.List()...) {
+		if one.Get("name") != nil {
 			for _, role := range []string{"GIT_AUTHOR", "GIT_COMMITTER"} {
-				add(role+"_NAME", one.get("name"))
-				add(role+"_EMAIL", one.get("email"))
+				add(role+"_NAME", one.Get("name"))
+				add(role+"_EMAIL", one.Get("email"))
 			}
 			break
 		}
@@ -115,22 +116,22 @@ func (s Spec) refusal() error {
 	refuse := func(field, format string, args ...any) {
 		fields, reasons = append(fields, field), append(reasons, field+": "+fmt.Sprintf(format, args...))
 	}
-	if image := s.front.get("config", "image"); image != nil {
-		refuse("config.image", "boxes have the host's system, and cannot start from %.100q", image.text)
+	if image := s.front.Get("config", "image"); image != nil {
+		refuse("config.image", "boxes have the host's system, and cannot start from %.100q", image.Text)
 	}
 	var outside []string
-	for i, mount := range s.front.get("mounts").list() {
-		if mount.get("source").kind == kindMap {
+	for i, mount := range s.front.Get("mounts").List() {
+		if mount.Get("source").Kind == yamldoc.KindMap {
 			outside = append(outside, fmt.Sprintf("mounts.%d", i))
 		}
 	}
 	if len(outside) > 0 {
 		refuse(some(outside), "outside storage cannot be mounted (--mount shows a folder of the host's)")
 	}
-	if slices.ContainsFunc(s.policies(), func(one *node) bool { return one.get("ref") != nil }) {
+	if slices.ContainsFunc(s.policies(), func(one *yamldoc.Node) bool { return one.Get("ref") != nil }) {
 		refuse("policy.ref", "there is no registry of policies (give the grants inline, or in a file)")
 	}
-	if slices.ContainsFunc(s.policies(), func(one *node) bool { return one.get("file") != nil }) {
+	if slices.ContainsFunc(s.policies(), func(one *yamldoc.Node) bool { return one.Get("file") != nil }) {
 		refuse("policy.file", "the server reads no file of its caller's (send the grants in its place, as the command line does)")
 	}
 	if len(fields) > 0 {
@@ -142,13 +143,13 @@ func (s Spec) refusal() error {
 
 // packages returns installPackages, and then the adapters that it does not pin.
 func (s Spec) packages() []string {
-	packages := s.front.get("config", "installPackages").strings()
+	packages := s.front.Get("config", "installPackages").Strings()
 	named := map[string]bool{}
 	for _, pinned := range packages {
 		name, _, _ := strings.Cut(pinned[1:], "@")
 		named[pinned[:1]+name] = true
 	}
-	for _, slug := range s.front.get("config", "installAdapters").strings() {
+	for _, slug := range s.front.Get("config", "installAdapters").Strings() {
 		if name := "@agentproto/adapter-" + slug; !named[name] {
 			named[name] = true
 			packages = append(packages, name+"@latest")

@@ -1,10 +1,10 @@
 package manifest
 
 import (
-	"regexp"
-	"strconv"
 	"strings"
 	"sync"
+
+	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 const (
@@ -21,157 +21,116 @@ const (
 // built holds the grammar from its first use, since most runs of the program read no manifest.
 var built struct {
 	sync.Once
-	grammar *shape
+	grammar *yamldoc.Shape
 }
 
-func grammar() *shape {
+// Grammar is the shape of a front matter. It must not be changed.
+func Grammar() *yamldoc.Shape {
 	built.Do(func() { built.grammar = newGrammar() })
 	return built.grammar
 }
 
-func text(wants, pattern string) *shape {
-	return &shape{kind: kindText, wants: wants, pattern: regexp.MustCompile(pattern)}
-}
-
-func integer(unit string, least, most int64) *shape {
-	wants := "a whole number" + unit + " from " + strconv.FormatInt(least, 10) + " to " + strconv.FormatInt(most, 10)
-	return &shape{kind: kindNumber, wants: wants, whole: true, least: float64(least), most: float64(most)}
-}
-
-func list(of string, item *shape) *shape {
-	return &shape{kind: kindList, wants: "a list of " + of, item: item}
-}
-
-func mapping(members ...member) *shape {
-	s := &shape{kind: kindMap, members: members}
-	s.wants = "a mapping with keys from " + strings.Join(s.keys(), ", ")
-	return s
-}
-
-func freeForm(members ...member) *shape {
-	return &shape{kind: kindMap, wants: "a mapping", members: members, open: true}
-}
-
-func either(wants string, choices ...*shape) *shape { return &shape{wants: wants, choices: choices} }
-
-func oneOrMany(s *shape) *shape {
-	return either(s.wants+", or a list of those", s, list("mappings", s))
-}
-
-// oneOf takes each form's keys with spaces between them.
-func (s *shape) oneOf(forms ...string) *shape {
-	for _, form := range forms {
-		s.forms = append(s.forms, strings.Fields(form))
-	}
-	return s
-}
-
-func (s *shape) and(then func(r *report, n *node, field string) *node) *shape {
-	s.then = then
-	return s
-}
-
-func key(name string, s *shape, doc string) member { return member{key: name, shape: s, doc: doc} }
-
-func (m member) needed() member           { m.required = true; return m }
-func (m member) older() member            { m.deprecated = true; return m }
-func (m member) or(fallback *node) member { m.fallback = fallback; return m }
-
 // embedding is the sandbox key of a host manifest. The grammar is applied to inline afterwards.
-func embedding() *shape {
-	return mapping(
-		key("inline", freeForm(), "The front matter of a SANDBOX.md."),
-		key("ref", text("a relative path or an @owner/slug", linePattern), "A manifest's path from this file's folder, or a registered @owner/slug."),
-	).oneOf("inline", "ref")
+func embedding() *yamldoc.Shape {
+	return yamldoc.Mapping(
+		yamldoc.Key("inline", yamldoc.FreeForm(), "The front matter of a SANDBOX.md."),
+		yamldoc.Key("ref", yamldoc.Text("a relative path or an @owner/slug", linePattern), "A manifest's path from this file's folder, or a registered @owner/slug."),
+	).OneOf("inline", "ref")
 }
 
-func grantsKey() member {
-	line := text("text on one line", linePattern)
-	return key("grants", list("mappings with principal and actions", mapping(
-		key("principal", line, "Who is let in.").needed(),
-		key("actions", list("berth's command names", line), "The commands that are allowed.").needed(),
+func grantsKey() yamldoc.Member {
+	line := yamldoc.Text("text on one line", linePattern)
+	return yamldoc.Key("grants", yamldoc.List("mappings with principal and actions", yamldoc.Mapping(
+		yamldoc.Key("principal", line, "Who is let in.").Needed(),
+		yamldoc.Key("actions", yamldoc.List("berth's command names", line), "The commands that are allowed.").Needed(),
 	)), "All else is denied.")
 }
 
-func newGrammar() *shape {
+func newGrammar() *yamldoc.Shape {
 	var (
-		line      = text("text on one line", linePattern)
-		event     = text("an event name, such as idle-600 or workspace-close", `[\s\S]`)
-		variable  = text("a variable's name, such as MY_TOKEN", `^[A-Za-z_][A-Za-z0-9_]*$`)
-		variables = list("variables' names", variable)
-		flag      = &shape{kind: kindBool, wants: "true or false"}
-		cpus      = &shape{kind: kindNumber, wants: "a number from 0.1 to 65536, such as 0.5 or 2", least: 0.1, most: 65536}
-		millis    = integer(" of milliseconds", 1, maxMillis)
-		none      = &node{kind: kindList}
-		ref, file = key("ref", line, "Names it in a registry."), key("file", line, "The file that describes it.")
+		line      = yamldoc.Text("text on one line", linePattern)
+		event     = yamldoc.Text("an event name, such as idle-600 or workspace-close", `[\s\S]`)
+		variable  = yamldoc.Text("a variable's name, such as MY_TOKEN", `^[A-Za-z_][A-Za-z0-9_]*$`)
+		variables = yamldoc.List("variables' names", variable)
+		flag      = &yamldoc.Shape{Kind: yamldoc.KindBool, Wants: "true or false"}
+		cpus      = &yamldoc.Shape{Kind: yamldoc.KindNumber, Wants: "a number from 0.1 to 65536, such as 0.5 or 2", Least: 0.1, Most: 65536}
+		millis    = yamldoc.Integer(" of milliseconds", 1, maxMillis)
+		none      = &yamldoc.Node{Kind: yamldoc.KindList}
+		ref, file = yamldoc.Key("ref", line, "Names it in a registry."), yamldoc.Key("file", line, "The file that describes it.")
 	)
-	config := freeForm(
-		key("cwd", line, "The working folder of commands. A relative one starts at /workspace."),
-		key("shell", line, "The value of SHELL."),
-		key("image", line, "The box's image."),
-		key("cpus", cpus, "Stands in for limits.cpus."),
-		key("installPackages", list("npm packages", line), "npm packages to install at boot."),
-		key("installAdapters", list("adapters' slugs", line), "Each adds @agentproto/adapter-<slug>@latest, unless installPackages has that package."),
-		key("api_key_ref", line, "The name of the secret that holds the provider's key."),
+	config := yamldoc.FreeForm(
+		yamldoc.Key("cwd", line, "The working folder of commands. A relative one starts at /workspace."),
+		yamldoc.Key("shell", line, "The value of SHELL."),
+		yamldoc.Key("image", line, "The box's image."),
+		yamldoc.Key("cpus", cpus, "Stands in for limits.cpus."),
+		yamldoc.Key("installPackages", yamldoc.List("npm packages", line), "npm packages to install at boot."),
+		yamldoc.Key("installAdapters", yamldoc.List("adapters' slugs", line), "Each adds @agentproto/adapter-<slug>@latest, unless installPackages has that package."),
+		yamldoc.Key("api_key_ref", line, "The name of the secret that holds the provider's key."),
 	)
-	limits := mapping(
-		key("timeout_ms", millis, "The longest that a command may run."),
-		key("memory_mb", integer(" of MiB", 1, 1<<30), "The box's memory."),
-		key("cpu_ms", millis, "The most processor time that a command may use."),
-		key("cpus", cpus, "The box's processors."),
+	limits := yamldoc.Mapping(
+		yamldoc.Key("timeout_ms", millis, "The longest that a command may run."),
+		yamldoc.Key("memory_mb", yamldoc.Integer(" of MiB", 1, 1<<30), "The box's memory."),
+		yamldoc.Key("cpu_ms", millis, "The most processor time that a command may use."),
+		yamldoc.Key("cpus", cpus, "The box's processors."),
 	)
-	env := mapping(
-		key("auth", mapping(
-			key("ref", line, "Only recorded."),
-			key("state", mapping(key("env", variables, "Names of stored secrets.").or(none)), "What the box needs from the secret store."),
+	env := yamldoc.Mapping(
+		yamldoc.Key("auth", yamldoc.Mapping(
+			yamldoc.Key("ref", line, "Only recorded."),
+			yamldoc.Key("state", yamldoc.Mapping(yamldoc.Key("env", variables, "Names of stored secrets.").Or(none)), "What the box needs from the secret store."),
 		), "Secrets."),
-		key("passthrough", variables, "Variables to take from the caller's environment.").or(none),
-		key("autoPassthrough", flag, "Also take the model providers' keys that the caller has set."),
+		yamldoc.Key("passthrough", variables, "Variables to take from the caller's environment.").Or(none),
+		yamldoc.Key("autoPassthrough", flag, "Also take the model providers' keys that the caller has set."),
 	)
-	host := text(`a host name with no scheme or path, such as example.com, "*.example.com" or set:npm`,
+	env.Stray = func(key string) string {
+		if key != strings.ToUpper(key) {
+			return ""
+		}
+		return "a manifest holds no variables' values, so list the name under passthrough, or use -e"
+	}
+	host := yamldoc.Text(`a host name with no scheme or path, such as example.com, "*.example.com" or set:npm`,
 		`^(set:[a-z]+|(\*|(\*\.)?[A-Za-z0-9_][A-Za-z0-9_-]*(\.[A-Za-z0-9_][A-Za-z0-9_-]*)*\.?)(:[0-9]{1,5})?)$`)
-	address := either("shared, auto, dedicated, or a slot id of 1 to 8 letters and digits",
-		text("", `^(dedicated|[A-Za-z0-9]{1,8})$`), integer("", 0, 99_999_999)).and(slotAsText)
-	network := mapping(
-		key("egress", list("host names", host), "The hosts that the box may reach. None means no network.").or(none),
-		key("egressIp", address, "The source address: shared, auto, dedicated or a slot id.").or(textNode("shared")),
+	address := yamldoc.Either("shared, auto, dedicated, or a slot id of 1 to 8 letters and digits",
+		yamldoc.Text("", `^(dedicated|[A-Za-z0-9]{1,8})$`), yamldoc.Integer("", 0, 99_999_999)).And(slotAsText)
+	network := yamldoc.Mapping(
+		yamldoc.Key("egress", yamldoc.List("host names", host), "The hosts that the box may reach. None means no network.").Or(none),
+		yamldoc.Key("egressIp", address, "The source address: shared, auto, dedicated or a slot id.").Or(yamldoc.TextNode("shared")),
 	)
-	storage := mapping(ref, file, key("inline", freeForm(), "Describes it in place.")).oneOf("ref", "file", "inline")
-	mount := mapping(
-		key("source", either("workspace, or a mapping with ref, file or inline", text("", `^workspace$`), storage), "workspace is the manifest's own folder.").needed(),
-		key("at", text("an absolute path without ..", mountPointPattern), "The path in the box.").needed(),
-		key("mode", text("read-write or read-only", `^read-(write|only)$`), "read-write or read-only.").or(textNode("read-write")),
+	storage := yamldoc.Mapping(ref, file, yamldoc.Key("inline", yamldoc.FreeForm(), "Describes it in place.")).OneOf("ref", "file", "inline")
+	mount := yamldoc.Mapping(
+		yamldoc.Key("source", yamldoc.Either("workspace, or a mapping with ref, file or inline", yamldoc.Text("", `^workspace$`), storage), "workspace is the manifest's own folder.").Needed(),
+		yamldoc.Key("at", yamldoc.Text("an absolute path without ..", mountPointPattern), "The path in the box.").Needed(),
+		yamldoc.Key("mode", yamldoc.Text("read-write or read-only", `^read-(write|only)$`), "read-write or read-only.").Or(yamldoc.TextNode("read-write")),
 	)
-	identity := mapping(
-		key("name", line, "The git author's name."),
-		key("email", text("an email address", `^[^\x00-\x20@<>]+@[^\x00-\x20@<>]+$`), "The git author's address."),
+	identity := yamldoc.Mapping(
+		yamldoc.Key("name", line, "The git author's name."),
+		yamldoc.Key("email", yamldoc.Text("an email address", `^[^\x00-\x20@<>]+@[^\x00-\x20@<>]+$`), "The git author's address."),
 		ref, file,
-	).oneOf("name email", "ref", "file")
+	).OneOf("name email", "ref", "file")
 	grants := grantsKey()
-	policy := mapping(grants, key("inline", mapping(grants.needed()), "The same grants, one level down."), ref, file).oneOf("grants", "inline", "ref", "file")
-	lifecycle := mapping(
-		key("pause_after_idle", event, "idle-<seconds>: pause after so long without work, and at close."),
-		key("destroy_on", event, "Destroy the box on this event, and at close."),
-		key("pause_after_idle_ms", integer(" of milliseconds", 0, maxMillis), "The older form of pause_after_idle.").older(),
-		key("destroy_on_workspace_close", flag, "The older form of destroy_on: workspace-close.").older(),
-	).and(checkLifecycle)
+	policy := yamldoc.Mapping(grants, yamldoc.Key("inline", yamldoc.Mapping(grants.Needed()), "The same grants, one level down."), ref, file).OneOf("grants", "inline", "ref", "file")
+	lifecycle := yamldoc.Mapping(
+		yamldoc.Key("pause_after_idle", event, "idle-<seconds>: pause after so long without work, and at close."),
+		yamldoc.Key("destroy_on", event, "Destroy the box on this event, and at close."),
+		yamldoc.Key("pause_after_idle_ms", yamldoc.Integer(" of milliseconds", 0, maxMillis), "The older form of pause_after_idle.").Older(),
+		yamldoc.Key("destroy_on_workspace_close", flag, "The older form of destroy_on: workspace-close.").Older(),
+	).And(checkLifecycle)
 
-	return mapping(
-		key("schema", text("sandbox/v1", `^sandbox/v1$`), "The format's version."),
-		key("id", text(`"@owner/slug", in lower-case letters, digits and dashes`, idPattern), "The name that berth spec add registers."),
-		key("version", text("three numbers, such as 1.0.0 or 1.0.0-rc.1+b2", `^[0-9]+\.[0-9]+\.[0-9]+(-[A-Za-z0-9_.-]+)?(\+[A-Za-z0-9_.-]+)?$`), "The manifest's own version."),
-		key("provider", text("a provider's id, such as local", linePattern), "What runs the box.").needed(),
-		key("config", either("a mapping", config, &shape{kind: kindNull}).and(checkConfig), "The provider's own keys. It holds no credentials.").or(&node{kind: kindMap}),
-		key("limits", limits, "Bounds on the box and its commands."),
-		key("env", env, "Variables, by name only."),
-		key("network", network, "The way out of the box."),
-		key("join", mapping(key("tokenEnv", variable, "Forwarded from the caller under the same name, if it is set.").needed()), "A token for joining a host."),
-		key("mounts", list("mappings with source and at", mount).and(checkMounts), "Folders to show in the box.").or(none),
-		key("identity", oneOrMany(identity), "Who the box acts as."),
-		key("policy", oneOrMany(policy), "Who may do what with the box."),
-		key("lifecycle", lifecycle, "When the box pauses and ends."),
-		key("read_only", flag, "Refuse commands and writes.").or(&node{kind: kindBool, text: "false"}),
-		key("extraPorts", list("ports", integer("", 1, 65535)), "Ports to expose at boot."),
-		key("metadata", freeForm(), "Free-form, and only recorded."),
-	).and(checkCPUs)
+	return yamldoc.Mapping(
+		yamldoc.Key("schema", yamldoc.Text("sandbox/v1", `^sandbox/v1$`), "The format's version."),
+		yamldoc.Key("id", yamldoc.Text(`"@owner/slug", in lower-case letters, digits and dashes`, idPattern), "The name that berth spec add registers."),
+		yamldoc.Key("version", yamldoc.Text("three numbers, such as 1.0.0 or 1.0.0-rc.1+b2", `^[0-9]+\.[0-9]+\.[0-9]+(-[A-Za-z0-9_.-]+)?(\+[A-Za-z0-9_.-]+)?$`), "The manifest's own version."),
+		yamldoc.Key("provider", yamldoc.Text("a provider's id, such as local", linePattern), "What runs the box.").Needed(),
+		yamldoc.Key("config", yamldoc.Either("a mapping", config, &yamldoc.Shape{Kind: yamldoc.KindNull}).And(checkConfig), "The provider's own keys. It holds no credentials.").Or(&yamldoc.Node{Kind: yamldoc.KindMap}),
+		yamldoc.Key("limits", limits, "Bounds on the box and its commands."),
+		yamldoc.Key("env", env, "Variables, by name only."),
+		yamldoc.Key("network", network, "The way out of the box."),
+		yamldoc.Key("join", yamldoc.Mapping(yamldoc.Key("tokenEnv", variable, "Forwarded from the caller under the same name, if it is set.").Needed()), "A token for joining a host."),
+		yamldoc.Key("mounts", yamldoc.List("mappings with source and at", mount).And(checkMounts), "Folders to show in the box.").Or(none),
+		yamldoc.Key("identity", yamldoc.OneOrMany(identity), "Who the box acts as."),
+		yamldoc.Key("policy", yamldoc.OneOrMany(policy), "Who may do what with the box."),
+		yamldoc.Key("lifecycle", lifecycle, "When the box pauses and ends."),
+		yamldoc.Key("read_only", flag, "Refuse commands and writes.").Or(&yamldoc.Node{Kind: yamldoc.KindBool, Text: "false"}),
+		yamldoc.Key("extraPorts", yamldoc.List("ports", yamldoc.Integer("", 1, 65535)), "Ports to expose at boot."),
+		yamldoc.Key("metadata", yamldoc.FreeForm(), "Free-form, and only recorded."),
+	).And(checkCPUs)
 }

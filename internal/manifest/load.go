@@ -2,7 +2,6 @@ package manifest
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -11,6 +10,7 @@ import (
 	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 const (
@@ -39,13 +39,19 @@ func Load(pathOrID string, registry func(id string) (protocol.Spec, error)) (Loa
 	return l.file(pathOrID)
 }
 
+// Follow is Load for a reference that stands in another file, whose folder is dir.
+func Follow(ref, dir string, registry func(id string) (protocol.Spec, error)) (Loaded, error) {
+	l := loader{registry: registry, chain: []fs.FileInfo{nil}}
+	return l.follow(ref, dir)
+}
+
 func isID(text string) bool {
-	return strings.HasPrefix(text, "@") && grammar().member("id").pattern.MatchString(text)
+	return strings.HasPrefix(text, "@") && Grammar().Member("id").Pattern.MatchString(text)
 }
 
 type loader struct {
 	registry func(id string) (protocol.Spec, error)
-	chain    []fs.FileInfo
+	chain    []fs.FileInfo // nil stands for a file that is no manifest
 }
 
 func (l *loader) registered(id string) (Loaded, error) {
@@ -71,8 +77,8 @@ func (l *loader) file(name string) (Loaded, error) {
 		return Loaded{}, err
 	}
 	doc, r := parse(data)
-	loaded := Loaded{Body: doc.body, Warnings: byLine(r.warnings)}
-	if err := r.failure(name); err != nil {
+	loaded := Loaded{Body: doc.body, Warnings: yamldoc.ByLine(r.Warnings)}
+	if err := failureOf(r, name); err != nil {
 		return loaded, err
 	}
 	dir, err := filepath.Abs(filepath.Dir(name))
@@ -83,7 +89,7 @@ func (l *loader) file(name string) (Loaded, error) {
 		loaded.Spec, loaded.Dir = doc.spec, dir
 		return loaded, nil
 	}
-	target, err := l.follow(doc.ref.text, filepath.Dir(name))
+	target, err := l.follow(doc.ref.Text, filepath.Dir(name))
 	loaded.Spec, loaded.Dir = target.Spec, target.Dir
 	loaded.Warnings = append(loaded.Warnings, seenFrom(doc.ref, target.Warnings)...)
 	failure, ok := errors.AsType[*protocol.Error](err)
@@ -92,7 +98,7 @@ func (l *loader) file(name string) (Loaded, error) {
 	}
 	here := *failure
 	if here.Problems = seenFrom(doc.ref, failure.Problems); len(here.Problems) == 0 {
-		here.Problems = []protocol.Problem{problem("sandbox.ref", doc.ref.line, "%s", failure.Message)}
+		here.Problems = []protocol.Problem{yamldoc.Problem("sandbox.ref", doc.ref.Line, "%s", failure.Message)}
 	}
 	return loaded, &here
 }
@@ -126,22 +132,11 @@ func beside(dir, ref string) string {
 }
 
 // seenFrom moves another file's problems to the reference that leads to it.
-func seenFrom(ref *node, problems []protocol.Problem) (moved []protocol.Problem) {
+func seenFrom(ref *yamldoc.Node, problems []protocol.Problem) (moved []protocol.Problem) {
 	for _, p := range problems {
-		moved = append(moved, problem("sandbox.ref", ref.line, "%s", Describe(ref.text, p)))
+		moved = append(moved, yamldoc.Problem("sandbox.ref", ref.Line, "%s", yamldoc.Describe(ref.Text, p)))
 	}
 	return moved
-}
-
-// Describe writes a problem as FILE:LINE: field: message.
-func Describe(file string, p protocol.Problem) string {
-	if p.Line > 0 {
-		file = fmt.Sprintf("%s:%d", file, p.Line)
-	}
-	if p.Field == "" {
-		return file + ": " + p.Message
-	}
-	return file + ": " + p.Field + ": " + p.Message
 }
 
 // read takes one byte more than a manifest may have, which is enough to refuse it.
@@ -163,7 +158,7 @@ func (l *loader) read(name string) (file string, data []byte, err error) {
 	opened, err := os.Open(name)
 	if err == nil {
 		defer opened.Close()
-		data, err = io.ReadAll(io.LimitReader(opened, maxBytes+1))
+		data, err = io.ReadAll(io.LimitReader(opened, yamldoc.MaxBytes+1))
 	}
 	if err != nil {
 		return "", nil, unreadable(name, err)

@@ -9,106 +9,88 @@
 package manifest
 
 import (
-	"cmp"
 	"encoding/json"
 	"fmt"
-	"slices"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/scrub"
+	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 // Spec is a valid front matter. It marshals to its normalized form.
 type Spec struct {
 	ID    string
-	front *node
+	front *yamldoc.Node
 }
 
 // MarshalJSON implements json.Marshaler.
-func (s Spec) MarshalJSON() ([]byte, error) { return s.front.appendJSON(nil), nil }
+func (s Spec) MarshalJSON() ([]byte, error) { return s.front.AppendJSON(nil), nil }
 
 var _ json.Marshaler = Spec{}
 
 // FromJSON checks a front matter that came as JSON. Its problems have no lines.
 func FromJSON(frontMatter []byte) (Spec, error) {
-	var r report
+	r := newReport()
 	var spec Spec
-	if root := r.readJSON(frontMatter); root != nil {
-		spec = r.spec(root, "")
+	if root := r.ReadJSON(frontMatter); root != nil {
+		spec = checkSpec(r, root, "")
 	}
-	if err := r.failure("the manifest"); err != nil {
+	if err := failureOf(r, "the manifest"); err != nil {
 		return Spec{}, err
 	}
 	return spec, nil
 }
 
+func newReport() *yamldoc.Report {
+	return &yamldoc.Report{Format: yamldoc.Format{
+		Name: "manifest", Part: "the front matter", Least: "provider: local", Grammar: Grammar,
+		WhyNoTags: "as nothing in a manifest is evaluated", OfBraces: "is not evaluated",
+	}}
+}
+
 // document is one file: a spec, or a reference to one.
 type document struct {
 	spec Spec
-	ref  *node
+	ref  *yamldoc.Node
 	body string
 }
 
-func parse(data []byte) (doc document, r report) {
-	front, firstLine, body, ok := r.split(data)
+func parse(data []byte) (doc document, r *yamldoc.Report) {
+	r = newReport()
+	front, firstLine, body, ok := split(r, data)
 	if !ok {
 		return doc, r
 	}
 	doc.body = body
-	root := r.readYAML(front, firstLine)
+	root := r.ReadYAML(front, firstLine)
 	if root == nil {
 		return doc, r
 	}
 	// A host manifest may well have a provider of its own, such as its model's.
-	block := root.get("sandbox")
-	if block == nil || root.get("provider") != nil && block.get("inline") == nil && block.get("ref") == nil {
-		doc.spec = r.spec(root, "")
+	block := root.Get("sandbox")
+	if block == nil || root.Get("provider") != nil && block.Get("inline") == nil && block.Get("ref") == nil {
+		doc.spec = checkSpec(r, root, "")
 		return doc, r
 	}
-	checked := r.check(embedding(), block, "sandbox")
-	if inline := block.get("inline"); inline != nil && inline.kind == kindMap {
-		doc.spec = r.spec(inline, "sandbox.inline")
+	checked := r.Check(embedding(), block, "sandbox")
+	if inline := block.Get("inline"); inline != nil && inline.Kind == yamldoc.KindMap {
+		doc.spec = checkSpec(r, inline, "sandbox.inline")
 	}
-	doc.ref = checked.get("ref")
+	doc.ref = checked.Get("ref")
 	return doc, r
 }
 
-func (r *report) spec(n *node, field string) Spec {
-	front := r.check(grammar(), n, field)
+func checkSpec(r *yamldoc.Report, n *yamldoc.Node, field string) Spec {
+	front := r.Check(Grammar(), n, field)
 	// With its defaults it must still be small enough for FromJSON.
-	if excess := new(budget).spendTree(front); excess != "" {
-		r.fail("", n.line, "%s", excess)
-	}
-	return Spec{ID: front.get("id").string(), front: front}
+	r.CheckSize(front, n.Line)
+	return Spec{ID: front.Get("id").String(), front: front}
 }
 
-// report collects what is found in one text.
-type report struct {
-	errors, warnings []protocol.Problem
-}
-
-func (r *report) fail(field string, line int, format string, args ...any) {
-	r.errors = append(r.errors, problem(field, line, format, args...))
-}
-
-func (r *report) warn(field string, line int, format string, args ...any) {
-	r.warnings = append(r.warnings, problem(field, line, format, args...))
-}
-
-func problem(field string, line int, format string, args ...any) protocol.Problem {
-	return protocol.Problem{Field: field, Line: line, Message: scrub.Line(fmt.Sprintf(format, args...))}
-}
-
-func byLine(problems []protocol.Problem) []protocol.Problem {
-	slices.SortStableFunc(problems, func(a, b protocol.Problem) int { return cmp.Compare(a.Line, b.Line) })
-	return slices.Compact(problems)
-}
-
-func (r *report) failure(name string) error {
-	if len(r.errors) == 0 {
+func failureOf(r *yamldoc.Report, name string) error {
+	if len(r.Errors) == 0 {
 		return nil
 	}
-	problems, count := byLine(r.errors), "1 error"
+	problems, count := yamldoc.ByLine(r.Errors), "1 error"
 	if len(problems) > 1 {
 		count = fmt.Sprintf("%d errors", len(problems))
 	}

@@ -16,6 +16,7 @@ import (
 	"github.com/berthworks/berth/internal/scrub"
 	"github.com/berthworks/berth/internal/vectors"
 	"github.com/berthworks/berth/internal/want"
+	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 // local is a manifest whose third line begins the given ones.
@@ -24,7 +25,7 @@ func local(lines string) string { return "---\nprovider: local\n" + lines + "\n-
 func valid(t *testing.T, text string) Spec {
 	t.Helper()
 	doc, r := parse([]byte(text))
-	want.Equal(t, r.errors, nil)
+	want.Equal(t, r.Errors, nil)
 	return doc.spec
 }
 
@@ -36,8 +37,8 @@ func marshal(t *testing.T, value any) string {
 }
 
 func listed(problems []protocol.Problem) (lines string) {
-	for _, p := range byLine(problems) {
-		lines += Describe("", p) + "\n"
+	for _, p := range yamldoc.ByLine(problems) {
+		lines += yamldoc.Describe("", p) + "\n"
 	}
 	return lines
 }
@@ -64,9 +65,9 @@ func TestVectorsManifests(t *testing.T) {
 	}
 	vectors.Run(t, "manifests", func(t *testing.T, input struct{ Text string }, wanted verdict) {
 		doc, r := parse([]byte(input.Text))
-		if len(r.errors) > 0 {
-			want.Equal(t, verdict{Field: r.errors[0].Field}, wanted)
-			want.Equal(t, len(r.errors), 1)
+		if len(r.Errors) > 0 {
+			want.Equal(t, verdict{Field: r.Errors[0].Field}, wanted)
+			want.Equal(t, len(r.Errors), 1)
 			return
 		}
 		got := verdict{Valid: true, Body: doc.body}
@@ -112,11 +113,11 @@ func TestErrorsNameTheirLineFieldAndCause(t *testing.T) {
 	} {
 		t.Run(lines, func(t *testing.T) {
 			_, r := parse([]byte(local(lines)))
-			got := listed(r.errors)
+			got := listed(r.Errors)
 			for _, cause := range causes {
 				want.Contains(t, got, cause)
 			}
-			want.Equal(t, len(r.errors), len(causes))
+			want.Equal(t, len(r.Errors), len(causes))
 			want.Equal(t, strings.Contains(got, "hunter2"), false)
 		})
 	}
@@ -139,8 +140,8 @@ func TestWhatIsUnambiguousIsRead(t *testing.T) {
 		t.Run(lines, func(t *testing.T) {
 			want.Contains(t, marshal(t, valid(t, local(lines))), wanted[0])
 			_, r := parse([]byte(local(lines)))
-			want.Contains(t, listed(r.warnings), wanted[1])
-			want.Equal(t, len(r.warnings) > 0, wanted[1] != "")
+			want.Contains(t, listed(r.Warnings), wanted[1])
+			want.Equal(t, len(r.Warnings) > 0, wanted[1] != "")
 		})
 	}
 }
@@ -149,7 +150,7 @@ func TestOtherEncodingsReadTheSame(t *testing.T) {
 	text := contents(t, "fixtures/examples/build/SANDBOX.md")
 	variants := []string{strings.ReplaceAll(text, "\n", "\r")}
 	for _, order := range []binary.ByteOrder{binary.LittleEndian, binary.BigEndian} {
-		for _, mark := range []string{"", byteOrderMark} {
+		for _, mark := range []string{"", yamldoc.ByteOrderMark} {
 			for _, units := range []any{[]rune(mark + text), utf16.Encode([]rune(mark + text))} {
 				data, err := binary.Append(nil, order, units)
 				want.NoError(t, err)
@@ -161,7 +162,7 @@ func TestOtherEncodingsReadTheSame(t *testing.T) {
 		want.Equal(t, marshal(t, valid(t, variant)), marshal(t, valid(t, text)))
 	}
 	_, r := parse([]byte(local("identity: {name: Zo\xeb}")))
-	want.Contains(t, listed(r.errors), ":3: this line is not UTF-8")
+	want.Contains(t, listed(r.Errors), ":3: this line is not UTF-8")
 }
 
 func TestRunawayTextsAreRefusedCheaply(t *testing.T) {
@@ -174,7 +175,7 @@ func TestRunawayTextsAreRefusedCheaply(t *testing.T) {
 		keys += fmt.Sprintf("k%d: 1\n", i)
 	}
 	for name, lines := range map[string]string{
-		"size": strings.Repeat("x", maxBytes), "aliases": aliases, "merges": merges, "keys": keys,
+		"size": strings.Repeat("x", yamldoc.MaxBytes), "aliases": aliases, "merges": merges, "keys": keys,
 		"repeated text": "a: &a " + strings.Repeat("x", 500_000) + "\nb: [*a, *a, *a]",
 		"brackets":      "a: " + strings.Repeat("[", 1_000_000),
 		"angles":        "a: " + strings.Repeat("<", 900_000),
@@ -190,7 +191,7 @@ func TestRunawayTextsAreRefusedCheaply(t *testing.T) {
 			_, r := parse([]byte(local(lines)))
 			took := time.Since(began)
 			runtime.ReadMemStats(&after)
-			want.Contains(t, listed(r.errors), "the limit of")
+			want.Contains(t, listed(r.Errors), "the limit of")
 			if used := (after.TotalAlloc - before.TotalAlloc) >> 20; used > 100 || took > 5*time.Second {
 				t.Fatalf("it took %v and %d MiB", took, used)
 			}
@@ -221,12 +222,12 @@ func TestMutatedManifestsAreReadOrExplained(t *testing.T) {
 			text = text[:at] + pieces[random.IntN(len(pieces))] + text[min(at+random.IntN(4), len(text)):]
 		}
 		doc, r := parse([]byte(text))
-		for _, p := range append(r.errors, r.warnings...) {
+		for _, p := range append(r.Errors, r.Warnings...) {
 			if p.Line < 1 || p.Line > strings.Count(text, "\n")+1 || p.Message != scrub.Line(p.Message) {
 				t.Fatalf("seed %d: %q gave %+v", seed, text, p)
 			}
 		}
-		if len(r.errors) > 0 {
+		if len(r.Errors) > 0 {
 			refused++
 			continue
 		}
@@ -245,7 +246,7 @@ func TestTheManualAndSchemaMatchTheGrammar(t *testing.T) {
 	}
 	manual := contents(t, "docs/manifest.md")
 	want.Contains(t, manual, contents(t, "fixtures/examples/build/SANDBOX.md"))
-	for _, name := range append(grammar().keys(), strings.Fields(modelKeys)...) {
+	for _, name := range append(Grammar().Keys(), strings.Fields(modelKeys)...) {
 		want.Contains(t, manual, "`"+name)
 	}
 }

@@ -1,4 +1,4 @@
-package manifest
+package yamldoc
 
 import (
 	"strings"
@@ -25,23 +25,23 @@ func (y *yamlReader) tokenize(front string) token.Tokens {
 		}
 	}
 	if marks > maxMarks {
-		y.fail("", y.firstLine, "the front matter has more than the limit of %d line ends and punctuation marks", maxMarks)
+		y.Fail("", y.firstLine, "%s has more than the limit of %d line ends and punctuation marks", y.Format.Part, maxMarks)
 		return nil
 	}
 	for i, line := range y.lines {
 		if strings.Count(line, "\t") > maxRescans || strings.Contains(line, strings.Repeat("<", maxRescans+1)) {
-			y.fail("", y.firstLine+i, "this line has more than the limit of %d tabs, or of that many < in a row", maxRescans)
+			y.Fail("", y.firstLine+i, "this line has more than the limit of %d tabs, or of that many < in a row", maxRescans)
 			return nil
 		}
 	}
 	tokens := lexer.Tokenize(front)
 	if len(tokens) > maxTokens {
-		y.fail("", y.firstLine, "%s", tooMany())
+		y.Fail("", y.firstLine, "%s", y.tooMany())
 		return nil
 	}
 	var flow int
 	var columns []int // of the block collections that are open
-	before := len(y.errors)
+	before := len(y.Errors)
 	for _, t := range tokens {
 		if flow == 0 && t.Type != token.CommentType && !inBlockText(t) {
 			y.checkIndent(t)
@@ -62,22 +62,22 @@ func (y *yamlReader) tokenize(front string) token.Tokens {
 		}
 		switch {
 		case flow+len(columns) > maxDepth:
-			y.fail("", y.lineOf(t), "%s", tooDeep())
+			y.Fail("", y.lineOf(t), "%s", y.tooDeep())
 			return nil
 		case isKey && len(t.Value) > maxKeyBytes:
-			y.fail("", y.lineOf(t), "%s", keyTooLong())
+			y.Fail("", y.lineOf(t), "%s", keyTooLong())
 			return nil
 		case t.Type == token.StringType && !inBlockText(t):
 			y.checkPlain(t)
 		case t.Type == token.DoubleQuoteType && strings.Contains(strings.TrimSpace(t.Origin), "\t"):
 			// The library skips a character after the text for each such tab.
-			y.fail("", y.lineOf(t), `there is a tab between double quotes; write \t or a space`)
+			y.Fail("", y.lineOf(t), `there is a tab between double quotes; write \t or a space`)
 			return nil
 		case t.Type == token.SequenceEntryType && endsListEmpty(t):
-			y.fail("", y.lineOf(t), "this dash has no entry after it; give one or remove it")
+			y.Fail("", y.lineOf(t), "this dash has no entry after it; give one or remove it")
 		}
 	}
-	if len(y.errors) > before {
+	if len(y.Errors) > before {
 		return nil
 	}
 	return append(token.Tokens{}, tokens...)
@@ -106,7 +106,7 @@ func (y *yamlReader) checkIndent(t *token.Token) {
 	}
 	line := y.source(t)
 	if text := strings.TrimLeft(line, " \t"); text != "" && strings.Contains(line[:len(line)-len(text)], "\t") {
-		y.fail("", y.lineOf(t), "this line is indented with a tab, which YAML forbids; use spaces")
+		y.Fail("", y.lineOf(t), "this line is indented with a tab, which YAML forbids; use spaces")
 	}
 }
 
@@ -115,7 +115,7 @@ func (y *yamlReader) checkPlain(t *token.Token) {
 	previous := ':'
 	for i, c := range t.Value {
 		if isUnseen(c) && (previous == ':' || previous == ',' || t.Value[:i] == "-" || i+utf8.RuneLen(c) == len(t.Value)) {
-			y.fail("", y.lineOf(t), "this line is not what it seems%s", oddityIn(string(c)))
+			y.Fail("", y.lineOf(t), "this line is not what it seems%s", OddityIn(string(c)))
 			return
 		}
 		previous = c
@@ -123,7 +123,7 @@ func (y *yamlReader) checkPlain(t *token.Token) {
 	// The library would drop the tab.
 	for line := range strings.Lines(t.Origin) {
 		if strings.Contains(strings.TrimSpace(line), "\t") {
-			y.fail("", y.lineOf(t), "there is a tab inside this text; use a space, or put the text in single quotes")
+			y.Fail("", y.lineOf(t), "there is a tab inside this text; use a space, or put the text in single quotes")
 			return
 		}
 	}
@@ -141,11 +141,13 @@ func (y *yamlReader) source(t *token.Token) string { return y.lines[y.lineOf(t)-
 // advice adds the likely cause to one of the library's messages.
 func (y *yamlReader) advice(t *token.Token, message string) string {
 	line := y.source(t)
-	switch odd := oddityIn(line); {
+	switch odd := OddityIn(line); {
 	case odd != "":
 		return odd
 	case strings.HasPrefix(line, "```"):
 		return "; remove the code fence"
+	case y.Format.Templates && strings.Contains(line, "${{"):
+		return "; a value with ${{ goes in quotes, of another sort than any inside it"
 	case strings.Contains(message, "reserved character"):
 		return "; put the value in quotes"
 	case strings.Contains(message, "escape") || strings.Contains(line, `:\`) && strings.Contains(line, `"`):
