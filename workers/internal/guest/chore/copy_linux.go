@@ -65,9 +65,7 @@ func (c *copier) entry(from, to int, name, path string, stat *unix.Stat_t, depth
 	if within, ok := strings.CutPrefix(path, Workspace+"/"); ok && c.unused[within] {
 		return nil
 	}
-	if c.mark != nil && c.mark.reuse(to, name, path, stat) {
-		return nil
-	}
+	unchanged := c.mark != nil && c.mark.note(path, stat)
 	if isFolder(stat) {
 		return c.folder(from, to, name, path, stat, depth)
 	}
@@ -80,6 +78,10 @@ func (c *copier) entry(from, to int, name, path string, stat *unix.Stat_t, depth
 			return nil
 		}
 		c.firstNames[stat.Ino] = path
+	}
+	// Only now, or a name that has moved would be parted from one that has not.
+	if unchanged && unix.Linkat(c.mark.here(), name, to, name, 0) == nil {
+		return nil
 	}
 	var err error
 	switch kind := stat.Mode & unix.S_IFMT; kind {

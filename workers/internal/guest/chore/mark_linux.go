@@ -80,11 +80,11 @@ func markFiles(ctx context.Context, from, to, earlier string) error {
 	return err
 }
 
-// reuse notes an entry, and reports whether the earlier mark's copy of it now stands in the folder to.
-func (m *marking) reuse(to int, name, path string, stat *unix.Stat_t) bool {
+// note adds an entry to the index, and reports whether the earlier mark has it as it is.
+func (m *marking) note(path string, stat *unix.Stat_t) bool {
 	f := fingerprintOf(path, stat)
 	m.made = append(m.made, f)
-	return !isFolder(stat) && m.earlier.has(f) && unix.Linkat(m.here(), name, to, name, 0) == nil
+	return m.earlier.has(f)
 }
 
 // protect makes the next write through a mapping of the file move its ctime, which one to a dirty page does not.

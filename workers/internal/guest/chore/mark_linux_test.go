@@ -1,6 +1,7 @@
 package chore
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -59,4 +60,23 @@ func TestAWriteThroughAMappingIsAChange(t *testing.T) {
 	changed, err := differ(t.Context(), files, mark)
 	want.NoError(t, err)
 	want.Equal(t, changed, true)
+}
+
+func TestTheNamesOfOneFileStayTogetherWhenAFolderMoves(t *testing.T) {
+	for _, moved := range []string{"in", "out"} { // so that a walk meets the moved name both first and last
+		files := filesWith(t, "in/file")
+		at := func(folder, name string) string { return filepath.Join(folder, Workspace, name) }
+		want.NoError(t, errors.Join(os.MkdirAll(at(files, "out/a"), 0o755), os.Mkdir(at(files, "in/a"), 0o755),
+			os.Rename(at(files, "in/file"), at(files, "in/a/file")), os.Link(at(files, "in/a/file"), at(files, "out/a/file"))))
+		first := markOf(t, files, "")
+		want.NoError(t, os.Rename(at(files, moved+"/a"), at(files, moved+"/b")))
+		second := markOf(t, files, first)
+		names, err := filepath.Glob(at(second, "*/*/file"))
+		want.NoError(t, err)
+		one, oneErr := os.Stat(names[0])
+		other, otherErr := os.Stat(names[1])
+		changed, err := differ(t.Context(), files, second)
+		want.NoError(t, errors.Join(oneErr, otherErr, err))
+		want.Equal(t, []bool{os.SameFile(one, other), changed}, []bool{true, false})
+	}
 }
