@@ -122,7 +122,46 @@ func TestAFreshStartCannotWriteWhatItsOriginHasMounted(t *testing.T) {
 	n.begin("c", "dev")
 	n.sh(n.branch(freshOf("c", "f")).Box, "cat host/file > copy; ! echo fresh > host/file")
 	want.Equal(t, n.applyBack("f"), "a:copy")
+	r := typed("sent", "review this")
+	r.FreshOf = freshOf("c", "").FreshOf
+	n.write(r)
+	n.send(protocol.SendDraftRequest{ID: "sent"})
+	n.sh(n.branch(forkOf("sent", "again", 1, "then")).Box, "! echo fork > host/file")
 	content, err := os.ReadFile(filepath.Join(host, "file"))
 	want.NoError(t, err)
 	want.Equal(t, string(content)+n.sh("dev", "cat host/file copy"), strings.Repeat("origin\n", 3))
+}
+
+func TestWhatAnEndedFreshStartHasAppliedDoesNotComeAgain(t *testing.T) {
+	n := withOrigin(t, "seq 9 > file")
+	n.sh(n.branch(freshOf("c", "f")).Box, "sed -i s/5/five/ file; echo 1 > unwanted; echo 1 > log")
+	n.remove("f")
+	want.Equal(t, n.applyBack("f"), "m:file a:log a:unwanted")
+	n.sh("dev", "sed -i s/five/FIVE/ file; rm unwanted")
+	want.Equal(t, n.applyBack("f"), "")
+	undelete := func() {
+		_, err := n.Undelete(n.ctx, protocol.UndeleteRequest{Box: "f"})
+		want.NoError(t, err)
+	}
+
+	// A write in place would reach a base that shared its files with the box.
+	undelete()
+	n.sh("f", "echo 2 >> log")
+	n.remove("f")
+	want.Equal(t, n.applyBack("f"), "m:log")
+
+	// A life without a change still leaves a restore point.
+	undelete()
+	n.remove("f")
+	undelete()
+	n.sh("f", "echo 3 >> log")
+	want.Equal(t, n.applyBack("f"), "m:log")
+	want.Equal(t, n.sh("dev", "echo $(ls; sed -n 5p file; cat log)"), "file log FIVE 1 2 3\n")
+
+	n.remove("f")
+	want.Equal(t, n.applyBack("f"), "")
+	_, err := n.Remove(n.ctx, protocol.RemoveRequest{Box: "f", Purge: true})
+	want.NoError(t, err)
+	n.awaitSaved(1) // the origin's mark
+	n.wantEqualReplay()
 }

@@ -25,7 +25,10 @@ func (s Snapshot) Branch(v *state.View, call rules.Call, id, name string, fresh 
 	spec := s.forkedSpec(source, who, name, call.Now)
 	var pinned []rules.Draft
 	if fresh {
-		pinned, spec.Mounts = []rules.Draft{s.event(&events.SnapshotPinned{Box: id})}, slices.Clone(spec.Mounts)
+		pinned = []rules.Draft{s.event(&events.SnapshotPinned{Box: id})}
+	}
+	if s.Purpose == events.SnapshotBase { // also for a fork at a fresh start's first message
+		spec.Mounts = slices.Clone(spec.Mounts)
 		for i, mount := range spec.Mounts { // or the copy would not be private
 			spec.Mounts[i].ReadOnly = mount.ReadOnly || mount.Host != ""
 		}
@@ -100,7 +103,12 @@ func (c FinishMerge) Decide(v *state.View, _ rules.Call) (rules.Decision, error)
 	drafts := about(c.Into.ID, &c.Result)
 	from, _ := Boxes.Get(v, c.From.ID)
 	_, restorable := from.restorePoint(v)
-	if edited, whyNot := FindMark(v, c.Edited); whyNot == "" && edited.Purpose == events.SnapshotBase && (restorable || !from.State.Ended()) {
+	edited, whyNot := FindMark(v, c.Edited)
+	fit := restorable || !from.State.Ended()
+	if edited.RestorePoint { // whose files an undelete that has begun may have taken
+		fit = from.State.Ended() && !edited.isOwnBase(v)
+	}
+	if whyNot == "" && fit {
 		drafts = slices.Concat(drafts, dropBase(v, from.ID, events.ReasonUsed), []rules.Draft{edited.event(&events.SnapshotPinned{Box: from.ID})})
 	}
 	return rules.Decision{Events: drafts}, nil

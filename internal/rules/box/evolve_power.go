@@ -20,6 +20,7 @@ func (e *evolution) power() {
 	case *events.BoxBooted:
 		box.Notes = p.Notes
 		e.stopReading()
+		e.keepMergedPoint()
 		e.run(p.Boot)
 	case *events.BoxBootFailed:
 		e.fail(&p.Error)

@@ -68,7 +68,7 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 		job.Snapshot, job.EarlierMark = new(snapshotNamed(v, action.Subject)), latestMark(v, action.Box)
 	case (action.Kind == ActionBoot || action.Kind == ActionRemove) && job.Box.Spec.From != "":
 		job.Snapshot = new(snapshotNamed(v, job.Box.Spec.From))
-		job.TakesFiles = job.Snapshot.IsForOneBoot() && !job.Snapshot.borrowed(v)
+		job.TakesFiles = job.Snapshot.IsForOneBoot() && !job.Snapshot.borrowed(v) && !job.Snapshot.isOwnBase(v)
 	}
 	return job
 }
@@ -173,8 +173,9 @@ func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
 	return nil
 }
 
-// HoldsOnlyCopy reports whether the box began from a snapshot that has since been given up, so that its workspace is to be
-// kept even if it has not changed.
+// HoldsOnlyCopy reports whether the box began from a snapshot that has since been given up, or from a base of its own
+// that ends with it, so that its workspace is to be kept even if it has not changed.
 func (j Job) HoldsOnlyCopy() bool {
-	return j.Snapshot != nil && j.Snapshot.State != SnapshotKept && !j.TakesFiles
+	s := j.Snapshot
+	return s != nil && !j.TakesFiles && (s.State != SnapshotKept || s.Purpose == events.SnapshotBase && s.Box == j.Box.ID)
 }

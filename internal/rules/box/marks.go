@@ -125,9 +125,26 @@ func (e *evolution) keepMark(s *Snapshot, sameAs string) {
 }
 
 func (e *evolution) pin(s *Snapshot, box string) {
-	s.ExpiresAt = time.Time{}
-	rules.ClearTimer(e.tx, timerSnapshot, s.ID)
+	if !s.RestorePoint {
+		s.ExpiresAt = time.Time{}
+		rules.ClearTimer(e.tx, timerSnapshot, s.ID)
+	}
 	bases.Put(e.tx, box, s.ID)
+}
+
+// isOwnBase reports whether the next merge of the snapshot's box is measured against it.
+func (s Snapshot) isOwnBase(v *state.View) bool {
+	id, _ := bases.Get(v, s.Box)
+	return id == s.ID
+}
+
+// keepMergedPoint turns the restore point that a box has just come back from into a plain base, if it has been merged.
+func (e *evolution) keepMergedPoint() {
+	if point, kept := e.box.restorePoint(&e.tx.View); kept && point.isOwnBase(&e.tx.View) {
+		point.RestorePoint, point.Purpose, e.box.RestorePoint = false, events.SnapshotBase, ""
+		e.pin(&point, e.box.ID)
+		Snapshots.Put(e.tx, point.ID, point)
+	}
 }
 
 // dropMarks gives up all but the latest so many.

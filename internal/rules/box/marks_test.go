@@ -83,3 +83,21 @@ func TestOnlyABaseThatNoBoxWasMadeOfExpires(t *testing.T) {
 	want.Contains(t, s.whyNoMark("used"), "deleted")
 	s.WantEqualReplay()
 }
+
+func TestARestorePointThatWasMergedStillExpires(t *testing.T) {
+	s := conversing(t)
+	start := conversation.Start{NewBox: "id2", Copy: "base", Request: protocol.StartConversationRequest{
+		ConversationID: "f", Isolated: true, FreshOf: &protocol.FreshOf{ConversationID: "c", Kind: "ask"},
+	}}
+	s.Must(conversation.Prepare{Start: start})
+	s.work(box.ActionSnapshot, &events.SnapshotSaved{})
+	s.Must(start)
+	s.work(box.ActionBoot, &events.BoxBooted{Boot: "first"})
+	s.removeChanged("id2")
+	s.Must(box.FinishMerge{Merge: s.Must(conversation.BeginApply{ID: "f"}).(box.Merge)})
+	want.Equal(t, []string{s.whyNoMark("base"), s.whyNoMark("id2-0")}, []string{"it has been deleted", ""})
+	s.Clock.Advance(31 * 24 * time.Hour)
+	s.Settle()
+	want.Equal(t, s.whyNoMark("id2-0"), "it has expired")
+	s.WantEqualReplay()
+}
