@@ -37,7 +37,10 @@ var mayImport = map[string][]string{
 var wiring = []string{".", "internal/testrig", "internal/rebuild", "fixtures/bench"}
 
 // pureLibraries is all that rules may import from outside.
-var pureLibraries = []string{"cmp", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
+var pureLibraries = []string{"cmp", "encoding/json", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
+
+// pureHelpers wrap the libraries for expressions and schedules. What rules learn from them is stored in events.
+var pureHelpers = []string{"internal/expr", "internal/schedule"}
 
 var impureCalls = []string{
 	"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.Tick", "time.NewTimer", "time.NewTicker",
@@ -78,7 +81,7 @@ func importAllowed(dir, imported string) bool {
 	case from == "helper":
 		return to == "events"
 	case to == "helper":
-		return from != "events" && from != "internal/rules"
+		return from != "events" && (from != "internal/rules" || slices.Contains(pureHelpers, target))
 	default:
 		return slices.Contains(mayImport[from], to)
 	}

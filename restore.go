@@ -19,6 +19,7 @@ import (
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/all"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/workflow"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/projections"
 	"github.com/berthworks/berth/workers"
@@ -78,7 +79,7 @@ func build(ctx context.Context, at home.Dir, from *backup.Reader) (report protoc
 	restored := &events.LogRestored{From: from.Header.Incarnation, TakenAt: from.Header.TakenAt, Carried: from.Header.Carried}
 	status, err := engine.Reincarnate(ctx, config, restored, func(v *state.View) (drafts []rules.Draft) {
 		drafts, report.UnknownBoxes = box.Disown(v, missing)
-		return drafts
+		return append(drafts, workflow.Disown(v)...)
 	})
 	report.Incarnation = status.Incarnation
 	return report, err

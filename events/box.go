@@ -64,7 +64,8 @@ type BoxBootFailed struct {
 type BoxAttached struct {
 	Holder    string    `json:"holder"`
 	LeaseMs   int64     `json:"leaseMs"`
-	ExpiresAt time.Time `json:"expiresAt"`
+	ExpiresAt time.Time `json:"expiresAt,omitzero"`
+	Run       string    `json:"run,omitzero"`     // the workflow's run that holds it, with no lease, until that ends
 	Joined    bool      `json:"joined,omitzero"`  // the holder came to a box that already existed
 	Extends   bool      `json:"extends,omitzero"` // the box's lifetime does not end while this holder stays
 }

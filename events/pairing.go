@@ -71,6 +71,7 @@ type PairingChanged struct {
 type PairingHeld struct {
 	Hold     Hold         `json:"hold"`
 	Transfer string       `json:"transfer,omitzero"` // tells one transfer's hold from another's
+	Run      string       `json:"run,omitzero"`      // the workflow's run that is that transfer, and needs no lease
 	Disk     *DiskReading `json:"disk,omitzero"`
 }
 

@@ -2,7 +2,6 @@ package events
 
 import (
 	"encoding/json"
-	"time"
 )
 
 var workflowTypes = []func() Payload{
@@ -115,13 +114,13 @@ type StepReleased struct {
 	StepRef
 }
 
-// StepFinished ends an attempt, and unless it has retryAt, the step.
+// StepFinished ends an attempt, and unless it has retryInMs, the step.
 type StepFinished struct {
 	StepRef
-	State   RunState        `json:"state"`
-	Outputs json.RawMessage `json:"outputs,omitzero"`
-	Error   *Failure        `json:"error,omitzero"`
-	RetryAt time.Time       `json:"retryAt,omitzero"`
+	State     RunState        `json:"state"`
+	Outputs   json.RawMessage `json:"outputs,omitzero"`
+	Error     *Failure        `json:"error,omitzero"`
+	RetryInMs int64           `json:"retryInMs,omitzero"`
 	// Heard says that the outputs are those of a signal, or of the event that is this one's cause.
 	Heard    bool      `json:"heard,omitzero"`
 	Artifact *Artifact `json:"artifact,omitzero"`

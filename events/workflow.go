@@ -121,6 +121,7 @@ type WorkflowDefined struct {
 	Workflow Workflow `json:"workflow"`
 	// Boxes has the name of each, with the template of one that is there already and is only used.
 	Boxes   map[string]string `json:"boxes,omitempty"`
+	Node    string            `json:"node"` // where its steps are worked on
 	Uploads []string          `json:"uploads,omitempty"`
 	Private *Sealed           `json:"private,omitzero"` // the scripts, and how to boot the boxes
 }

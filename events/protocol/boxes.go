@@ -64,7 +64,8 @@ type Attachment struct {
 	Actor     string    `json:"actor"`
 	Since     time.Time `json:"since"`
 	LeaseMs   int64     `json:"leaseMs"`
-	ExpiresAt time.Time `json:"expiresAt" doc:"The stored deadline. Heartbeats and outages of the server put it off without changing it."`
+	ExpiresAt time.Time `json:"expiresAt,omitzero" doc:"The stored deadline. Heartbeats and outages of the server put it off without changing it."`
+	Run       string    `json:"run,omitzero" doc:"The workflow's run that holds it, with no lease, until that ends."`
 }
 
 // BoxRequest names a box.

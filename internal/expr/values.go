@@ -96,6 +96,8 @@ func native(value ref.Val, depth int, room *int) (_ any, err error) {
 		return nil, errTooLarge
 	}
 	switch value := value.(type) {
+	case *types.Err:
+		return nil, value
 	case types.Null:
 		return nil, nil
 	case types.String:
@@ -127,3 +129,6 @@ func native(value ref.Val, depth int, room *int) (_ any, err error) {
 	}
 	return nil, fmt.Errorf("JSON cannot hold this %s; turn it into text with string()", value.Type().TypeName())
 }
+
+// Failure is a value of a scope that fails the expression which uses it, and no other.
+func Failure(err error) any { return types.WrapErr(err) }

@@ -38,6 +38,9 @@ type Token struct {
 var (
 	// Tokens holds them by name.
 	Tokens = state.NewTable[Token]("token")
+	// Owners has the owner of each subject that concerns no box, and whose events are theirs whoever brings them about.
+	Owners = state.NewIndex[string]("subject-owner")
+
 	hashes = state.NewIndex[string]("token-hash") // the name of each that is active
 )
 

@@ -13,6 +13,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/rules/secret"
 	"github.com/berthworks/berth/internal/rules/spec"
+	"github.com/berthworks/berth/internal/rules/workflow"
 )
 
 // Sets returns the rules by which a log is folded and decided.
@@ -22,5 +23,6 @@ func Sets() rules.Sets {
 		{Name: box.Name, Set: box.Rules{}}, {Name: spec.Name, Set: spec.Rules{}},
 		{Name: egress.Name, Set: egress.Rules{}}, {Name: port.Name, Set: port.Rules{}}, {Name: secret.Name, Set: secret.Rules{}},
 		{Name: device.Name, Set: device.Rules{}}, {Name: pairing.Name, Set: pairing.Rules{}}, {Name: errand.Name, Set: errand.Rules{}},
+		{Name: workflow.Name, Set: workflow.Rules{}},
 	}, draftSets()...)
 }

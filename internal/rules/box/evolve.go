@@ -156,7 +156,7 @@ func (e *evolution) wishes() {
 	switch p := e.fact.Payload.(type) {
 	case *events.BoxAttached:
 		attachment := Attachment{Joined: p.Joined, Extends: p.Extends, Position: e.fact.Position, Attachment: protocol.Attachment{
-			Holder: p.Holder, Actor: e.fact.Actor, Since: e.fact.Time, LeaseMs: p.LeaseMs, ExpiresAt: p.ExpiresAt,
+			Holder: p.Holder, Actor: e.fact.Actor, Since: e.fact.Time, LeaseMs: p.LeaseMs, ExpiresAt: p.ExpiresAt, Run: p.Run,
 		}}
 		if earlier, renewed := e.box.attachment(p.Holder); renewed {
 			attachment.Since, attachment.Terminal = earlier.Since, earlier.Terminal
@@ -165,7 +165,9 @@ func (e *evolution) wishes() {
 		if !e.box.Ready() && e.box.Want != events.PowerRestarted {
 			e.box.Want = events.PowerRunning
 		}
-		if attachment.Terminal == "" {
+		if p.Run != "" {
+			rules.ClearTimer(e.tx, timerAttachment, attachmentTarget(e.box.ID, p.Holder))
+		} else if attachment.Terminal == "" {
 			e.setTimer(rules.Timer{Kind: timerAttachment, Target: attachmentTarget(e.box.ID, p.Holder), Due: p.ExpiresAt, LeaseMs: p.LeaseMs})
 		}
 	case *events.BoxDetached:

@@ -21,6 +21,9 @@ func attach(v *state.View, who access.Principal, box Box, holder string, leaseMs
 	if err := box.requireHold(who, holder); renewal && err != nil {
 		return rules.Decision{}, err
 	}
+	if present.Run != "" {
+		return decided(box.ID) // since a lease would end it before its run
+	}
 	if !renewal && len(box.Attachments) >= maxAttachments {
 		return rules.Decision{}, limitReached(box, "attachments", maxAttachments)
 	}

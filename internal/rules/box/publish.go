@@ -55,7 +55,7 @@ func checkPublish(r Publish) error {
 	case r.Source != "" && r.ID == "":
 		return invalid("the event", "give it an id too", "has a source and no id")
 	}
-	return checkEventType("the type", r.Type)
+	return CheckEventType("the type", r.Type)
 }
 
 // Publish stores an event from outside. Its data has been checked, and is as it will be stored.
@@ -117,7 +117,8 @@ func evolvePublished(tx *state.Tx, fact rules.Fact) {
 	}
 }
 
-func checkEventType(field, name string) error {
+// CheckEventType refuses what cannot be published.
+func CheckEventType(field, name string) error {
 	if name == "" || len(name) > maxTypeLength || !plain(name, "_.-:") || strings.Contains("."+name+".", "..") {
 		return invalid(field, "use a name such as turn-end or myhost:build-done", "%.140q is not the name of an event: 1 to %d letters, digits, '_', '.', '-' or ':'", name, maxTypeLength)
 	}

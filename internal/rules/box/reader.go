@@ -43,9 +43,15 @@ func (r *Reader) MoveTo(v *state.View) {
 	r.v, r.who, r.shared = v, who, shared
 }
 
-// Sees reports whether the actor brought an event about, or may see the box that it concerns.
+// Sees reports whether the actor brought an event about, owns its subject, or may see the box that it concerns.
 func (r *Reader) Sees(event *events.Event) bool {
-	return r.isOwn(event.Actor) || r.on(event.Box).events
+	if r.isOwn(event.Actor) || r.on(event.Box).events {
+		return true
+	} else if event.Box != "" {
+		return false
+	}
+	owner, _ := access.Owners.Get(r.v, event.Subject)
+	return r.isOwn(owner)
 }
 
 // Unseals reports whether the actor may read a command line, a path or output that is someone's, in a box.

@@ -66,3 +66,18 @@ func releaseUpload(v *state.View, id string) []rules.Draft {
 	}
 	return nil
 }
+
+// KeepUpload counts a user of an owner's upload who may boot from it later.
+func KeepUpload(tx *state.Tx, owner, id string, change int) {
+	if archive, _ := uploads.Get(&tx.View, id); archive.Actor == owner {
+		countUploadUsers(tx, id, change)
+	}
+}
+
+// ReleaseUpload follows the end of such a use.
+func ReleaseUpload(v *state.View, owner, id string) []rules.Draft {
+	if archive, _ := uploads.Get(v, id); archive.Actor != owner {
+		return nil
+	}
+	return releaseUpload(v, id)
+}

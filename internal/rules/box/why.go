@@ -195,6 +195,10 @@ func (x *explainer) holders() {
 			x.tiedHolder(a, then)
 			continue
 		}
+		if a.Run != "" {
+			x.fact("run", a.Position, "workflow run %s of %s holds it until that ends; `berth workflow show %[1]s` says how it stands%[3]s", a.Run, a.Actor, then)
+			continue
+		}
 		x.say("holder", a.Position, due, "%s holds it (attached by %s), with a lease that ends %s unless renewed%s", a.Holder, a.Actor, x.when(due), then)
 	}
 	switch {
@@ -255,7 +259,7 @@ func (x *explainer) rest() {
 	case !set:
 		x.fact("lifetime", box.Created.Position, "its lifetime has no end")
 	case box.extendedByHolder(x.v):
-		x.say("lifetime", cause, due, "its lifetime ends %s, and is extended then if its `berth run` goes on", x.when(due))
+		x.say("lifetime", cause, due, "its lifetime ends %s, and is extended then if its run goes on", x.when(due))
 	default:
 		x.say("lifetime", cause, due, "its lifetime ends %s, when it is destroyed, whoever holds it; `berth extend` moves that", x.when(due))
 	}

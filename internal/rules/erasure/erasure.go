@@ -12,12 +12,13 @@ import (
 	"github.com/berthworks/berth/internal/rules/draft"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/rules/spec"
+	"github.com/berthworks/berth/internal/rules/workflow"
 	"github.com/berthworks/berth/internal/state"
 )
 
 // Uses returns the content under those keys that berth still needs.
 func Uses(v *state.View, keys []string) []rules.Use {
-	return slices.DeleteFunc(slices.Concat(box.Uses(v), spec.Uses(v), draft.Uses(v)), func(use rules.Use) bool { return !slices.Contains(keys, use.Content.Key) })
+	return slices.DeleteFunc(slices.Concat(box.Uses(v), spec.Uses(v), draft.Uses(v), workflow.Uses(v)), func(use rules.Use) bool { return !slices.Contains(keys, use.Content.Key) })
 }
 
 // Reseal puts content under a new key in the place of a use's, unless that has changed meanwhile.

@@ -79,6 +79,8 @@ type Transfer struct {
 	protocol.TransferHoldRequest
 	// For is the owner, where the actor is their device.
 	For string
+	// Run is the workflow's run, if any, with which the hold ends.
+	Run string
 }
 
 // Essential implements rules.Essential, since bringing work back is a way to free a full disk.
@@ -106,7 +108,7 @@ func (c Transfer) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 		case len(transfers) >= maxTransfers:
 			err = protocol.Errorf(protocol.CodeLimitReached, "wait for one of them to end", "%d transfers already hold the sync, the most allowed", maxTransfers)
 		default:
-			return []rules.Draft{p.Event(&events.PairingHeld{Hold: events.HoldTransfer, Transfer: c.Transfer})}
+			return []rules.Draft{p.Event(&events.PairingHeld{Hold: events.HoldTransfer, Transfer: c.Transfer, Run: c.Run})}
 		}
 		return nil
 	})

@@ -53,6 +53,9 @@ func (h Hold) describe() protocol.PairingHold {
 	if i := rank(h.Hold); i < len(meanings) {
 		described.Why, described.LiftedBy = meanings[i].why, meanings[i].liftedBy
 	}
+	if h.Run != "" {
+		described.Why, described.LiftedBy = "workflow run "+h.Run+" placed it", "that run, at the latest as it ends"
+	}
 	if h.Disk != nil {
 		described.Why = fmt.Sprintf("the device's drive had %s free, under its floor of %s", size(h.Disk.FreeBytes), size(floorOf(*h.Disk)))
 		described.LiftedBy = size(liftedAt(*h.Disk)) + " free, or a lower `berth device set --disk-floor`"

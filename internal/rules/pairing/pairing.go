@@ -174,6 +174,7 @@ func (p Pairing) endOf(hold Hold) (rules.Timer, bool) {
 		timer.Kind, timer.Due = timerRetire, hold.Time.Add(retireAfter)
 	case events.HoldTransfer:
 		timer.Kind, timer.Due, timer.LeaseMs = timerTransfer, hold.Time.Add(protocol.TransferLease), protocol.TransferLease.Milliseconds()
+		return timer, hold.Run == ""
 	default:
 		return timer, false
 	}

@@ -1,0 +1,105 @@
+package workflow
+
+import (
+	"strings"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/pairing"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// React implements rules.Set.
+func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
+	id, ofRun := strings.CutPrefix(fact.Subject, runPrefix)
+	if _, ended := fact.Payload.(*events.WorkflowUnregistered); ended {
+		d, _ := Definitions.Get(v, strings.TrimPrefix(fact.Subject, definitionPrefix))
+		return d.releaseUploads(v)
+	} else if !ofRun {
+		return answerEvent(v, fact)
+	}
+	run, _ := Runs.Get(v, id)
+	switch p := fact.Payload.(type) {
+	case *events.RunStarted, *events.RunStopRequested:
+		if fact.Actor == events.SystemActor {
+			return nil // until it is woken
+		}
+	case *events.RunWoken:
+		if heard := deliverSignals(v, run); len(heard) > 0 {
+			return heard
+		}
+	case *events.StepFinished:
+		if place, known := Find(v, events.ParentRun{Run: id, StepRef: p.StepRef}); known && p.Heard && place.Step.Wait.Event != "" {
+			return nil // likewise
+		} else if known {
+			return append(place.letGo(v, fact), advance(v, run)...)
+		}
+	case *events.RunFinished:
+		return run.letGo(v, fact)
+	case *events.RunRetried, *events.StepFannedOut:
+	default:
+		return nil
+	}
+	return advance(v, run)
+}
+
+func deliverSignals(v *state.View, run Run) (drafts []rules.Draft) {
+	if run.Signals == 0 {
+		return nil
+	}
+	definition, _ := Definitions.Get(v, run.Definition)
+	taken := map[string]int{}
+	for _, ref := range run.Active {
+		place, _ := placeIn(v, run, definition, ref)
+		if wait := place.Step.Wait; wait != nil && wait.Signal != "" && !place.Attempt.Backoff && !definition.stops(run, place.index) {
+			if kept, _ := signals.Get(v, run.ID+"/"+wait.Signal); taken[wait.Signal] < len(kept) {
+				taken[wait.Signal]++
+				drafts = append(drafts, place.finish(events.StepFinished{State: events.RunSucceeded, Heard: true}))
+			}
+		}
+	}
+	return drafts
+}
+
+// asSystem returns the events of a command that ends something. One that is refused has nothing left to end.
+func asSystem(v *state.View, fact rules.Fact, command rules.Command) []rules.Draft {
+	decision, err := command.Decide(v, rules.Call{Now: fact.Time, Actor: events.SystemActor})
+	if err != nil {
+		return nil
+	}
+	return decision.Events
+}
+
+// letGo ends what an attempt has left running.
+func (p Place) letGo(v *state.View, fact rules.Fact) []rules.Draft {
+	switch launched := p.Attempt.Launched; {
+	case launched.Fork != "":
+		return asSystem(v, fact, box.Remove{Box: launched.Fork, Force: true, Purge: p.Attempt.State != events.RunFailed})
+	case launched.Exec != "":
+		return asSystem(v, fact, box.CancelExec{Exec: launched.Exec})
+	case launched.Child != "":
+		return asSystem(v, fact, Cancel{Run: launched.Child, Force: p.Run.Stop != nil && p.Run.Stop.Force})
+	}
+	return nil
+}
+
+func (r Run) letGo(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+	left := map[string]bool{}
+	for _, held := range r.Boxes {
+		if held.Round == r.Round && !left[held.Box] {
+			left[held.Box] = true
+			drafts = append(drafts, asSystem(v, fact, r.SyncHold(held.Box, true))...)
+			drafts = append(drafts, asSystem(v, fact, box.Detach{Box: held.Box, Holder: r.Holder(), Remove: !held.Used})...)
+		}
+	}
+	definition, _ := Definitions.Get(v, r.Definition)
+	return append(drafts, definition.releaseUploads(v)...)
+}
+
+// SyncHold places or lifts the run's hold on its owner's syncs with a box.
+func (r Run) SyncHold(box string, lift bool) pairing.Transfer {
+	request := protocol.TransferHoldRequest{PairingRequest: protocol.PairingRequest{Box: box}, Transfer: r.Holder(), Release: lift}
+	return pairing.Transfer{TransferHoldRequest: request, For: r.Owner, Run: r.ID}
+}
