@@ -65,6 +65,7 @@ type Server struct {
 	reserve *reserve.Reserve
 	log     *logstore.Store
 	service *service.Service
+	steps   *service.Steps
 	// replaying admits one replay at a time to the scratch folder.
 	replaying chan struct{}
 
@@ -164,6 +165,8 @@ func (s *Server) start(ctx context.Context) error {
 		s.config.Logger.Warn("an erasure could not be finished", "error", err)
 	}
 	s.startHousekeeping(ctx)
+	s.steps.Service = s.service
+	close(s.steps.Ready)
 	return s.openDoors(listener, natsAt)
 }
 
@@ -195,7 +198,8 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	})
 	s.onClose(boxes.Close)
 
-	pool := workers.NewPool(s.node.Name, boxes, logger)
+	s.steps = &service.Steps{Performer: boxes, Ready: make(chan struct{})}
+	pool := workers.NewPool(s.node.Name, s.steps, logger)
 	e, err := engine.Open(ctx, engine.Config{
 		Log: s.log, Store: store, Transport: pool, Node: s.node.Name,
 		Rules:      all.Sets(),

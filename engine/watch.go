@@ -8,8 +8,8 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
-// everyEvent is the scope that all events are in.
-const everyEvent = ""
+// EveryEvent is the scope that all events are in.
+const EveryEvent = ""
 
 // Await calls check now and after each commit with an event in scope, until it returns true or an error. The scope is a
 // subject or a BoxScope. Await does not wait for commits of other engines that this one has not seen, so it
@@ -46,7 +46,7 @@ func (e *Engine) AwaitAny(ctx context.Context, scopes []string, check func(*stat
 
 // AwaitPosition waits until the log has reached a position.
 func (e *Engine) AwaitPosition(ctx context.Context, position uint64) error {
-	return e.Await(ctx, everyEvent, func(v *state.View) (bool, error) {
+	return e.Await(ctx, EveryEvent, func(v *state.View) (bool, error) {
 		at, _ := cursors.Get(v, "")
 		return at.Head.Position >= position, nil
 	})
@@ -85,7 +85,7 @@ func (w *watchers) wakeFor(facts []rules.Fact) {
 	if len(w.byScope) == 0 {
 		return
 	}
-	w.wake(everyEvent)
+	w.wake(EveryEvent)
 	for _, fact := range facts {
 		forEachScope(fact.Event, w.wake)
 	}

@@ -109,8 +109,8 @@ type Error struct {
 	RetryAfterMs int64 `json:"retryAfterMs,omitzero" doc:"The same request may succeed after this many milliseconds."`
 	// Shortage is set with CodeCapacity.
 	*events.Shortage
-	// Problems is set with CodeManifestInvalid.
-	Problems []Problem `json:"problems,omitempty" doc:"All that is wrong with a manifest."`
+	// Problems is set with CodeManifestInvalid and CodeWorkflowInvalid.
+	Problems []Problem `json:"problems,omitempty" doc:"All that is wrong with a manifest or a workflow."`
 }
 
 // Problem is one mistake in a manifest.

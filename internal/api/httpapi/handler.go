@@ -179,7 +179,7 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, failure *protocol
 
 func statusOf(code protocol.Code) int {
 	switch code {
-	case protocol.CodeInvalidRequest, protocol.CodeBoxAmbiguous, protocol.CodeProviderUnknown, protocol.CodeManifestInvalid:
+	case protocol.CodeInvalidRequest, protocol.CodeBoxAmbiguous, protocol.CodeProviderUnknown, protocol.CodeManifestInvalid, protocol.CodeWorkflowInvalid:
 		return http.StatusBadRequest
 	case protocol.CodeUnauthenticated:
 		return http.StatusUnauthorized
@@ -188,7 +188,7 @@ func statusOf(code protocol.Code) int {
 	case protocol.CodeUnknownRoute, protocol.CodeTokenNotFound, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
 		protocol.CodeSnapshotNotFound, protocol.CodeUploadNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeNoRestorePoint,
 		protocol.CodeDraftNotFound, protocol.CodeConversationNotFound,
-		protocol.CodeDeviceNotFound, protocol.CodeNotPaired:
+		protocol.CodeDeviceNotFound, protocol.CodeNotPaired, protocol.CodeWorkflowNotFound, protocol.CodeRunNotFound:
 		return http.StatusNotFound
 	case protocol.CodeBoxRemoved, protocol.CodeBoxExpired, protocol.CodeBoxGone, protocol.CodeBoxFailed, protocol.CodeContentErased:
 		return http.StatusGone

@@ -32,6 +32,7 @@ func routes() []route {
 		{put, protocol.RouteUpload, "upload.store", "Store a tar archive for a box to start from", members, []string{"folder?"}, tarArchive, reflect.TypeFor[protocol.Upload](), (*handler).storeUpload},
 		{get, protocol.RouteStart, "start.read", "Read the archive that a workspace began as", members, []string{"box"}, tarArchive, nil, archive((*service.Service).DownloadStart)},
 		{get, protocol.RouteWorkspace, "workspace.read", "Read a workspace or its restore point, waking nothing", members, []string{"box"}, tarArchive, nil, archive((*service.Service).DownloadWorkspace)},
+		{get, protocol.RouteArtifact, "artifact.read", "Read a file that a run has kept, or a folder as a tar archive", service.Readers, []string{"run", "name"}, octetStream, nil, (*handler).artifact},
 		{get, protocol.RouteEvents, "event.follow", "Follow the log as Server-Sent Events", service.Everyone, feedFilters(), eventStream, nil, (*handler).feed},
 	}, cloudEventRoutes(), auditRoutes(), backupRoutes(), monitorRoutes(), terminalRoutes(), deviceRoutes())
 }

@@ -122,3 +122,9 @@ func (h *handler) upload(w http.ResponseWriter, r *http.Request, caller service.
 	}
 	return writeJSON(w, http.StatusOK, written)
 }
+
+func (h *handler) artifact(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+	return sendBody(w, octetStream, func(body io.Writer) error {
+		return h.service.WriteArtifact(r.Context(), caller, r.URL.Query().Get("run"), r.URL.Query().Get("name"), body)
+	})
+}

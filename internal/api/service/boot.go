@@ -32,15 +32,20 @@ func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootReques
 	return s.onceBooted(ctx, answer, nil)
 }
 
-// prepareBoot gives a request what its manifest says, checks it, and seals what is private.
-func (s *Service) prepareBoot(caller Caller, r protocol.BootRequest) (command box.Boot, err error) {
-	var spec manifest.Spec
+// checkBoot gives a request what its manifest says, and checks it.
+func (s *Service) checkBoot(r protocol.BootRequest) (_ protocol.BootRequest, spec manifest.Spec, err error) {
 	if len(r.Manifest) > 0 {
 		if spec, err = manifest.FromJSON(r.Manifest); err == nil {
 			err = spec.Apply(r.ManifestDir, &r)
 		}
 	}
-	if err := cmp.Or(err, box.CheckBoot(r), checkPackages(r), s.Boxes.Admit(cmp.Or(r.Provider, box.DefaultProvider)), s.Boxes.Admit(r.Fallbacks...)); err != nil {
+	return r, spec, cmp.Or(err, box.CheckBoot(r), checkPackages(r), s.Boxes.Admit(cmp.Or(r.Provider, box.DefaultProvider)), s.Boxes.Admit(r.Fallbacks...))
+}
+
+// prepareBoot also seals what is private.
+func (s *Service) prepareBoot(caller Caller, r protocol.BootRequest) (command box.Boot, _ error) {
+	r, spec, err := s.checkBoot(r)
+	if err != nil {
 		return command, err
 	}
 	command = box.Boot{Request: r, ID: ident.New(), Node: s.Node}
