@@ -1,5 +1,6 @@
 // Package workflowfile reads workflow files, and checks definitions wherever they come from.
 //
+//	file, err := workflowfile.Load("release.yaml", registry)
 //	problems := workflowfile.Check(definition)
 //
 // All mistakes are reported at once, and the work on any input is bounded.

@@ -5,6 +5,7 @@ import (
 	"regexp"
 	"slices"
 	"strconv"
+	"strings"
 
 	"github.com/berthworks/berth/internal/expr"
 )
@@ -13,7 +14,7 @@ var (
 	runMembers   = []string{"id", "workflow", "state"}
 	eventMembers = []string{"type", "position", "time", "actor", "box", "subject", "data"}
 	// dashedMember finds a name that CEL would read as a subtraction.
-	dashedMember = regexp.MustCompile(`\b(inputs|steps|matrix)\.(\w+(?:-[A-Za-z_]\w*)+)`)
+	dashedMember = regexp.MustCompile(`\b(inputs|steps|matrix)\.(\w+(?:-\w+)+)`)
 )
 
 // place says what an expression can name, beyond inputs, run and event.
@@ -69,12 +70,16 @@ func (c *checker) nested(field string, value any, at place, depth int) bool {
 
 func (c *checker) expressions(field, text string, at place, compile func(string) ([]expr.Use, error)) {
 	uses, err := compile(text)
-	if err != nil {
-		advice := ""
-		if dashed := dashedMember.FindStringSubmatch(text); dashed != nil {
-			advice = fmt.Sprintf("; a name with a dash is written %s['%.70s']", dashed[1], dashed[2])
+	for _, dashed := range dashedMember.FindAllStringSubmatch(text, maxProblems) {
+		variable, name := dashed[1], dashed[2]
+		start, _, _ := strings.Cut(name, "-")
+		if c.declares(variable, name, at) && (err != nil || slices.Contains(uses, expr.Use{Variable: variable, Member: start})) {
+			c.fail(field, "a name with a dash is written %s['%.70s'], or it is read as a subtraction", variable, name)
+			return
 		}
-		c.fail(field, "%v%s", err, advice)
+	}
+	if err != nil {
+		c.fail(field, "%v", err)
 	}
 	seen := map[expr.Use]bool{}
 	for _, use := range uses {
@@ -83,6 +88,18 @@ func (c *checker) expressions(field, text string, at place, compile func(string)
 			c.use(field, use, at)
 		}
 	}
+}
+
+func (c *checker) declares(variable, name string, at place) (declared bool) {
+	switch {
+	case variable == "inputs":
+		_, declared = c.Inputs[name]
+	case variable == "steps":
+		_, declared = c.byID[name]
+	case at.step != nil:
+		_, declared = at.step.Matrix[name]
+	}
+	return declared
 }
 
 func (c *checker) use(field string, use expr.Use, at place) {

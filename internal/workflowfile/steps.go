@@ -2,6 +2,7 @@ package workflowfile
 
 import (
 	"cmp"
+	"math"
 	"slices"
 	"strings"
 
@@ -221,8 +222,12 @@ func (c *checker) device(field string, d events.DeviceStep, at place) {
 	if !slices.Contains(deviceCommands, d.Command) {
 		c.unknown(field+".command", "device command", d.Command, deviceCommands)
 	}
-	if d.Port < 0 || d.Port > 65535 {
-		c.fail(field+".port", "must be from 1 to 65535")
+	ofPort := d.Command == protocol.CommandMirrorIgnore || d.Command == protocol.CommandMirrorUnignore
+	if d.Port < 0 || d.Port > math.MaxUint16 || d.Port == 0 && ofPort {
+		c.fail(field+".port", "must be the port that the program in the box listens on, from 1 to %d", math.MaxUint16)
+	}
+	if at.step.Box == "" && (ofPort || d.Command == protocol.CommandSyncUnpair) {
+		c.fail(at.step.field+".box", "is missing; %s needs one of the workflow's boxes", d.Command)
 	}
 	if mode := cmp.Or(d.Mode, events.ModeSync); mode != events.ModeSync && mode != events.ModeMirror {
 		c.fail(field+".mode", "must be sync or mirror, not %.70q", mode)

@@ -1,0 +1,214 @@
+package main
+
+import (
+	"cmp"
+	"context"
+	"encoding/json"
+	"fmt"
+	"io"
+	"iter"
+	"os"
+	"os/signal"
+	"path/filepath"
+	"slices"
+	"strings"
+	"syscall"
+
+	"github.com/spf13/cobra"
+
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/scrub"
+	"github.com/berthworks/berth/internal/tartree"
+)
+
+// stepLog is one entry in the answer of workflow logs.
+type stepLog struct {
+	Step   string          `json:"step"`
+	Item   int             `json:"item,omitzero"`
+	Matrix json.RawMessage `json:"matrix,omitzero"`
+	Exec   protocol.Exec   `json:"exec"`
+}
+
+// savedArtifact is the answer of workflow artifact.
+type savedArtifact struct {
+	protocol.RunArtifact
+	To string `json:"to"`
+}
+
+func (a *app) workflowLogsCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "logs RUN [STEP]",
+		Short: "Show the output of a run's commands",
+		Long: `Show the output of a run's commands: for each step, and each combination of its matrix, that of the latest attempt.
+
+With a STEP that has no matrix, it prints only that output, and to a pipe byte for byte. Output is there once a command has ended.`,
+		Example: "  berth workflow logs k3v9\n  berth workflow logs k3v9 test > test.log",
+		Args:    takes(1, 2), ValidArgsFunction: completing(recentRuns),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			run, err := c.WorkflowRun(ctx, protocol.RunQuery{Run: args[0]})
+			if err != nil {
+				return err
+			} else if len(args) == 1 {
+				return a.showStepLogs(ctx, c, run, run.Steps)
+			}
+			step, err := stepWithOutput(run, args[1])
+			switch {
+			case err != nil:
+				return err
+			case step.Count > 0 || a.json:
+				return a.showStepLogs(ctx, c, run, []protocol.RunStep{step})
+			case step.Exec == "":
+				return a.err.linef("berth: the step has run no command; its state is %s", step.State)
+			}
+			return a.showOutput(ctx, c, func(yield func(protocol.Exec, error) bool) { yield(protocol.Exec{ID: step.Exec}, nil) }, step.Exec)
+		}),
+	}
+}
+
+func stepWithOutput(run protocol.Run, id string) (protocol.RunStep, error) {
+	var ids []string
+	for _, step := range run.Steps {
+		if step.Kind == "run" && step.ID == id {
+			return step, nil
+		} else if step.Kind == "run" {
+			ids = append(ids, step.ID)
+		}
+	}
+	remedy := "`berth workflow show " + run.ID + "` lists its steps"
+	if len(ids) > 0 {
+		remedy = "choose from " + scrub.Shorten(strings.Join(ids, ", "), 300)
+	}
+	return protocol.RunStep{}, protocol.Errorf(protocol.CodeInvalidRequest, remedy, "run %s has no step %.70q that runs a command", run.ID, id)
+}
+
+// commandsOf gives the step, or each item of its matrix, if it has begun a command.
+func commandsOf(ctx context.Context, c *client.Client, run protocol.Run, step protocol.RunStep) iter.Seq2[protocol.RunStep, error] {
+	return func(yield func(protocol.RunStep, error) bool) {
+		if step.Count == 0 && step.Exec != "" {
+			yield(step, nil)
+		}
+		for from := 1; step.Kind == "run" && from <= step.Count; {
+			page, err := c.WorkflowRun(ctx, protocol.RunQuery{Run: run.ID, Step: step.ID, From: from})
+			if err != nil {
+				yield(step, err)
+			}
+			if len(page.Steps) == 0 || len(page.Steps[0].Items) == 0 {
+				return
+			}
+			for _, item := range itemsOf(page.Steps[0]) {
+				if from = item.Item + 1; item.Exec != "" && !yield(item, nil) {
+					return
+				}
+			}
+		}
+	}
+}
+
+// showStepLogs holds the output of one command at a time, however many there are.
+func (a *app) showStepLogs(ctx context.Context, c *client.Client, run protocol.Run, steps []protocol.RunStep) error {
+	separator := "["
+	for _, whole := range steps {
+		for step, err := range commandsOf(ctx, c, run, whole) {
+			log := stepLog{Step: step.ID, Item: step.Item, Matrix: step.Matrix}
+			if err == nil {
+				log.Exec, err = c.Exec(ctx, protocol.ExecQuery{Exec: step.Exec})
+			}
+			if err != nil {
+				return err
+			}
+			if a.json {
+				_, _ = io.WriteString(a.out, separator) // the next write fails as well
+				err = a.out.jsonValue(log)
+			} else {
+				err = a.out.passage(stepLabel(step)+": "+endingOf(log.Exec), outputsOf(log.Exec), nil)
+			}
+			if separator = ","; err != nil {
+				return err
+			}
+		}
+	}
+	switch {
+	case a.json:
+		return a.out.linef("%s]", strings.TrimSuffix(separator, ","))
+	case separator == "[" && a.out.terminal:
+		return a.out.linef("No command has been run.")
+	}
+	return nil
+}
+
+func outputsOf(exec protocol.Exec) (text string) {
+	for _, output := range []protocol.Output{exec.Stdout, exec.Stderr} {
+		if len(output.Data) > 0 {
+			text += strings.TrimSuffix(scrub.Text(string(output.Data)), "\n") + "\n"
+		}
+		if output.Truncated {
+			text += fmt.Sprintf("(%s)\n", whatIsMissing(exec, output))
+		}
+	}
+	return text
+}
+
+func (a *app) workflowArtifactCommand() *cobra.Command {
+	return &cobra.Command{
+		Use:   "artifact RUN NAME [DEST]",
+		Short: "Save a file or folder that a run has kept",
+		Long: `Save a file or folder that a copy step has kept, and print its path.
+
+If DEST is a folder, as it is by default, the artifact goes inside it under its name.
+A - stands for standard output, where a folder comes as a tar archive.`,
+		Example: "  berth workflow artifact k3v9 report.html\n  berth workflow artifact k3v9 dist ./out\n  berth workflow artifact k3v9 review.txt - | less",
+		Args:    takes(2, 3), ValidArgsFunction: completing(recentRuns),
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+			// So that an interrupted copy takes its half-written file along.
+			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+			defer stop()
+			return hostFailure(a.saveArtifact(ctx, c, args[0], args[1], cmp.Or(append(args[2:], ".")...)))
+		}),
+	}
+}
+
+func (a *app) saveArtifact(ctx context.Context, c *client.Client, ref, name, destination string) error {
+	run, err := c.WorkflowRun(ctx, protocol.RunQuery{Run: ref})
+	if err != nil {
+		return err
+	}
+	at := slices.IndexFunc(run.Artifacts, func(artifact protocol.RunArtifact) bool { return artifact.Name == name })
+	if at < 0 {
+		return protocol.Errorf(protocol.CodeFileNotFound, "`berth workflow show "+run.ID+"` lists its artifacts", "run %s has no artifact %.70q", run.ID, name)
+	}
+	saved := savedArtifact{run.Artifacts[at], destination}
+	if destination == standardStream && saved.Tree && a.out.terminal {
+		return usagef("a folder comes as a tar archive; send it to a pipe, or name a folder to unpack it in")
+	}
+	content, err := c.ReadArtifact(ctx, run.ID, name)
+	if err != nil {
+		return err
+	}
+	defer content.Close()
+	if destination == standardStream {
+		return a.out.stream(content)
+	}
+	if existing, err := os.Stat(destination); err == nil && existing.IsDir() || !saved.Tree && os.IsPathSeparator(destination[len(destination)-1]) {
+		saved.To = filepath.Join(destination, nameInside(name))
+	}
+	if saved.Tree {
+		err = tartree.Unpack(content, saved.To)
+	} else {
+		err = tartree.WriteFile(saved.To, 0o644, content)
+	}
+	if err != nil {
+		return err
+	}
+	return a.answer(saved, func() error { return a.out.linef("%s", saved.To) })
+}
+
+// stream is like exact, for content that a pipe can take as it comes.
+func (s screen) stream(content io.Reader) error {
+	if !s.terminal {
+		_, err := io.Copy(s, content)
+		return err
+	}
+	text, err := io.ReadAll(content)
+	return cmp.Or(err, s.exact(string(text)))
+}
