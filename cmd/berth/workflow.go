@@ -210,7 +210,9 @@ func completing(list func(context.Context, *client.Client) []cobra.Completion) c
 func registeredNames(ctx context.Context, c *client.Client) (names []cobra.Completion) {
 	workflows, _ := c.Workflows(ctx) // a shell has no place for an error
 	for _, workflow := range workflows {
-		names = append(names, workflow.Name)
+		if workflow.Yours {
+			names = append(names, workflow.Name)
+		}
 	}
 	return names
 }

@@ -87,7 +87,7 @@ func requestForName(ctx context.Context, c *client.Client, name string, inputs m
 	if err != nil {
 		return r, err
 	}
-	at := slices.IndexFunc(workflows, func(w protocol.RegisteredWorkflow) bool { return w.Name == name })
+	at := slices.IndexFunc(workflows, func(w protocol.RegisteredWorkflow) bool { return w.Yours && w.Name == name })
 	if at < 0 {
 		return r, protocol.Errorf(protocol.CodeWorkflowNotFound, "give a file's path, or a name of yours that `berth workflow registered` lists",
 			"there is neither a file nor a registered workflow called %.100q", name)

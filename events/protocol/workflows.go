@@ -52,12 +52,14 @@ type WorkflowRequest struct {
 
 // RegisteredWorkflow is one that has a name, and whose triggers are active.
 type RegisteredWorkflow struct {
-	Name         string           `json:"name"`
-	Owner        string           `json:"owner"`
-	Definition   string           `json:"definition" doc:"The id, which each run keeps."`
-	On           *events.Triggers `json:"on,omitzero"`
-	RegisteredAt time.Time        `json:"registeredAt"`
-	NextAt       time.Time        `json:"nextAt,omitzero"`
+	Name         string                  `json:"name"`
+	Owner        string                  `json:"owner"`
+	Yours        bool                    `json:"yours,omitzero" doc:"The caller is its owner, and so can start it by name."`
+	Definition   string                  `json:"definition" doc:"The id, which each run keeps."`
+	Inputs       map[string]events.Input `json:"inputs,omitempty"`
+	On           *events.Triggers        `json:"on,omitzero"`
+	RegisteredAt time.Time               `json:"registeredAt"`
+	NextAt       time.Time               `json:"nextAt,omitzero"`
 }
 
 // RegisteredWorkflows lists them by owner and name.

@@ -12,6 +12,11 @@ import (
 // Inputs gives typed values their types. An input is text, unless its default is not, and then it is read as JSON.
 func Inputs(declared map[string]events.Input, typed map[string]string) (map[string]any, error) {
 	var c checker
+	for _, name := range sortedKeys(declared) {
+		if _, given := typed[name]; !given && declared[name].Default == nil {
+			c.fail("", "the input %s has no default, and must be given", name)
+		}
+	}
 	values := map[string]any{}
 	for _, name := range sortedKeys(typed) {
 		input, known := declared[name]
@@ -29,11 +34,6 @@ func Inputs(declared map[string]events.Input, typed map[string]string) (map[stri
 				example, _ := expr.Encode(input.Default) // Check has seen it
 				c.fail("", "the input %s must be JSON, as its default %.60s is, and not %.60q", name, example, text)
 			}
-		}
-	}
-	for _, name := range sortedKeys(declared) {
-		if _, given := typed[name]; !given && declared[name].Default == nil {
-			c.fail("", "the input %s has no default, and must be given", name)
 		}
 	}
 	var messages []string
