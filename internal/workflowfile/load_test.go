@@ -40,7 +40,7 @@ func marshal(t *testing.T, value any) string {
 // loadIn writes text as flow.yaml, beside files that are given as names and contents.
 func loadIn(t *testing.T, dir, text string, others ...string) (File, error) {
 	t.Helper()
-	for files := append(others, "flow.yaml", text); len(files) > 0; files = files[2:] {
+	for files := append([]string{"flow.yaml", text}, others...); len(files) > 0; files = files[2:] {
 		want.NoError(t, os.MkdirAll(filepath.Dir(filepath.Join(dir, files[0])), 0o700))
 		want.NoError(t, os.WriteFile(filepath.Join(dir, files[0]), []byte(files[1]), 0o600))
 	}
