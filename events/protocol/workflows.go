@@ -54,7 +54,7 @@ type WorkflowRequest struct {
 type RegisteredWorkflow struct {
 	Name         string                  `json:"name"`
 	Owner        string                  `json:"owner"`
-	Yours        bool                    `json:"yours,omitzero" doc:"The caller is its owner, and so can start it by name."`
+	Yours        bool                    `json:"yours,omitzero" doc:"In a list: the caller is its owner, and so can start it by name."`
 	Definition   string                  `json:"definition" doc:"The id, which each run keeps."`
 	Inputs       map[string]events.Input `json:"inputs,omitempty"`
 	On           *events.Triggers        `json:"on,omitzero"`

@@ -199,7 +199,7 @@ func findRegistered(v *state.View, owner, name string) (Definition, error) {
 
 func (r registration) describe(v *state.View) protocol.RegisteredWorkflow {
 	d, _ := Definitions.Get(v, r.Definition)
-	return protocol.RegisteredWorkflow{Name: d.Workflow.Name, Owner: d.Owner, Definition: d.ID, On: d.Workflow.On, RegisteredAt: r.At, NextAt: r.NextAt}
+	return protocol.RegisteredWorkflow{Name: d.Workflow.Name, Owner: d.Owner, Definition: d.ID, Inputs: d.Workflow.Inputs, On: d.Workflow.On, RegisteredAt: r.At, NextAt: r.NextAt}
 }
 
 // Registered lists those that an actor may see.
@@ -210,7 +210,9 @@ func Registered(v *state.View, actor string) []protocol.RegisteredWorkflow {
 	}
 	all := []protocol.RegisteredWorkflow{}
 	for _, row := range registered.Scan(v, prefix, "") {
-		all = append(all, row.describe(v))
+		described := row.describe(v)
+		described.Yours = described.Owner == actor
+		all = append(all, described)
 	}
 	return all
 }
