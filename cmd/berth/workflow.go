@@ -72,6 +72,7 @@ Its folders, tools and passed variables are taken as they are now; add it again 
 	}, &cobra.Command{
 		Use:     "rm NAME",
 		Short:   "End a workflow's registration and its triggers; its runs go on",
+		Long:    "End a workflow's registration and its triggers. Its runs go on. An admin can name another's as OWNER/NAME.",
 		Example: "  berth workflow rm nightly",
 		Args:    takes(1, 1), ValidArgsFunction: completing(registeredNames),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
