@@ -142,7 +142,7 @@ func (s screen) noteOn(step protocol.RunStep) string {
 	if step.Child != "" {
 		notes = append(notes, "run "+step.Child)
 	}
-	if step.Error != nil {
+	if step.Error != nil && step.Failed == 0 {
 		notes = append(notes, scrub.Shorten(step.Error.Message, 300))
 	}
 	return joinGiven(", ", notes...)

@@ -5,6 +5,7 @@ import (
 	"context"
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"time"
 
@@ -73,6 +74,12 @@ func failureOfRun(run protocol.Run) error {
 		return protocol.Errorf(protocol.CodeRunEnded, remedy, "run %s was cancelled", run.ID)
 	}
 	cause := cmp.Or(run.Error, &protocol.Error{Code: protocol.CodeStepFailed})
+	byCommand := func(step protocol.RunStep) bool {
+		return step.State == events.RunFailed && step.Kind == "run" && (step.Exec != "" || step.Failed > 0)
+	}
+	if !slices.ContainsFunc(run.Steps, byCommand) {
+		remedy = cmp.Or(cause.Remedy, remedy)
+	}
 	return protocol.Errorf(cause.Code, remedy, "%s", joinGiven(": ", "run "+run.ID+" failed", cause.Message))
 }
 
