@@ -107,6 +107,17 @@ func TestADraftThroughItsRevisions(t *testing.T) {
 	n.wantEqualReplay()
 }
 
+func TestLongWordsThatAreNotTakenLeaveNoFile(t *testing.T) {
+	t.Parallel()
+	n, long := startNode(t, berth.Config{}), strings.Repeat("x", 9<<10)
+	for _, write := range []protocol.WriteDraftRequest{typed("c", long), typedOn(99, "c", long)} {
+		want.NoError(t, failure(n.WriteDraft(n.ctx, write)))
+	}
+	want.Code(t, failure(n.SendDraft(n.ctx, protocol.SendDraftRequest{ID: "c", Box: "none"})), protocol.CodeBoxNotFound)
+	files, _ := filepath.Glob(filepath.Join(n.config.Home, "blobs", "*", "*"))
+	want.Equal(t, len(files), 1)
+}
+
 func TestARepeatedWriteGetsItsFirstAnswer(t *testing.T) {
 	n := startNode(t, berth.Config{})
 	n.write(typed("a", "zero"))

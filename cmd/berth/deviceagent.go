@@ -254,7 +254,7 @@ func (a *app) deviceStopCommand() *cobra.Command {
 // deviceRebuildCommand is the process in which a rebuild outlives the agent.
 func (a *app) deviceRebuildCommand() *cobra.Command {
 	return &cobra.Command{
-		Use: "rebuild", Hidden: true, Args: takes(0, 0),
+		Use: "rebuild", Short: "Run the rebuild for an agent", Example: "  berth device rebuild", Hidden: true, Args: takes(0, 0),
 		RunE: onDevice(func(ctx context.Context, h deviceagent.Home) error { return deviceagent.Rebuild(ctx, h, os.Stdout) }),
 	}
 }

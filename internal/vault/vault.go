@@ -86,6 +86,13 @@ func (v *Vault) storeBlob(sealed events.Sealed, ciphertext []byte) (events.Seale
 	return sealed, hostfs.WriteFile(filepath.Join(dir, sealed.Blob), ciphertext, 0o600)
 }
 
+// Discard deletes the blob, if any, of content that no event will ever name.
+func (v *Vault) Discard(sealed *events.Sealed) {
+	if sealed != nil && sealed.Blob != "" {
+		_ = os.Remove(filepath.Join(v.blobsDir, sealed.Key, sealed.Blob)) // or it goes with its key
+	}
+}
+
 // SealJSON seals a value as JSON.
 func (v *Vault) SealJSON(owner string, class Class, value any) (events.Sealed, error) {
 	content, err := json.Marshal(value)

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 
 	"github.com/go-json-experiment/json"
 
@@ -71,9 +72,15 @@ func (s *Service) awaitSaved(ctx context.Context, id string) error {
 
 // dropIfRefused leaves a copy alone if the request may yet be made again under the same key.
 func (s *Service) dropIfRefused(ctx context.Context, copied string, err error) {
-	if code := protocol.CodeOf(err); copied != "" && code != "" && code != protocol.CodeUnavailable && code != protocol.CodeOverloaded {
+	if copied != "" && isRefusal(err) {
 		s.dropUnpinned(ctx, copied)
 	}
+}
+
+// isRefusal reports whether a command has surely stored nothing, and is not to be given again as it is.
+func isRefusal(err error) bool {
+	unsure := []protocol.Code{"", protocol.CodeUnavailable, protocol.CodeOverloaded, protocol.CodeDiskFull, protocol.CodeLogDamaged}
+	return !slices.Contains(unsure, protocol.CodeOf(err))
 }
 
 func (s *Service) dropUnpinned(ctx context.Context, id string) {
@@ -102,6 +109,9 @@ func (s *Service) SendDraft(ctx context.Context, caller Caller, r protocol.SendD
 	}
 	// Also with no draft to send, since that is how a repeat finds things.
 	outcome, err := submit[draft.Outcome](ctx, s, caller, change{op: protocol.OpDraftSend, request: []any{r, caller.ID}, command: send})
+	if isRefusal(err) || err == nil && outcome.Sent == nil {
+		s.Vault.Discard(&send.Message.Content)
+	}
 	if err != nil {
 		s.dropIfRefused(ctx, send.Start.Copy, err)
 		return sent, err

@@ -80,6 +80,9 @@ func (s *Service) WriteDraft(ctx context.Context, caller Caller, r protocol.Writ
 	}
 	rest := &protocol.WriteDraftRequest{ID: r.ID, Base: r.Base, Since: r.Since}
 	outcome, err := submitWords[draft.Outcome](ctx, s, caller, events.ClassDrafts, content, change{op: protocol.OpDraftWrite, request: rest, command: write})
+	if isRefusal(err) || err == nil && outcome.Conflict {
+		s.Vault.Discard(write.Content)
+	}
 	if err != nil {
 		return answer, err
 	} else if outcome.Conflict || outcome.Draft == nil {
