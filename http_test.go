@@ -136,15 +136,17 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 		"token.create": `{"name":"new","role":"member","maxBoxes":1}`, "token.revoke": `{"name":"new"}`, "box.share": `{"box":"dev","principal":"guest"}`,
 		"retention.set": `{"class":"output","days":7}`, "retention.erase": `{"classes":["commands"]}`, "exec.list": `{"box":"dev"}`,
 		"secret.set": `{"name":"KEY","value":"v","hosts":["a.example"]}`, "audit.checkpoint": `{"extends":1}`,
-		"exec.get": `{"exec":"` + exec.ID + `"}`, "exec.cancel": `{"exec":"` + exec.ID + `"}`,
+		"run.start": `{"workflow":{"name":"w","steps":[{"id":"a","sleepMs":1,"matrix":{"i":[1]}}]},"wait":true}`,
+		"exec.get":  `{"exec":"` + exec.ID + `"}`, "exec.cancel": `{"exec":"` + exec.ID + `"}`,
 	}
 	for _, op := range []string{"why", "pause", "resume", "sleep", "restart", "applied"} {
 		requests["box."+op] = `{"box":"dev"}`
 	}
 	m := n.startMachine("laptop")
+	named := strings.NewReplacer("MACHINE", m.ID, "FOLDER", m.folder, "FLOW", n.waitingRun())
 	for _, row := range rights {
 		if _, has := requests[row.op]; !has {
-			requests[row.op] = strings.NewReplacer("MACHINE", m.ID, "FOLDER", m.folder).Replace(row.request)
+			requests[row.op] = named.Replace(row.request)
 		}
 	}
 	n.request(http.MethodPost, "/v1/token.create", n.token(), strings.NewReader(`{"name":"guest","role":"member"}`))

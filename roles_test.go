@@ -134,6 +134,17 @@ var rights = slices.Concat([]right{
 	{"device.revoke", `{"device":"MACHINE"}`, "AO"},
 	{"POST /v1/device.enrol", `{}`, "D"},
 	{"GET /v1/device.link", ``, "D"},
+	{"workflow.add", `{"name":"w","steps":[{"id":"a","sleepMs":1}]}`, "AOGS"},
+	{"workflow.list", ``, "AOGSU"},
+	{"run.start", `{"name":"w"}`, "AOGS"},
+	{"workflow.remove", `{"name":"w"}`, "AOGS"},
+	{"run.get", `{"run":"FLOW"}`, "AOU"},
+	{"run.list", ``, "AOGSU"},
+	{"GET /v1/artifact?run=FLOW&name=kept", ``, "AOU"},
+	{"run.signal", `{"run":"FLOW","name":"early"}`, "AO"},
+	{"run.cancel", `{"run":"FLOW"}`, "AO"},
+	{"run.retry", `{"run":"FLOW"}`, "AO"},
+	{"task.poll", `{"names":["t"],"max":1}`, "AOGS"},
 	{"event.publish", `{"type":"manual"}`, "AOGSP"},
 	{"event.publish", `{"type":"manual","box":"dev"}`, "AOGP"},
 	{"event.list", ``, "AOGSPU"},
@@ -256,10 +267,16 @@ func furnish(owner *node) string {
 	return exec.ID
 }
 
+// waitingRun returns one that has kept an artifact.
+func (n *node) waitingRun() string {
+	return n.awaitRun(n.startRun(`"boxes":{"b":{"use":"dev"}},"steps":[{"id":"a","copy":{"from":"b:/etc/hostname","to":"artifact:kept"}},
+		{"id":"b","wait":{"signal":"never"}},{"id":"c","wait":{"signal":"early"}}]`), is(events.RunWaiting)).ID
+}
+
 func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
 	denials := []protocol.Code{
 		protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable,
-		protocol.CodeSecretNotFound, protocol.CodeConversationNotFound, protocol.CodeDeviceNotFound, protocol.CodeNotPaired,
+		protocol.CodeSecretNotFound, protocol.CodeConversationNotFound, protocol.CodeDeviceNotFound, protocol.CodeNotPaired, protocol.CodeRunNotFound,
 	}
 	for doorName, open := range doors {
 		for _, caller := range callers {
@@ -272,7 +289,7 @@ func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
 				exec, call := furnish(n.with(tokens["owner"])), open(n, tokens[caller.name])
 				m := n.with(tokens["owner"]).startMachine("laptop")
 				m.sync("dev")
-				named := strings.NewReplacer("EXEC", exec, "MACHINE", m.ID, "FOLDER", m.folder)
+				named := strings.NewReplacer("EXEC", exec, "MACHINE", m.ID, "FOLDER", m.folder, "FLOW", m.waitingRun())
 				_, err := n.AddSpec(n.ctx, protocol.AddSpecRequest{FrontMatter: []byte(`{"id":"@a/all","provider":"local"}`)})
 				want.NoError(t, err)
 				_, err = n.RevokeToken(n.ctx, "revoked")
