@@ -95,7 +95,7 @@ func TestARunHoldsItsBoxesAndARetryGetsTheirWorkBack(t *testing.T) {
 	want.NoError(t, packed.Close())
 	upload, err := n.Upload(n.ctx, "", &archive)
 	want.NoError(t, err)
-	id := n.startRun(`"boxes":{"ci":{"boot":{"upload":"` + upload.ID + `"}}},"steps":[{"id":"prepare","box":"ci","run":"echo private-script >> copied"},
+	id := n.startRun(`"boxes":{"ci":{"boot":{"upload":"` + upload.ID + `"}}},"steps":[{"id":"prepare","box":"ci","run":"echo work >> copied # private-script"},
 		{"id":"gate","wait":{"signal":"go"}},
 		{"id":"flaky","box":"ci","retry":{"attempts":2,"backoffMs":1},"run":"cat copied; test $BERTH_ATTEMPT = 3","outputs":{"lines":"${{ stdout.split('\\n').size() }}"}}]`)
 	box := n.awaitRun(id, is(events.RunWaiting)).Boxes["ci"]
