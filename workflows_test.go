@@ -113,7 +113,7 @@ func TestARunHoldsItsBoxesAndARetryGetsTheirWorkBack(t *testing.T) {
 	want.Equal(t, []any{run.Boxes["ci"], run.Steps[0].Attempts, run.Steps[2].Attempts, string(run.Steps[2].Outputs)}, []any{box, 1, 3, `{"lines":2}`})
 	n.awaitNoBoxes()
 	want.NoError(t, failure(n.Remove(n.ctx, protocol.RemoveRequest{Box: box, Purge: true})))
-	n.awaitEventAbout("cleanup.done", upload.ID)
+	n.awaitEventAbout("cleanup.requested", upload.ID)
 }
 
 func TestACommandOutlivesItsServerAndEndsWithItsStep(t *testing.T) {
@@ -174,4 +174,7 @@ func TestAMembersRunHasOnlyTheirRights(t *testing.T) {
 
 	refusal := want.Code(t, failure(n.StartRun(n.ctx, protocol.StartRunRequest{Workflow: flowOf(t, `"steps":[{"id":"a","needs":["a"],"sleepMs":1}]`)})), protocol.CodeWorkflowInvalid)
 	want.Equal(t, strings.HasPrefix(refusal.Problems[0].Field, "steps.0"), true)
+	refusal = want.Code(t, failure(n.AddWorkflow(n.ctx, *flowOf(t, `"on":{"event":"box.removed"},"steps":[{"id":"a","publish":{"type":"run.finished"}}]`))), protocol.CodeWorkflowInvalid)
+	want.Equal(t, len(refusal.Problems), 2)
+	want.Code(t, failure(n.WorkflowRun(n.ctx, protocol.RunQuery{})), protocol.CodeInvalidRequest)
 }

@@ -1,6 +1,10 @@
 package events
 
-import "encoding/json"
+import (
+	"encoding/json"
+	"slices"
+	"strings"
+)
 
 // PublishedPrefix starts the subject of each event from outside. The rest is a box's id, or "all".
 const PublishedPrefix = "published/"
@@ -27,4 +31,16 @@ func (p *Published) MarshalJSON() ([]byte, error) {
 		return []byte("{}"), nil
 	}
 	return p.Data, nil
+}
+
+// ownFamilies start the types of berth's own events, today's and those to come.
+var ownFamilies = []string{
+	"action", "audit", "berth", "box", "cleanup", "conversation", "device", "draft", "egress", "environment", "exec", "hold", "log", "node",
+	"pairing", "port", "retention", "run", "secret", "snapshot", "spec", "terminal", "token", "transfer", "upload", "workflow",
+}
+
+// IsReserved reports whether a type of event is kept for berth's own, and so cannot be published.
+func IsReserved(eventType string) bool {
+	family, _, _ := strings.Cut(eventType, ".")
+	return slices.Contains(ownFamilies, strings.ToLower(family))
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"io"
+	"io/fs"
 	"iter"
 	"os"
 	"os/signal"
@@ -195,7 +196,7 @@ func (a *app) saveArtifact(ctx context.Context, c *client.Client, ref, name, des
 	if saved.Tree {
 		err = tartree.Unpack(content, saved.To)
 	} else {
-		err = tartree.WriteFile(saved.To, 0o644, content)
+		err = tartree.WriteFile(saved.To, 0o644|fs.FileMode(saved.Mode&0o111), content)
 	}
 	if err != nil {
 		return err

@@ -138,6 +138,7 @@ type Run struct {
 type RunArtifact struct {
 	Name string `json:"name"`
 	Tree bool   `json:"tree,omitzero"`
+	Mode uint32 `json:"mode,omitzero" doc:"A file's permission bits."`
 	Size int    `json:"size"`
 }
 

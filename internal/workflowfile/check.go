@@ -13,6 +13,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/expr"
 	"github.com/berthworks/berth/internal/schedule"
@@ -69,6 +70,12 @@ func (c *checker) fail(field, format string, args ...any) {
 	}
 }
 
+func (c *checker) publishable(field, name string) {
+	if c.name(field, name, eventType) && events.IsReserved(name) {
+		c.fail(field, "%q is kept for berth's own events, and cannot be published", name)
+	}
+}
+
 func (c *checker) name(field, name string, rule nameRule) bool {
 	switch {
 	case name == "":
@@ -118,7 +125,9 @@ func (c *checker) triggers() {
 	}
 	switch {
 	case on.Event != "":
-		c.name("on.event", on.Event, eventType)
+		if on.Event != new(events.ConversationSent).EventType() {
+			c.publishable("on.event", on.Event)
+		}
 		c.condition("on.if", on.If, place{onlyEvent: true})
 	case on.Cron == "":
 		c.fail("on", "must have event, cron or both")

@@ -167,7 +167,7 @@ func (c *checker) action(s *placedStep, at place) {
 		c.device(s.field+".device", *s.Device, at)
 	}
 	if s.Publish != nil {
-		c.name(s.field+".publish.type", s.Publish.Type, eventType)
+		c.publishable(s.field+".publish.type", s.Publish.Type)
 		c.value(s.field+".publish.data", s.Publish.Data, at)
 	}
 	if s.Workflow != nil {

@@ -97,7 +97,7 @@ func CheckBoot(r protocol.BootRequest) error {
 		errs = append(errs, checkDuration("the lifetime", r.TTLMs, minTTL, maxTTL))
 	}
 	if r.DestroyOn != "" {
-		errs = append(errs, CheckEventType("destroy_on", r.DestroyOn))
+		errs = append(errs, checkEventType("destroy_on", r.DestroyOn))
 	}
 	return cmp.Or(errs...)
 }

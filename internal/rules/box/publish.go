@@ -3,7 +3,6 @@ package box
 import (
 	"cmp"
 	"hash/fnv"
-	"slices"
 	"strings"
 	"unicode"
 
@@ -15,12 +14,6 @@ import (
 )
 
 const maxOriginLength = 256
-
-// ownFamilies start the types of berth's own events, today's and those to come.
-var ownFamilies = []string{
-	"action", "audit", "berth", "box", "cleanup", "conversation", "device", "draft", "egress", "environment", "exec", "hold", "log", "node",
-	"pairing", "port", "retention", "run", "secret", "snapshot", "spec", "terminal", "token", "transfer", "upload", "workflow",
-}
 
 // origin remembers an event that its publisher named.
 type origin struct {
@@ -55,7 +48,7 @@ func checkPublish(r Publish) error {
 	case r.Source != "" && r.ID == "":
 		return invalid("the event", "give it an id too", "has a source and no id")
 	}
-	return CheckEventType("the type", r.Type)
+	return checkEventType("the type", r.Type)
 }
 
 // Publish stores an event from outside. Its data has been checked, and is as it will be stored.
@@ -117,12 +110,11 @@ func evolvePublished(tx *state.Tx, fact rules.Fact) {
 	}
 }
 
-// CheckEventType refuses what cannot be published.
-func CheckEventType(field, name string) error {
+func checkEventType(field, name string) error {
 	if name == "" || len(name) > maxTypeLength || !plain(name, "_.-:") || strings.Contains("."+name+".", "..") {
 		return invalid(field, "use a name such as turn-end or myhost:build-done", "%.140q is not the name of an event: 1 to %d letters, digits, '_', '.', '-' or ':'", name, maxTypeLength)
 	}
-	if family, _, _ := strings.Cut(name, "."); slices.Contains(ownFamilies, strings.ToLower(family)) {
+	if events.IsReserved(name) {
 		return invalid(field, "start it with a name of your own, such as myhost:", "%q is kept for berth's own events", name)
 	}
 	return nil

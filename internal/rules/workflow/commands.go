@@ -19,12 +19,14 @@ const maxUnseen = 10_000
 // Reach finds the run that an actor means. One that they may not see is as if it had never been.
 func Reach(v *state.View, actor, ref string) (found Run, _ error) {
 	all := access.Of(v, actor).ReadsAll()
-	if run, known := Runs.Get(v, ref); known && (all || run.Owner == actor) {
+	if ref == "" {
+		return found, protocol.Invalid("run", "`berth workflow ls --all` lists them", "is needed")
+	} else if run, known := Runs.Get(v, ref); known && (all || run.Owner == actor) {
 		return run, nil
 	}
 	unseen := 0
 	for _, run := range Runs.Scan(v, ref, "") {
-		if sees := all || run.Owner == actor; ref == "" || unseen == maxUnseen || sees && found.ID != "" {
+		if sees := all || run.Owner == actor; unseen == maxUnseen || sees && found.ID != "" {
 			return Run{}, protocol.Invalid("run", "give more of the id, as `berth workflow ls --all` lists them", "must be the start of only one run's id")
 		} else if sees {
 			found = run

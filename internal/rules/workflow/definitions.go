@@ -266,8 +266,6 @@ func (d Definition) checkRoom(v *state.View, replaced Definition) error {
 		return protocol.Errorf(protocol.CodeLimitReached, "remove one with `berth workflow rm`", "%s already has %d registered workflows, the most allowed", d.Owner, maxRegistered)
 	case len(without(listening, replaced.ID)) >= maxTriggers:
 		return protocol.Errorf(protocol.CodeLimitReached, "let one of them start the others as children", "%d workflows already start on %s, the most allowed", maxTriggers, on)
-	case on != "" && on != new(events.ConversationSent).EventType():
-		return box.CheckEventType("on.event", on)
 	}
 	return nil
 }

@@ -78,7 +78,7 @@ func (r Run) Describe(v *state.View, asked protocol.RunQuery) (protocol.Run, err
 	}
 	for _, name := range r.Artifacts {
 		artifact, _ := Artifacts.Get(v, r.ID+"/"+name)
-		described.Artifacts = append(described.Artifacts, protocol.RunArtifact{Name: name, Tree: artifact.Tree, Size: artifact.Content.Size})
+		described.Artifacts = append(described.Artifacts, protocol.RunArtifact{Name: name, Tree: artifact.Tree, Mode: artifact.Mode, Size: artifact.Content.Size})
 	}
 	room := maxDescribedBytes
 	for i, progress := range r.Steps {

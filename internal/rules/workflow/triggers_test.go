@@ -30,7 +30,6 @@ func TestAnEventStartsOneRunWhichKeepsItsDefinition(t *testing.T) {
 	s.Must(workflow.Unregister{Name: "flow"})
 	s.Must(box.Publish{Type: "push"})
 	want.Equal(t, len(s.runs().Runs), 2)
-	s.Refused(protocol.CodeInvalidRequest, workflow.Register(s.define(`"on":{"event":"box.removed"},"steps":[{"id":"a",TASK}]`)))
 }
 
 func TestOnlyEventsThatItsOwnerMaySeeReachAWorkflow(t *testing.T) {
