@@ -29,12 +29,13 @@ var mayImport = map[string][]string{
 	"internal/api":         {"events", "internal/state", "internal/rules", "engine", "projections", "workers"},
 	"internal/logstore":    {"events", "engine"},
 	"client":               {"events"},
+	"tasks":                {"events"},
 	"internal/deviceagent": {"events", "client"},
 	"cmd":                  {"events", "client", "internal/deviceagent", "."},
 }
 
 // wiring is what may use everything.
-var wiring = []string{".", "internal/testrig", "internal/rebuild", "fixtures/bench"}
+var wiring = []string{".", "internal/testrig", "internal/rebuild", "fixtures/bench", "fixtures/bench-workflows"}
 
 // pureLibraries is all that rules may import from outside.
 var pureLibraries = []string{"cmp", "encoding/json", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}

@@ -70,6 +70,7 @@ type Server struct {
 	replaying chan struct{}
 
 	hasSocket atomic.Bool
+	embedded  embeddedDoor
 
 	// closers undo the start, last first.
 	closers   []func() error
@@ -167,6 +168,7 @@ func (s *Server) start(ctx context.Context) error {
 	s.startHousekeeping(ctx)
 	s.steps.Service = s.service
 	close(s.steps.Ready)
+	s.openEmbeddedDoor()
 	return s.openDoors(listener, natsAt)
 }
 
