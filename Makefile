@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test lint bench install
+.PHONY: build test lint bench bench-workflows install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
@@ -25,6 +25,11 @@ lint:
 
 bench: build
 	go run ./fixtures/bench -berth bin/berth $(BENCH)
+
+# This has a module of its own, so that berth does not depend on the engines that it is compared with.
+bench-workflows:
+	go build -C fixtures/bench-workflows -o ../../bin/bench-workflows .
+	bin/bench-workflows -dir bin $(BENCH)
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
