@@ -246,19 +246,21 @@ func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any
 		return nil, lowDisk
 	}
 	call := rules.Call{Now: now, Actor: request.Actor, Due: s.timers.due}
-	decision, err := request.Command.Decide(view, call)
-	if err == nil {
-		err = s.Rules.Vet(view, call, decision.Events)
-	}
-	if err != nil {
-		return nil, err
-	}
-	if err := d.emit(request.Actor, 0, decision.Events); err != nil {
-		return nil, err
-	}
-	for _, lease := range decision.Heartbeats {
-		if _, set := rules.Timers.Get(view, lease); set {
-			s.timers.heard[lease] = now
+	decision := rules.Decision{Then: request.Command}
+	for decision.Then != nil {
+		if decision, err = decision.Then.Decide(view, call); err == nil {
+			err = s.Rules.Vet(view, call, decision.Events)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := d.emit(request.Actor, 0, decision.Events); err != nil {
+			return nil, err
+		}
+		for _, lease := range decision.Heartbeats {
+			if _, set := rules.Timers.Get(view, lease); set {
+				s.timers.heard[lease] = now
+			}
 		}
 	}
 	if decision.Answer != nil {

@@ -11,6 +11,8 @@ import (
 // EveryEvent is the scope that all events are in.
 const EveryEvent = ""
 
+const anyType = ""
+
 // Await calls check now and after each commit with an event in scope, until it returns true or an error. The scope is a
 // subject or a BoxScope. Await does not wait for commits of other engines that this one has not seen, so it
 // follows a Do or a Read.
@@ -20,9 +22,18 @@ func (e *Engine) Await(ctx context.Context, scope string, check func(*state.View
 
 // AwaitAny is Await for several scopes.
 func (e *Engine) AwaitAny(ctx context.Context, scopes []string, check func(*state.View) (bool, error)) error {
+	return e.await(ctx, scopes, anyType, check)
+}
+
+// AwaitType is Await for a check that only one type of event can satisfy. It is spared the scope's other events.
+func (e *Engine) AwaitType(ctx context.Context, scope, eventType string, check func(*state.View) (bool, error)) error {
+	return e.await(ctx, []string{scope}, eventType, check)
+}
+
+func (e *Engine) await(ctx context.Context, scopes []string, eventType string, check func(*state.View) (bool, error)) error {
 	changed := make(chan struct{}, 1)
 	for _, scope := range scopes {
-		e.watchers.add(scope, changed)
+		e.watchers.add(scope, eventType, changed)
 		defer e.watchers.remove(scope, changed)
 	}
 	for {
@@ -55,19 +66,19 @@ func (e *Engine) AwaitPosition(ctx context.Context, position uint64) error {
 // watchers wakes those who wait for a scope. It never waits for them.
 type watchers struct {
 	mu      sync.Mutex
-	byScope map[string]map[chan struct{}]struct{}
+	byScope map[string]map[chan struct{}]string // the type that each waits for
 }
 
-func (w *watchers) add(scope string, changed chan struct{}) {
+func (w *watchers) add(scope, eventType string, changed chan struct{}) {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	if w.byScope == nil {
-		w.byScope = map[string]map[chan struct{}]struct{}{}
+		w.byScope = map[string]map[chan struct{}]string{}
 	}
 	if w.byScope[scope] == nil {
-		w.byScope[scope] = map[chan struct{}]struct{}{}
+		w.byScope[scope] = map[chan struct{}]string{}
 	}
-	w.byScope[scope][changed] = struct{}{}
+	w.byScope[scope][changed] = eventType
 }
 
 func (w *watchers) remove(scope string, changed chan struct{}) {
@@ -85,9 +96,9 @@ func (w *watchers) wakeFor(facts []rules.Fact) {
 	if len(w.byScope) == 0 {
 		return
 	}
-	w.wake(EveryEvent)
+	w.wake(EveryEvent, anyType)
 	for _, fact := range facts {
-		forEachScope(fact.Event, w.wake)
+		forEachScope(fact.Event, func(scope string) { w.wake(scope, fact.Type) })
 	}
 }
 
@@ -95,12 +106,15 @@ func (w *watchers) wakeAll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for scope := range w.byScope {
-		w.wake(scope)
+		w.wake(scope, anyType)
 	}
 }
 
-func (w *watchers) wake(scope string) {
-	for changed := range w.byScope[scope] {
+func (w *watchers) wake(scope, eventType string) {
+	for changed, wanted := range w.byScope[scope] {
+		if wanted != anyType && eventType != anyType && wanted != eventType {
+			continue
+		}
 		select {
 		case changed <- struct{}{}:
 		default:

@@ -58,6 +58,19 @@ func TestAWorkerFillsItsCapAndNeverPassesIt(t *testing.T) {
 	})
 }
 
+func TestAResultBringsTheStepThatItHasMadeReady(t *testing.T) {
+	eachWay(t, func(t *testing.T, r *rig) {
+		r.start(task("first", nil), task("second", "${{ steps.first.outputs }}"))
+		request := protocol.PollRequest{Names: []string{"first", "second"}, Max: 2}
+		first, err := r.source.PollTasks(r.ctx, request)
+		want.NoError(t, err)
+		request.Results = []protocol.TaskResult{{Claim: first.Tasks[0].Claim, Output: []byte("7")}, {Claim: "unknown"}}
+		second, err := r.source.PollTasks(r.ctx, request)
+		want.NoError(t, err)
+		want.Equal(t, []any{string(second.Tasks[0].Input), second.Lost}, []any{"7", []string{"unknown"}})
+	})
+}
+
 func TestRenewalsKeepATaskPastItsLease(t *testing.T) {
 	eachWay(t, func(t *testing.T, r *rig) {
 		h := newHolding(r.source, tasks.Options{Lease: 2 * time.Second})

@@ -44,6 +44,9 @@ type Decision struct {
 	Answer func(v *state.View) any
 	// Heartbeats names leases whose holders have just been heard from. They are renewed without an event.
 	Heartbeats []string
+	// Then, if set, is decided once the events and all reactions to them have been folded, and gives the answer. The two are
+	// stored together or not at all.
+	Then Command
 }
 
 // Draft is an event that has no place in the log yet.

@@ -58,16 +58,8 @@ func (s *Service) PollTasks(ctx context.Context, caller Caller, r protocol.PollR
 		}
 	}
 	answer, err := s.poll(ctx, caller, r)
-	if err != nil || len(answer.Tasks) > 0 || r.Max == 0 {
-		return answer, err
-	}
-	hadResults := len(r.Results) > 0
-	r.Results, r.Renew = nil, nil
-	if hadResults { // which may have made the next steps ready
-		more, _ := s.poll(ctx, caller, r) // the results count all the same
-		answer.Tasks = append(answer.Tasks, more.Tasks...)
-	}
-	if len(answer.Tasks) == 0 && len(answer.Lost) == 0 && r.WaitMs > 0 {
+	if err == nil && len(answer.Tasks) == 0 && len(answer.Lost) == 0 && r.Max > 0 && r.WaitMs > 0 {
+		r.Results, r.Renew = nil, nil
 		answer.Tasks, err = s.awaitTasks(ctx, caller, r)
 	}
 	return answer, err

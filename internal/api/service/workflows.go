@@ -154,14 +154,19 @@ func (s *Service) changeRun(ctx context.Context, caller Caller, c change, wait b
 }
 
 func (s *Service) awaitRun(ctx context.Context, r protocol.RunQuery) (described protocol.Run, err error) {
-	err = s.Engine.Await(ctx, workflow.Subject(r.Run), func(v *state.View) (_ bool, err error) {
+	check := func(v *state.View) (_ bool, err error) {
 		run, _ := workflow.Runs.Get(v, r.Run)
 		if run.Result == nil && (r.Wait || run.Latest.Position <= r.After) {
 			return false, nil
 		}
 		described, err = run.Describe(v, r)
 		return true, err
-	})
+	}
+	if r.Wait {
+		err = s.Engine.AwaitType(ctx, workflow.Subject(r.Run), (*events.RunFinished)(nil).EventType(), check)
+	} else {
+		err = s.Engine.Await(ctx, workflow.Subject(r.Run), check)
+	}
 	return described, err
 }
 

@@ -19,8 +19,7 @@ const (
 	maxDescribedBytes = 512 << 10
 )
 
-func (r Run) summary(v *state.View) protocol.Run {
-	d, _ := Definitions.Get(v, r.Definition)
+func (r Run) summary(d Definition) protocol.Run {
 	described := protocol.Run{
 		ID: r.ID, Workflow: d.Workflow.Name, Definition: r.Definition, Owner: r.Owner, State: r.State(), Position: r.Latest.Position,
 		StartedAt: r.Started.Time, Trigger: r.Trigger, Steps: []protocol.RunStep{},
@@ -50,7 +49,8 @@ func List(v *state.View, actor string, r protocol.RunListRequest) protocol.RunPa
 			break
 		}
 		if run, _ := Runs.Get(v, id); all || run.Owner == actor {
-			page.Runs = append(page.Runs, run.summary(v))
+			d, _ := Definitions.Get(v, run.Definition)
+			page.Runs = append(page.Runs, run.summary(d))
 		}
 	}
 	return page
@@ -58,8 +58,8 @@ func List(v *state.View, actor string, r protocol.RunListRequest) protocol.RunPa
 
 // Describe returns a run with all its steps, or with the one that is asked for.
 func (r Run) Describe(v *state.View, asked protocol.RunQuery) (protocol.Run, error) {
-	described := r.summary(v)
 	d, _ := Definitions.Get(v, r.Definition)
+	described := r.summary(d)
 	if asked.Step != "" && d.indexOf(asked.Step) < 0 {
 		return described, protocol.Invalid("step", "`berth workflow show` lists them", "is no step of run %s", r.ID)
 	}

@@ -196,7 +196,10 @@ func placeIn(v *state.View, run Run, definition Definition, ref events.StepRef) 
 		return p, false
 	}
 	p.Step = definition.step(p.index)
-	p.Attempt, _ = attempts.Get(v, p.key())
+	// Looking for a row that cannot be there yet would search every level of the store.
+	if progress := run.Steps[p.index]; run.Round > 0 || progress.State != events.StepPending && ref.Item <= progress.Passed {
+		p.Attempt, _ = attempts.Get(v, p.key())
+	}
 	return p, true
 }
 

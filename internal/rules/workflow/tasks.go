@@ -93,7 +93,19 @@ func (c Poll) Decide(v *state.View, call rules.Call) (decision rules.Decision, _
 			answer.Lost = append(answer.Lost, claim)
 		}
 	}
-	room := maxPolledBytes
+	decision.Then = take{c, answer}
+	return decision, nil
+}
+
+// take is the second half of a Poll. It sees the steps that the results have made ready, which saves each of them a commit.
+type take struct {
+	Poll
+	answer protocol.Polled
+}
+
+// Decide implements rules.Command.
+func (c take) Decide(v *state.View, call rules.Call) (decision rules.Decision, _ error) {
+	answer, room := c.answer, maxPolledBytes
 	for _, p := range c.oldest(v, call.Actor) {
 		input, err := expr.JSON(p.Step.Task.Input, p.Scope(v))
 		if err != nil {
