@@ -16,6 +16,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/deviceagent"
 	"github.com/berthworks/berth/internal/devicelink"
+	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -243,12 +244,12 @@ func TestARevokedDeviceIsCutOffAndItsAgentEnds(t *testing.T) {
 }
 
 // dialAsDevice returns a link on which the test plays the device.
-func (m *machine) dialAsDevice() *devicelink.Link {
+func (m *machine) dialAsDevice() *mux.Link {
 	conn, err := m.with(m.Key).LinkDevice(m.ctx)
 	want.NoError(m.t, err)
-	link := devicelink.New(conn, true)
+	link := mux.New(conn, true)
 	m.t.Cleanup(func() { _ = link.Close() })
-	talk, err := link.Call(m.ctx, devicelink.Call{Kind: devicelink.Talk})
+	talk, err := devicelink.Call{Kind: devicelink.Talk}.Open(m.ctx, link)
 	want.NoError(m.t, err)
 	want.NoError(m.t, talk.Send(devicelink.Report{Serial: 1, Changed: 1 << 60}))
 	return link
@@ -275,7 +276,7 @@ func TestACommandRunsOnceAndItsReplyIsBounded(t *testing.T) {
 	go func() {
 		for stream, err := link.Accept(m.ctx); err == nil; stream, err = link.Accept(m.ctx) {
 			var task devicelink.Task
-			if stream.Send(struct{}{}) == nil && stream.Receive(&task, devicelink.Small) == nil {
+			if stream.Send(struct{}{}) == nil && stream.Receive(&task, mux.Small) == nil {
 				if asked <- task.Command; task.Command == protocol.CommandDevRestart {
 					_ = stream.Send(devicelink.Reply{DeviceReply: protocol.DeviceReply{OK: true, Refused: true, Message: strings.Repeat("\x1b", 1<<16), Output: strings.Repeat("private ", 1<<16)}})
 				}
@@ -298,8 +299,8 @@ func TestTheServerHoldsADeviceToItsOwnPairingsAndTheirHolds(t *testing.T) {
 	id := m.flush("dev").ID
 	want.NoError(t, m.stop())
 	link, stranger := m.dialAsDevice(), m.enrolMachine("other").dialAsDevice()
-	call := func(link *devicelink.Link, kind devicelink.Kind) error {
-		return failure(link.Call(m.ctx, devicelink.Call{Kind: kind, Pairing: id, Port: 80}))
+	call := func(link *mux.Link, kind devicelink.Kind) error {
+		return failure(devicelink.Call{Kind: kind, Pairing: id, Port: 80}.Open(m.ctx, link))
 	}
 	for _, kind := range []devicelink.Kind{devicelink.Sync, devicelink.Ports, devicelink.Dial, devicelink.Hold, devicelink.Start, devicelink.Workspace} {
 		want.Code(t, call(stranger, kind), protocol.CodeNotPaired)
@@ -307,11 +308,11 @@ func TestTheServerHoldsADeviceToItsOwnPairingsAndTheirHolds(t *testing.T) {
 	want.Code(t, call(link, devicelink.Dial), protocol.CodeForbidden)
 	want.Code(t, call(link, "later"), protocol.CodeUnknownRoute)
 
-	open, err := link.Call(m.ctx, devicelink.Call{Kind: devicelink.Sync, Pairing: id})
+	open, err := devicelink.Call{Kind: devicelink.Sync, Pairing: id}.Open(m.ctx, link)
 	want.NoError(t, err)
 	delivery, cut := context.WithCancel(m.ctx)
 	defer cut()
-	want.NoError(t, failure(link.Call(delivery, devicelink.Call{Kind: devicelink.Hold, Pairing: id})))
+	want.NoError(t, failure(devicelink.Call{Kind: devicelink.Hold, Pairing: id}.Open(delivery, link)))
 	_, err = io.Copy(io.Discard, open)
 	want.NoError(t, err)
 	want.Code(t, call(link, devicelink.Sync), protocol.CodeSyncHeld)

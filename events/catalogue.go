@@ -22,7 +22,7 @@ var ErrTooNew = errors.New("written by a newer berth")
 const payloadVersion = 1
 
 //go:generate go test -run TestTheCatalogueInTheManualIsCurrent -update
-var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes, terminalTypes, draftTypes, deviceTypes, pairingTypes, workflowTypes),
+var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes, terminalTypes, draftTypes, deviceTypes, pairingTypes, workflowTypes, nodeTypes),
 	of[LogEpochStarted], of[LogRepaired],
 	of[ActionClaimed], of[ActionCompleted], of[ActionFailed],
 	of[BoxBootRequested], of[BoxBooted], of[BoxBootFailed],
@@ -35,7 +35,7 @@ var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes
 	of[BoxShapeForgotten], of[BoxShapeRequested], of[BoxShaped], of[BoxShapeFailed], of[BoxFellBack],
 	of[BoxUndeleteRequested], of[BoxWorkspaceRead], of[BoxWorkApplied], of[SnapshotRequested], of[SnapshotSaved],
 	of[SnapshotFailed], of[SnapshotDropped], of[UploadStarted], of[CleanupRequested], of[CleanupDone],
-	of[SpecAdded], of[NodeDescribed],
+	of[SpecAdded],
 	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecFinished],
 	of[TransferStarted], of[TransferFinished],
 	of[TokenCreated], of[TokenRevoked], of[BoxShared], of[BoxUnshared],

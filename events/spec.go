@@ -53,11 +53,6 @@ type SpecAdded struct {
 	Dir         string `json:"dir,omitempty"`
 }
 
-// NodeDescribed says what a node's providers offer. It is stored when that has changed.
-type NodeDescribed struct {
-	Providers map[string]Offer `json:"providers"`
-}
-
 // Offer is what the rules need to know of a provider.
 type Offer struct {
 	Capacity Capacity `json:"capacity"`
@@ -66,6 +61,3 @@ type Offer struct {
 
 // EventType returns "spec.added".
 func (*SpecAdded) EventType() string { return "spec.added" }
-
-// EventType returns "node.described".
-func (*NodeDescribed) EventType() string { return "node.described" }

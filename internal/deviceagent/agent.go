@@ -14,7 +14,7 @@ import (
 	"github.com/cenkalti/backoff/v4"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/devicelink"
+	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/reserve"
 )
 
@@ -100,7 +100,7 @@ func Run(ctx context.Context, config Config) error {
 		} else if err == nil {
 			began := time.Now()
 			config.Logger.Info("connected", "device", identity.Name)
-			if err, told = serve(ctx, config, devicelink.New(conn, true)), ""; time.Since(began) > steadyAfter {
+			if err, told = serve(ctx, config, mux.New(conn, true)), ""; time.Since(began) > steadyAfter {
 				policy.Reset()
 			}
 		}

@@ -84,7 +84,7 @@ func (f *folder) deliver(ctx context.Context, head string) (outcome string, err 
 	}
 	archive := func(kind devicelink.Kind) func() (io.ReadCloser, error) {
 		return func() (io.ReadCloser, error) {
-			return f.session.link.Call(ctx, devicelink.Call{Kind: kind, Pairing: f.pairing})
+			return devicelink.Call{Kind: kind, Pairing: f.pairing}.Open(ctx, f.session.link)
 		}
 	}
 	work, err := changes.Load(ctx, changes.Source{Box: f.label, Dir: f.dir, Start: archive(devicelink.Start), Workspace: archive(devicelink.Workspace)})
@@ -92,7 +92,7 @@ func (f *folder) deliver(ctx context.Context, head string) (outcome string, err 
 		return "", err
 	}
 	defer func() { err = errors.Join(err, work.Close()) }()
-	hold, err := f.session.link.Call(ctx, devicelink.Call{Kind: devicelink.Hold, Pairing: f.pairing})
+	hold, err := devicelink.Call{Kind: devicelink.Hold, Pairing: f.pairing}.Open(ctx, f.session.link)
 	if err != nil {
 		return "", err
 	}

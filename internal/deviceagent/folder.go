@@ -92,7 +92,7 @@ func (f *folder) staySynced(ctx context.Context) {
 	defer f.note(nil)
 	persist(ctx, f.wake, func() bool {
 		f.note(nil)
-		stream, err := f.session.link.Call(ctx, devicelink.Call{Kind: devicelink.Sync, Pairing: f.pairing, Disk: f.disk()})
+		stream, err := devicelink.Call{Kind: devicelink.Sync, Pairing: f.pairing, Disk: f.disk()}.Open(ctx, f.session.link)
 		if err == nil {
 			err = f.sync.Run(ctx, stream)
 		}

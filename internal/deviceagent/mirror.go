@@ -13,6 +13,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
+	"github.com/berthworks/berth/internal/mux"
 )
 
 const (
@@ -53,14 +54,14 @@ func openMirror(s *session, pairing string) *mirror {
 
 func (m *mirror) follow() (promptly bool) {
 	defer m.hear(nil)
-	stream, err := m.session.link.Call(m.ctx, devicelink.Call{Kind: devicelink.Ports, Pairing: m.pairing})
+	stream, err := devicelink.Call{Kind: devicelink.Ports, Pairing: m.pairing}.Open(m.ctx, m.session.link)
 	if err != nil {
 		return false
 	}
 	defer stream.Close()
 	for {
 		var ports []uint16
-		if stream.Receive(&ports, devicelink.Small) != nil {
+		if stream.Receive(&ports, mux.Small) != nil {
 			return false
 		}
 		m.hear(ports)
@@ -186,7 +187,7 @@ func (m *mirror) accept(listener net.Listener, port int) {
 func (m *mirror) carry(conn *net.TCPConn, port int) {
 	defer conn.Close()
 	defer context.AfterFunc(m.ctx, func() { _ = conn.Close() })()
-	if stream, err := m.session.link.Call(m.ctx, devicelink.Call{Kind: devicelink.Dial, Pairing: m.pairing, Port: port}); err == nil {
+	if stream, err := (devicelink.Call{Kind: devicelink.Dial, Pairing: m.pairing, Port: port}).Open(m.ctx, m.session.link); err == nil {
 		stream.Carry(conn)
 	}
 }

@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
 	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/mux"
 )
 
 const (
@@ -28,7 +29,7 @@ const (
 // session is the agent during one connection. Without one, nothing is synced or mirrored.
 type session struct {
 	Config
-	link    *devicelink.Link
+	link    *mux.Link
 	ctx     context.Context
 	work    sync.WaitGroup
 	changes chan struct{} // something to report
@@ -42,7 +43,7 @@ type session struct {
 	ordered  chan struct{} // closed and replaced when orders have been carried out
 }
 
-func serve(ctx context.Context, config Config, link *devicelink.Link) error {
+func serve(ctx context.Context, config Config, link *mux.Link) error {
 	s := &session{
 		Config: config, link: link, pairs: map[string]*pair{},
 		changes: make(chan struct{}, 1), urgent: make(chan struct{}, 1), ordered: make(chan struct{}),
@@ -53,14 +54,14 @@ func serve(ctx context.Context, config Config, link *devicelink.Link) error {
 	defer s.work.Wait()
 	defer link.Close()
 	defer cancel()
-	talk, err := link.Call(s.ctx, devicelink.Call{Kind: devicelink.Talk})
+	talk, err := devicelink.Call{Kind: devicelink.Talk}.Open(s.ctx, link)
 	if err != nil {
 		return err
 	}
 	s.listBoxes()
 	for first := true; ; first = false {
 		var orders devicelink.Orders
-		if err := talk.Receive(&orders, devicelink.Large); err != nil {
+		if err := talk.Receive(&orders, mux.Large); err != nil {
 			return fmt.Errorf("the connection has ended: %w", err)
 		}
 		s.obey(orders)
@@ -195,7 +196,7 @@ func (s *session) nextReport() devicelink.Report {
 	return report
 }
 
-func (s *session) sendReports(talk *devicelink.Stream) {
+func (s *session) sendReports(talk *mux.Stream) {
 	defer talk.Close()
 	for more := true; more; more = rest(s.ctx, reportGap, s.urgent) {
 		select {

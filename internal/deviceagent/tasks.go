@@ -14,6 +14,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
 	"github.com/berthworks/berth/internal/filesync"
+	"github.com/berthworks/berth/internal/mux"
 )
 
 // staleAfter is how long after its greeting the device still takes a task, which the server then still waits for.
@@ -38,11 +39,11 @@ func (s *session) acceptTasks() {
 	}
 }
 
-func (s *session) serveTask(stream *devicelink.Stream) {
+func (s *session) serveTask(stream *mux.Stream) {
 	// By the wall clock, which also counts the time that the machine was suspended.
 	greeted := time.Now().Round(0)
 	t := &task{session: s}
-	if stream.Send(struct{}{}) != nil || stream.Receive(&t.Task, devicelink.Small) != nil || time.Since(greeted) > staleAfter {
+	if stream.Send(struct{}{}) != nil || stream.Receive(&t.Task, mux.Small) != nil || time.Since(greeted) > staleAfter {
 		return
 	}
 	ctx, cancel := stream.UntilHangUp(s.ctx)

@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/devicelink"
+	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/wsframes"
 )
 
@@ -25,7 +26,7 @@ func deviceRoutes() []route {
 }
 
 func (h *handler) enrolDevice(w http.ResponseWriter, r *http.Request, _ service.Caller) error {
-	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(devicelink.Patience)) // every listener here supports it
+	_ = http.NewResponseController(w).SetReadDeadline(time.Now().Add(mux.Patience)) // every listener here supports it
 	request, err := io.ReadAll(http.MaxBytesReader(w, r.Body, maxEnrolment))
 	if err != nil {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "send it again", "an enrolment has at most %d bytes, and comes at once: %v", maxEnrolment, err)

@@ -13,6 +13,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
 	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/pairing"
@@ -31,13 +32,13 @@ type deviceCall struct {
 	*Service
 	devicelink.Call
 	link    *deviceLink
-	stream  *devicelink.Stream
+	stream  *mux.Stream
 	pairing pairing.Pairing
 	box     box.Box
 	taken   bool
 }
 
-func (s *Service) serveCall(link *deviceLink, stream *devicelink.Stream, talks *sync.Once) {
+func (s *Service) serveCall(link *deviceLink, stream *mux.Stream, talks *sync.Once) {
 	c := &deviceCall{Service: s, link: link, stream: stream}
 	if stream.ReceiveSoon(&c.Call) != nil {
 		return
@@ -220,7 +221,7 @@ func (c *deviceCall) listening(ctx context.Context) []uint16 {
 	if c.box.State != protocol.BoxRunning && c.box.State != protocol.BoxPaused {
 		return nil
 	}
-	ctx, cancel := context.WithTimeout(ctx, devicelink.Patience)
+	ctx, cancel := context.WithTimeout(ctx, mux.Patience)
 	defer cancel()
 	guest, err := c.Boxes.Connect(ctx, c.box)
 	if err != nil {

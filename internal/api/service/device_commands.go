@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
 	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/errand"
 	"github.com/berthworks/berth/internal/rules/pairing"
@@ -21,15 +22,15 @@ import (
 const maxDeviceOutput = 64 << 10
 
 // hail returns a stream on which the device has just said that it is there, or nil. The stream lasts as long as ctx.
-func (l *deviceLink) hail(ctx context.Context) *devicelink.Stream {
+func (l *deviceLink) hail(ctx context.Context) *mux.Stream {
 	if l == nil {
 		return nil
 	}
 	ctx, cancel := context.WithCancel(ctx)
-	late := time.AfterFunc(devicelink.Patience, cancel)
+	late := time.AfterFunc(mux.Patience, cancel)
 	stream, err := l.Open(ctx)
 	if err == nil {
-		err = stream.Receive(&struct{}{}, devicelink.Small)
+		err = stream.Receive(&struct{}{}, mux.Small)
 	}
 	if !late.Stop() || err != nil {
 		cancel()
@@ -39,8 +40,8 @@ func (l *deviceLink) hail(ctx context.Context) *devicelink.Stream {
 }
 
 // ask gives a device that has been hailed its task.
-func (s *Service) ask(link *deviceLink, stream *devicelink.Stream, task devicelink.Task) (reply devicelink.Reply) {
-	if stream.Send(task) != nil || stream.Receive(&reply, devicelink.Large) != nil {
+func (s *Service) ask(link *deviceLink, stream *mux.Stream, task devicelink.Task) (reply devicelink.Reply) {
+	if stream.Send(task) != nil || stream.Receive(&reply, mux.Large) != nil {
 		return devicelink.Reply{DeviceReply: protocol.DeviceReply{Message: errand.Cut}}
 	}
 	s.takeReport(link, reply.Report)
@@ -103,7 +104,7 @@ func (s *Service) runErrand(ctx context.Context, caller Caller, c change, give e
 	return row, err
 }
 
-func (s *Service) seeThrough(ctx context.Context, link *deviceLink, stream *devicelink.Stream, given errand.Given) {
+func (s *Service) seeThrough(ctx context.Context, link *deviceLink, stream *mux.Stream, given errand.Given) {
 	var timing sync.WaitGroup
 	defer timing.Wait()
 	ctx, cancel := context.WithCancel(ctx)
@@ -138,7 +139,7 @@ func (s *Service) awaitErrand(ctx context.Context, given errand.Errand) (row err
 
 // awaitDevices gives those that are connected a moment to carry out their orders. The others do when they are back.
 func (s *Service) awaitDevices(ctx context.Context, changed map[string]uint64) (late bool) {
-	ctx, cancel := context.WithTimeout(ctx, 2*devicelink.Patience)
+	ctx, cancel := context.WithTimeout(ctx, 2*mux.Patience)
 	defer cancel()
 	for id, position := range changed {
 		late = s.links.find(id).awaitOrders(ctx, position) != nil || late

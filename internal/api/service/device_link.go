@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
+	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
@@ -31,7 +32,7 @@ const (
 
 // deviceLink is the connection of a device. All that comes by it is untrusted.
 type deviceLink struct {
-	*devicelink.Link
+	*mux.Link
 	device device.Device
 	ended  context.Context
 	end    context.CancelFunc
@@ -121,7 +122,7 @@ func (s *Service) SignInDevice(ctx context.Context, key string) (row device.Devi
 
 // ServeDevice serves the connection of a device that has signed in, until that or its access ends.
 func (s *Service) ServeDevice(ctx context.Context, row device.Device, conn io.ReadWriteCloser) {
-	link := &deviceLink{Link: devicelink.New(conn, false), device: row, reported: make(chan struct{})}
+	link := &deviceLink{Link: mux.New(conn, false), device: row, reported: make(chan struct{})}
 	link.ended, link.end = context.WithCancel(ctx)
 	var serving sync.WaitGroup
 	defer serving.Wait()
@@ -156,7 +157,7 @@ func (s *Service) ServeDevice(ctx context.Context, row device.Device, conn io.Re
 }
 
 // talk sends orders and takes reports. The link is of no use without it.
-func (s *Service) talk(link *deviceLink, stream *devicelink.Stream) {
+func (s *Service) talk(link *deviceLink, stream *mux.Stream) {
 	var ordering sync.WaitGroup
 	defer ordering.Wait()
 	defer link.end()
@@ -166,14 +167,14 @@ func (s *Service) talk(link *deviceLink, stream *devicelink.Stream) {
 	})
 	for pace := rate.NewLimiter(reportsPerSecond, reportsPerSecond); pace.Wait(link.ended) == nil; {
 		var report devicelink.Report
-		if stream.Receive(&report, devicelink.Large) != nil {
+		if stream.Receive(&report, mux.Large) != nil {
 			return
 		}
 		s.takeReport(link, report)
 	}
 }
 
-func (s *Service) sendOrders(link *deviceLink, stream *devicelink.Stream) {
+func (s *Service) sendOrders(link *deviceLink, stream *mux.Stream) {
 	id := link.device.ID
 	var orders devicelink.Orders
 	for first := true; ; first = false {

@@ -1,4 +1,4 @@
-package devicelink
+package mux
 
 import (
 	"encoding/binary"

@@ -1,4 +1,5 @@
-package devicelink
+// Package mux carries many streams over one connection, each with backpressure of its own.
+package mux
 
 import (
 	"context"
@@ -14,14 +15,10 @@ import (
 )
 
 const (
-	// Subprotocol names this version of the protocol in the WebSocket's handshake.
-	Subprotocol = "berth.device.v1"
-	// MaxStreams is how many streams each end serves at once.
-	MaxStreams = 256
 	// Patience is how long each end waits for the other's part in opening a stream.
 	Patience = 5 * time.Second
 
-	window = 1 << 20
+	window, backlog = 1 << 20, 64
 )
 
 // The limits of a message.
@@ -30,16 +27,16 @@ const (
 	Large = 4 << 20
 )
 
-// Link is one end of a device's connection.
+// Link is one end of a connection.
 type Link struct{ session *yamux.Session }
 
-// New takes over a connection.
-func New(conn io.ReadWriteCloser, onDevice bool) *Link {
+// New takes over a connection. Exactly one of its ends has dialed.
+func New(conn io.ReadWriteCloser, dialed bool) *Link {
 	config := yamux.DefaultConfig()
-	config.AcceptBacklog, config.MaxStreamWindowSize, config.LogOutput = MaxStreams/4, window, io.Discard
+	config.AcceptBacklog, config.MaxStreamWindowSize, config.LogOutput = backlog, window, io.Discard
 	config.KeepAliveInterval, config.ConnectionWriteTimeout, config.StreamCloseTimeout = 15*time.Second, 30*time.Second, 30*time.Second
 	open := yamux.Server
-	if onDevice {
+	if dialed {
 		open = yamux.Client
 	}
 	session, _ := open(conn, config) // it refuses only a config that is not valid
@@ -48,6 +45,9 @@ func New(conn io.ReadWriteCloser, onDevice bool) *Link {
 
 // Close cuts the connection and all its streams.
 func (l *Link) Close() error { return l.session.Close() }
+
+// Done is closed once the connection has ended.
+func (l *Link) Done() <-chan struct{} { return l.session.CloseChan() }
 
 // Accept returns the other end's next stream.
 func (l *Link) Accept(ctx context.Context) (*Stream, error) {
@@ -76,26 +76,6 @@ func (l *Link) Open(ctx context.Context) (*Stream, error) {
 	}
 }
 
-// Call starts a stream of the device's, and waits for the server to take it.
-func (l *Link) Call(ctx context.Context, call Call) (*Stream, error) {
-	stream, err := l.Open(ctx)
-	if err != nil {
-		return nil, err
-	}
-	var answer Answer
-	if err = stream.Send(call); err == nil {
-		err = stream.Receive(&answer, Small)
-	}
-	if err == nil && answer.Error != nil {
-		err = answer.Error
-	}
-	if err != nil {
-		_ = stream.Close()
-		return nil, err
-	}
-	return stream, nil
-}
-
 // Stream is closed at the latest when the context ends with which it was opened or accepted.
 type Stream struct {
 	net.Conn
@@ -120,6 +100,9 @@ func (s *Stream) Close() error {
 	s.outlive()
 	return hangUp(s.Conn)
 }
+
+// Outlive frees the stream from its context. It reports false if that has ended first.
+func (s *Stream) Outlive() bool { return s.outlive() }
 
 // Send writes one message.
 func (s *Stream) Send(message any) error {
