@@ -4,18 +4,11 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
-	"os"
-	"path/filepath"
 
 	"github.com/berthworks/berth/events"
-	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/provider"
 )
-
-const uploadBuffer = 1 << 20
 
 func keeperOf(p provider.Provider) (provider.Keeper, error) {
 	if keeper, can := p.(provider.Keeper); can {
@@ -53,8 +46,7 @@ func remove(ctx context.Context, p provider.Provider, job box.Job) (events.Paylo
 
 func (b *Boxes) cleanUp(ctx context.Context, litter box.Cleanup) error {
 	if litter.Kind == events.LitterUpload {
-		path := b.uploadPath(litter.ID)
-		return errors.Join(hostfs.RemoveAll(b.uploads, path+".part"), hostfs.RemoveAll(b.uploads, path))
+		return b.deleteUpload(ctx, litter.ID)
 	}
 	p, err := b.provider(litter.Provider)
 	if err != nil {
@@ -76,55 +68,14 @@ func (b *Boxes) seed(p provider.Provider, job box.Job) (seed provider.Seed, err 
 	case job.Snapshot != nil:
 		seed = provider.Seed{Saved: job.Snapshot.ID, Last: job.TakesFiles}
 	case upload != "":
-		seed.Archive = b.uploadPath(upload)
-		if _, err := os.Stat(seed.Archive); err != nil {
-			return seed, missingUpload(err)
+		if seed.Archive, err = b.localUpload(upload); err != nil {
+			return seed, err
 		}
 	default:
 		return seed, nil
 	}
 	_, err = keeperOf(p)
 	return seed, err
-}
-
-// UploadFile returns the name of an upload's archive in BoxesConfig.Uploads.
-func UploadFile(id string) string { return id + ".tar" }
-
-func (b *Boxes) uploadPath(id string) string { return filepath.Join(b.uploads, UploadFile(id)) }
-
-func missingUpload(err error) error {
-	if errors.Is(err, fs.ErrNotExist) {
-		return protocol.Errorf(protocol.CodeUploadNotFound, "copy the folder in again", "the archive that the box starts from was cut off, or has been deleted")
-	}
-	return err
-}
-
-// StoreUpload keeps an archive under an id that the ledger has recorded, whole or not at all.
-func (b *Boxes) StoreUpload(id string, archive io.Reader) (size int64, err error) {
-	if err := os.MkdirAll(b.uploads, 0o700); err != nil {
-		return 0, err
-	}
-	path := b.uploadPath(id)
-	file, err := os.OpenFile(path+".part", os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if err != nil {
-		return 0, err
-	}
-	if size, err = io.CopyBuffer(struct{ io.Writer }{file}, archive, make([]byte, uploadBuffer)); err == nil {
-		err = file.Sync()
-	}
-	if err = errors.Join(err, file.Close()); err != nil {
-		return 0, errors.Join(err, hostfs.RemoveAll(b.uploads, file.Name()))
-	}
-	return size, errors.Join(os.Rename(file.Name(), path), hostfs.SyncDir(b.uploads))
-}
-
-// ReadUpload opens such an archive.
-func (b *Boxes) ReadUpload(id string) (io.ReadCloser, error) {
-	file, err := os.Open(b.uploadPath(id))
-	if err != nil {
-		return nil, missingUpload(err)
-	}
-	return file, nil
 }
 
 // ReadWorkspace returns a box's workspace as a tar archive, or that of the restore point with that id if one is given.
