@@ -12,9 +12,7 @@ import (
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/rules/egress"
-	"github.com/berthworks/berth/workers"
 )
 
 // maxSlots keeps the pool within one event.
@@ -78,21 +76,9 @@ func (c EgressConfig) pool() (slots []events.EgressAddress, sources map[events.E
 	return slots, sources, nil
 }
 
-// startEgress runs once the engine is open and s.service is set, and before any worker acts.
-func (s *Server) startEgress(context.Context) error {
-	aliases, aliasErr := s.config.Egress.aliases()
-	_, sources, poolErr := s.config.Egress.pool()
-	if err := cmp.Or(aliasErr, poolErr); err != nil {
-		return err
-	}
-	s.service.Egress = service.EgressParts{Engine: s.service.Engine}
-	s.onClose(s.service.Boxes.UseNetwork(workers.NetworkConfig{Ledger: s.service.Egress, Aliases: aliases, Sources: sources}))
-	return nil
-}
-
 // describeAddressPool comes before the doors open. If it fails, a box that gets a slot which has gone makes no connections.
 func (s *Server) describeAddressPool(ctx context.Context) {
-	slots, _, _ := s.config.Egress.pool() // which startEgress has checked
+	slots, _, _ := s.config.Egress.pool() // which the start has checked
 	describe := egress.DescribePool{Node: s.node.Name, Slots: slots}
 	if _, err := engine.Do[any](ctx, s.service.Engine, engine.Request{Actor: events.SystemActor, Command: describe}); err != nil {
 		s.config.Logger.Warn("the pool of source addresses could not be recorded", "error", err)

@@ -34,15 +34,15 @@ type builder struct {
 	ctx   context.Context
 	at    home.Dir
 	log   logstore.Loader
-	boxes *workers.Boxes
+	boxes *workers.Host
 }
 
-func localBoxes(at home.Dir) (*workers.Boxes, error) {
+func localBoxes(at home.Dir) (*workers.Host, error) {
 	local, err := workers.Local(at.Path(home.Local), string(at), nil)
 	if err != nil {
 		return nil, err
 	}
-	return workers.NewBoxes(workers.BoxesConfig{Providers: []provider.Provider{local}, Uploads: at.Path(home.Uploads)}), nil
+	return workers.NewHost(workers.HostConfig{Providers: []provider.Provider{local}}), nil
 }
 
 // build makes a home of a backup, in a folder that does not exist.

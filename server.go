@@ -190,12 +190,21 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	if err != nil {
 		return err
 	}
+	aliases, aliasErr := s.config.Egress.aliases()
+	_, sources, poolErr := s.config.Egress.pool()
+	if err := cmp.Or(aliasErr, poolErr); err != nil {
+		return err
+	}
 	local, err := workers.Local(s.home.Path(home.Local), string(s.home), logger)
 	if err != nil {
 		return err
 	}
+	host := workers.NewHost(workers.HostConfig{
+		Providers: append([]provider.Provider{local}, s.config.Providers...), Capacity: s.config.Capacity, Aliases: aliases, Sources: sources, Logger: logger,
+	})
+	s.onClose(host.Close)
 	boxes := workers.NewBoxes(workers.BoxesConfig{
-		Providers: append([]provider.Provider{local}, s.config.Providers...), Vault: sealer, Uploads: s.home.Path(home.Uploads),
+		Node: s.node.Name, Host: host, Vault: sealer, Uploads: s.home.Path(home.Uploads),
 		Patience: s.config.patience, Logger: logger,
 	})
 	s.onClose(boxes.Close)
@@ -217,15 +226,14 @@ func (s *Server) startService(ctx context.Context) (err error) {
 		return err
 	}
 	boxes.UseSecrets(s.service.SecretsOf, s.home.Path(home.AuthorityKey))
-	if err := s.startEgress(ctx); err != nil {
-		return err
-	}
+	s.service.Egress = service.EgressParts{Engine: e}
+	s.onClose(boxes.UseNetwork(s.service.Egress))
 	pool.Start(e)
 	s.onClose(pool.Close)
 	if err := e.Lead(ctx); err != nil {
 		return err
 	}
-	describe := box.DescribeNode{Node: s.node.Name, Providers: boxes.Offers(s.config.Capacity)}
+	describe := box.DescribeNode{Node: s.node.Name, Providers: host.Offers()}
 	_, err = engine.Do[any](ctx, e, engine.Request{Actor: events.SystemActor, Command: describe})
 	return err
 }

@@ -17,15 +17,15 @@ import (
 
 // Carriers lists the providers whose snapshots and restore points travel in a backup.
 func (b *Boxes) Carriers() []string {
-	return slices.DeleteFunc(b.ProviderIDs(), func(id string) bool {
-		_, carries := b.providers[id].(local.Carrier)
+	return slices.DeleteFunc(b.ProviderIDs(b.node), func(id string) bool {
+		_, carries := b.host.providers[id].(local.Carrier)
 		return !carries
 	})
 }
 
 // ExportSaved writes a snapshot or a restore point of one of the Carriers. What no second try would bring is backup.Lost.
 func (b *Boxes) ExportSaved(ctx context.Context, saved box.Saved, earlier string, to io.Writer) error {
-	err := b.providers[saved.Provider].(local.Carrier).ExportSaved(ctx, saved.ID, earlier, to)
+	err := b.host.providers[saved.Provider].(local.Carrier).ExportSaved(ctx, saved.ID, earlier, to)
 	if errors.Is(err, provider.ErrNoSaved) || errors.Is(err, local.ErrTooDeep) {
 		return backup.Lost(err.Error())
 	} else if err != nil {
@@ -35,8 +35,8 @@ func (b *Boxes) ExportSaved(ctx context.Context, saved box.Saved, earlier string
 }
 
 // ImportSaved undoes ExportSaved. It flushes nothing.
-func (b *Boxes) ImportSaved(ctx context.Context, name string, from io.Reader) error {
-	carrier, carries := b.providers[local.ID].(local.Carrier)
+func (h *Host) ImportSaved(ctx context.Context, name string, from io.Reader) error {
+	carrier, carries := h.providers[local.ID].(local.Carrier)
 	if !carries {
 		return protocol.Errorf(protocol.CodeIsolationUnavailable, "restore it on Linux", "the backup holds files of local boxes, which this machine cannot have")
 	}
@@ -50,13 +50,13 @@ func (b *Boxes) ImportSaved(ctx context.Context, name string, from io.Reader) er
 }
 
 // DeleteImported deletes one thing that ImportSaved has made or begun, or with no name all of them.
-func (b *Boxes) DeleteImported(ctx context.Context, name string) error {
-	carrier, carries := b.providers[local.ID].(local.Carrier)
+func (h *Host) DeleteImported(ctx context.Context, name string) error {
+	carrier, carries := h.providers[local.ID].(local.Carrier)
 	switch {
 	case !carries:
 		return nil
 	case name == "":
 		return carrier.DeleteAllSaved(ctx)
 	}
-	return b.providers[local.ID].(provider.Keeper).DeleteSaved(ctx, name)
+	return h.providers[local.ID].(provider.Keeper).DeleteSaved(ctx, name)
 }

@@ -1,13 +1,10 @@
 package workers
 
 import (
-	"cmp"
 	"context"
 	"errors"
 	"log/slog"
-	"maps"
-	"slices"
-	"strings"
+	"sync"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -25,9 +22,10 @@ const (
 
 // BoxesConfig wires Boxes.
 type BoxesConfig struct {
-	// Providers are closed with the Boxes. Of two with one id, the later counts.
-	Providers []provider.Provider
-	Vault     *vault.Vault
+	// Node is the name of the Host's node.
+	Node  string
+	Host  *Host
+	Vault *vault.Vault
 	// Uploads is the folder for the archives that boxes start from.
 	Uploads string
 	// Patience is how long a first attempt at a removal may take. All other bounds on attempts follow from it.
@@ -35,63 +33,36 @@ type BoxesConfig struct {
 	Logger   *slog.Logger
 }
 
-// Boxes is the Performer of the box rules' actions, and the doors' way to the boxes of this node.
+// Boxes is the Performer of the box rules' actions, and the doors' way to the boxes of every node. It lasts for as long as
+// its node leads.
 type Boxes struct {
-	providers map[string]provider.Provider
-	vault     *vault.Vault
-	uploads   string
-	patience  time.Duration
-	logger    *slog.Logger
-	started   startedExecs
-	network   network
-	secrets   secrets
+	node     string
+	host     *Host
+	vault    *vault.Vault
+	uploads  string
+	patience time.Duration
+	logger   *slog.Logger
+	started  startedExecs
+	ledger   Ledger
+	secrets  secrets
+
+	mu    sync.Mutex
+	sites map[string]*site // by node; nil once closed
 }
 
 // NewBoxes returns a Boxes.
 func NewBoxes(config BoxesConfig) *Boxes {
-	b := &Boxes{
-		providers: map[string]provider.Provider{}, vault: config.Vault, uploads: config.Uploads,
-		patience: config.Patience, logger: config.Logger,
+	return &Boxes{
+		node: config.Node, host: config.Host, vault: config.Vault, uploads: config.Uploads, patience: config.Patience, logger: config.Logger,
+		sites: map[string]*site{config.Node: {providers: config.Host.providers, ways: config.Host.network}},
 	}
-	for _, p := range config.Providers {
-		b.providers[p.ID()] = p
-	}
-	return b
 }
 
-// Close closes the providers. Their boxes go on running.
-func (b *Boxes) Close() (err error) {
-	for _, p := range b.providers {
-		err = errors.Join(err, p.Close())
-	}
-	return err
-}
-
-// ProviderIDs lists this node's providers.
-func (b *Boxes) ProviderIDs() []string { return slices.Sorted(maps.Keys(b.providers)) }
-
-func (b *Boxes) provider(id string) (provider.Provider, error) {
-	if p, ok := b.providers[id]; ok {
-		return p, nil
-	}
-	return nil, protocol.Errorf(protocol.CodeProviderUnknown, "choose one of: "+strings.Join(b.ProviderIDs(), ", "), "this server has no provider %.70q", id)
-}
-
-// providerOf is the only way from a box to its provider, so that no slip in the rules can reach another incarnation's.
-func (b *Boxes) providerOf(row box.Box) (provider.Provider, error) {
-	if row.Disowned {
-		return nil, row.NotAdopted()
-	}
-	return b.provider(row.Spec.Provider)
-}
-
-// Admit refuses a boot that names a provider which this node lacks. What a provider cannot enforce, its Boot refuses.
-func (b *Boxes) Admit(providerIDs ...string) error {
-	for _, id := range providerIDs {
-		if _, err := b.provider(id); err != nil {
-			return err
-		}
-	}
+// Close lets go of all nodes, and leaves the Host open.
+func (b *Boxes) Close() error {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.sites = nil
 	return nil
 }
 
@@ -120,25 +91,8 @@ func cannot(p provider.Provider, what, remedy string) error {
 	return protocol.Errorf(protocol.CodeCannotEnforce, remedy, "provider %s cannot %s", p.ID(), what)
 }
 
-// Offers returns what the rules need to know of the providers. What is set in bounds takes the place of their own.
-func (b *Boxes) Offers(bounds events.Capacity) map[string]events.Offer {
-	offers := map[string]events.Offer{}
-	for id, p := range b.providers {
-		can := p.Abilities()
-		offers[id] = events.Offer{Pause: can.Pause, Capacity: events.Capacity{
-			Boxes: cmp.Or(bounds.Boxes, can.Capacity.Boxes), MemoryMB: cmp.Or(bounds.MemoryMB, can.Capacity.MemoryMB), CPUs: cmp.Or(bounds.CPUs, can.Capacity.CPUs),
-		}}
-	}
-	return offers
-}
-
-// Check says what each provider can enforce here.
-func (b *Boxes) Check(ctx context.Context) (checks []protocol.Check) {
-	for _, id := range b.ProviderIDs() {
-		checks = append(checks, b.providers[id].Check(ctx)...)
-	}
-	return checks
-}
+// Check says what each provider can enforce on this node.
+func (b *Boxes) Check(ctx context.Context) []protocol.Check { return b.host.Check(ctx) }
 
 func refOf(row box.Box) provider.Ref {
 	return provider.Ref{Box: row.ID, Installation: row.Spec.Installation, Incarnation: row.Incarnation, Life: row.Life}
@@ -151,31 +105,41 @@ func (b *Boxes) Probe(ctx context.Context, row box.Box) events.Payload {
 		if err != nil {
 			return nil, err
 		}
-		linked := b.network.find(row.ID) // before, so that it is not that of a waking since
+		at, err := b.siteOf(row.Spec.Node)
+		if err != nil {
+			return nil, err
+		}
+		leave := at.ways.current(row.ID) // before, so that it is not that of a waking since
 		status, err := p.Probe(ctx, refOf(row))
 		if status.State == provider.Running {
-			b.rejoin(p, row)
+			b.rejoin(ctx, p, row)
 		} else if status.State == provider.Asleep || errors.Is(err, provider.ErrNoBox) {
-			b.unlink(linked)
+			leave()
 		}
 		return asFinding(&events.BoxObserved{State: string(status.State), Boot: status.Boot}, err)
 	})
-	if err != nil {
+	if silent, _ := errors.AsType[*protocol.Error](err); protocol.CodeOf(err) == protocol.CodeNodeSilent {
+		return &events.BoxObserved{State: string(protocol.BoxUnknown), Error: rules.FailureOf(silent)}
+	} else if err != nil {
 		return &events.BoxObserved{State: string(protocol.BoxUnknown), Error: rules.FailureOf(providerFailed(row.Spec.Provider, "the probe of box "+row.ID, err))}
 	}
 	return finding
 }
 
-// List returns the boxes that one provider has, of whatever installation.
-func (b *Boxes) List(ctx context.Context, providerID string) ([]provider.Ref, *protocol.Error) {
-	refs, err := within(ctx, listTimeout, b.providers[providerID].List)
+// List returns the boxes that one provider of a node has, of whatever installation.
+func (b *Boxes) List(ctx context.Context, node, providerID string) ([]provider.Ref, *protocol.Error) {
+	p, err := b.providerOn(node, providerID)
+	if refusal, refused := errors.AsType[*protocol.Error](err); refused {
+		return nil, refusal
+	}
+	refs, err := within(ctx, listTimeout, p.List)
 	if err != nil {
 		return nil, providerFailed(providerID, "the list", err)
 	}
 	return refs, nil
 }
 
-// Connect reaches a box of this node.
+// Connect reaches a box.
 func (b *Boxes) Connect(ctx context.Context, row box.Box) (provider.Box, error) {
 	p, err := b.providerOf(row)
 	if err != nil {

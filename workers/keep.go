@@ -48,13 +48,13 @@ func (b *Boxes) cleanUp(ctx context.Context, litter box.Cleanup) error {
 	if litter.Kind == events.LitterUpload {
 		return b.deleteUpload(ctx, litter.ID)
 	}
-	p, err := b.provider(litter.Provider)
+	p, err := b.providerOn(litter.Node, litter.Provider)
 	if err != nil {
 		return err
 	}
 	if litter.Kind == events.LitterBox {
 		ref := provider.Ref{Box: litter.ID, Installation: litter.Installation, Incarnation: litter.Incarnation, Life: litter.Life}
-		defer b.leave(ref)
+		defer b.leave(litter.Node, ref)
 		return p.Remove(ctx, ref)
 	}
 	if keeper, keeps := p.(provider.Keeper); keeps {

@@ -5,37 +5,28 @@ import (
 	"errors"
 	"maps"
 	"net/netip"
+	"slices"
 	"sync"
 
-	"github.com/berthworks/berth/events"
-	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/internal/gateway"
 	"github.com/berthworks/berth/workers/provider"
 )
 
-// NetworkConfig says how boxes reach the network.
-type NetworkConfig struct {
-	Ledger gateway.Ledger
-	// Aliases gives host names the addresses that they lead to. With port 0 a box chooses the port.
-	Aliases map[string]netip.AddrPort
-	// Sources has the local address of each slot of the pool.
-	Sources map[events.EgressAddress]netip.Addr
-}
-
+// network is the ways out of the boxes on this machine.
 type network struct {
-	NetworkConfig
-	public []netip.Addr
-	shared gateway.Shared
+	config    HostConfig
+	providers map[string]provider.Provider
+	public    []netip.Addr
+	shared    gateway.Shared
+	leaders   *leaders
 
 	mu    sync.Mutex
-	links map[string]*link // by box; nil unless the network is in use
+	exits map[string]*exit // by box; nil once the Host is closed
 }
 
-// link is the way out of one run of a box's processes.
-type link struct {
-	ref  provider.Ref
-	boot string
+// exit is the way out of one run of a box's processes.
+type exit struct {
+	run
 
 	opened  chan struct{} // closed once one of the next two is set
 	gateway *gateway.Gateway
@@ -43,188 +34,172 @@ type link struct {
 	closing sync.Once
 }
 
-// UseNetwork comes before the first action. The function that it returns cuts every box off, and needs the Ledger still.
-func (b *Boxes) UseNetwork(config NetworkConfig) (stop func() error) {
-	n := &b.network
-	n.NetworkConfig, n.links = config, map[string]*link{}
+func newNetwork(config HostConfig, providers map[string]provider.Provider) *network {
+	n := &network{config: config, providers: providers, leaders: newLeaders(), exits: map[string]*exit{}}
 	for slot := range config.Sources {
 		if public, err := netip.ParseAddr(slot.PublicIP); err == nil {
 			n.public = append(n.public, public)
 		}
 	}
-	return func() error {
-		n.mu.Lock()
-		links := maps.Clone(n.links)
-		n.links = nil
-		n.mu.Unlock()
-		var closing sync.WaitGroup
-		for _, l := range links {
-			closing.Go(func() { b.unlink(l) })
+	return n
+}
+
+// follow has the gateways ask a leader, until resign is called.
+func (n *network) follow(l leader) (resign func()) {
+	ctx, cancel := context.WithCancel(context.Background())
+	unseat := n.leaders.seat(l)
+	var sweeping sync.WaitGroup
+	if exits := n.all(); len(exits) > 0 {
+		sweeping.Go(func() { n.sweep(ctx, exits) })
+	}
+	return func() {
+		unseat()
+		cancel()
+		sweeping.Wait()
+	}
+}
+
+// sweep lets go of the boxes that an earlier leader ended without getting to say so.
+func (n *network) sweep(ctx context.Context, exits []*exit) {
+	for _, e := range exits {
+		limited, cancel := context.WithTimeout(ctx, probeTimeout)
+		status, err := n.providers[e.Provider].Probe(limited, e.Ref)
+		if cancel(); status.State == provider.Asleep || errors.Is(err, provider.ErrNoBox) {
+			n.shut(e)
 		}
-		closing.Wait()
+	}
+}
+
+func (n *network) open(ctx context.Context, r run, how opening) error {
+	e, err := n.exitOf(r, how.IsLatest)
+	if !how.MustWork {
 		return nil
-	}
-}
-
-func cannotFilter(p provider.Provider) error {
-	return cannot(p, "hold a box to network rules, or choose its source address", "leave those out, or use the provider local")
-}
-
-// wantsNetwork reports whether a box that is to boot would be less than was asked for without a way out.
-func (b *Boxes) wantsNetwork(ctx context.Context, p provider.Provider, row box.Box) (bool, error) {
-	wants := len(row.Spec.Allow) > 0 || row.Spec.EgressIP != ""
-	if !wants && row.Spec.From != "" { // a fork or an undelete may have rules that were set later
-		policy, err := b.network.Ledger.Policy(ctx, row.ID)
-		if err != nil {
-			return false, err
-		}
-		wants = policy.AllowsAny()
-	}
-	if _, can := p.(provider.Networker); wants && !can {
-		return false, cannotFilter(p)
-	}
-	return wants, nil
-}
-
-// AdmitEgress refuses rules for a box that could not be held to them.
-func (b *Boxes) AdmitEgress(ctx context.Context, row box.Box) error {
-	p, err := b.providerOf(row)
-	if err != nil {
+	} else if err != nil {
 		return err
 	}
-	if _, can := p.(provider.Networker); !can {
-		return cannotFilter(p)
+	if <-e.opened; e.err != nil {
+		return e.err
 	}
-	if !row.Ready() {
-		return nil
-	}
-	// Any other failure passes, or means that the box has just stopped running.
-	if err := b.link(p, row, row.Boot, false).listen(ctx); protocol.CodeOf(err) != "" {
-		return err
-	}
-	return nil
+	return e.gateway.Listen(ctx)
 }
 
-// join gives a box that has just got processes its way out. Unless it must be known to work nothing waits for that,
-// since what the box sends meanwhile is kept.
-func (b *Boxes) join(ctx context.Context, p provider.Provider, row box.Box, boot string, mustWork bool) error {
-	if l := b.link(p, row, boot, true); mustWork {
-		return l.listen(ctx)
-	}
-	return nil
-}
-
-// rejoin takes up a box that another server process has booted.
-func (b *Boxes) rejoin(p provider.Provider, row box.Box) { b.link(p, row, row.Boot, false) }
-
-// link returns nil for a box that can have none. Only a caller who knows that boot is the latest may replace one.
-func (b *Boxes) link(p provider.Provider, row box.Box, boot string, isLatest bool) *link {
-	n := &b.network
+func (n *network) exitOf(r run, isLatest bool) (*exit, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	networker, can := p.(provider.Networker)
-	earlier := n.links[row.ID]
+	networker, can := n.providers[r.Provider].(provider.Networker)
+	earlier := n.exits[r.Ref.Box]
 	switch {
-	case !can || n.links == nil:
-		return nil
-	case earlier != nil && (earlier.boot == boot || !isLatest):
-		return earlier
+	case !can || n.exits == nil:
+		return nil, errors.New("the node carries no network for the box")
+	case earlier != nil && (earlier.Boot == r.Boot || !isLatest):
+		return earlier, nil
 	}
-	l := &link{ref: refOf(row), boot: boot, opened: make(chan struct{})}
-	n.links[row.ID] = l
+	e := &exit{run: r, opened: make(chan struct{})}
+	n.exits[r.Ref.Box] = e
 	go func() {
-		defer close(l.opened)
-		b.unlink(earlier)
-		if l.gateway, l.err = b.openGateway(networker, row); l.err != nil {
-			n.forget(l) // so that the next command or probe tries again
+		defer close(e.opened)
+		n.shut(earlier)
+		if e.gateway, e.err = n.openGateway(networker, r); e.err != nil {
+			n.forget(e) // so that the next command or probe tries again
 		}
 	}()
-	return l
+	return e, nil
 }
 
-func (b *Boxes) openGateway(p provider.Networker, row box.Box) (*gateway.Gateway, error) {
+func (n *network) openGateway(p provider.Networker, r run) (*gateway.Gateway, error) {
 	ctx, cancel := context.WithTimeout(context.Background(), probeTimeout)
 	defer cancel()
-	way, err := p.OpenNetwork(ctx, refOf(row))
+	way, err := p.OpenNetwork(ctx, r.Ref)
 	if err != nil {
 		return nil, err
 	}
-	n := &b.network
-	dialer := gateway.Dialer{Aliases: n.Aliases, Public: n.public}
-	if row.Address != nil {
-		dialer.Source = n.Sources[*row.Address]
+	dialer := gateway.Dialer{Aliases: n.config.Aliases, Public: n.public}
+	if r.Address != nil {
+		dialer.Source = n.config.Sources[*r.Address]
 	}
-	dialer.NoSource = row.Spec.EgressIP != "" && !dialer.Source.IsValid()
+	dialer.NoSource = r.OwnSource && !dialer.Source.IsValid()
+	ledger := &boxLedger{leaders: n.leaders, run: r}
 	return gateway.Open(gateway.Config{
-		Box: row.ID, Network: way, Ledger: n.Ledger, Dialer: dialer, Shared: &n.shared, Logger: b.logger,
-		Intercept: func(ctx context.Context, host string, port uint16) gateway.Carrier {
-			return b.interceptor(ctx, row.ID, host, port)
-		},
+		Box: r.Ref.Box, Network: way, Ledger: ledger, Dialer: dialer, Shared: &n.shared, Logger: n.config.Logger, Intercept: ledger.intercept,
 	})
 }
 
-func (l *link) listen(ctx context.Context) error {
-	if l == nil {
-		return errors.New("the server is stopping")
-	}
-	if <-l.opened; l.err != nil {
-		return l.err
-	}
-	return l.gateway.Listen(ctx)
-}
-
-func (n *network) find(id string) *link {
+func (n *network) find(id string) *exit {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	return n.links[id]
+	return n.exits[id]
 }
 
-func (n *network) forget(l *link) {
+func (n *network) all() []*exit {
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if n.links[l.ref.Box] == l {
-		delete(n.links, l.ref.Box)
+	return slices.Collect(maps.Values(n.exits))
+}
+
+func (n *network) forget(e *exit) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.exits[e.Ref.Box] == e {
+		delete(n.exits, e.Ref.Box)
 	}
 }
 
-// leave lets go of a box whose processes have ended, and whose namespace would otherwise stay.
-func (b *Boxes) leave(ref provider.Ref) {
-	if l := b.network.find(ref.Box); l != nil && l.ref == ref {
-		b.unlink(l)
+func (n *network) current(id string) (leave func()) {
+	e := n.find(id)
+	return func() { n.shut(e) }
+}
+
+func (n *network) leave(ref provider.Ref) {
+	if e := n.find(ref.Box); e != nil && e.Ref == ref {
+		n.shut(e)
 	}
 }
 
-func (b *Boxes) unlink(l *link) {
-	if l == nil {
+func (n *network) leaveAll() { n.shutAll(n.all()) }
+
+func (n *network) close() {
+	n.mu.Lock()
+	exits := slices.Collect(maps.Values(n.exits))
+	n.exits = nil
+	n.mu.Unlock()
+	n.shutAll(exits)
+}
+
+func (n *network) shutAll(exits []*exit) {
+	var closing sync.WaitGroup
+	for _, e := range exits {
+		closing.Go(func() { n.shut(e) })
+	}
+	closing.Wait()
+}
+
+func (n *network) shut(e *exit) {
+	if e == nil {
 		return
 	}
-	<-l.opened
-	l.closing.Do(func() {
-		if l.err != nil {
+	<-e.opened
+	e.closing.Do(func() {
+		if e.err != nil {
 			return
 		}
-		if err := l.gateway.Close(); err != nil {
-			b.logger.Warn("a box's last network decisions could not be stored", "box", l.ref.Box, "error", err)
+		if err := e.gateway.Close(); err != nil {
+			n.config.Logger.Warn("a box's last network decisions could not be stored", "box", e.Ref.Box, "error", err)
 		}
 	})
-	b.network.forget(l)
+	n.forget(e)
 }
 
-// RecordEgress stores the decisions that are still being counted, for one box or with "" for all. Those that cannot be
-// stored now are kept for later.
-func (b *Boxes) RecordEgress(id string) {
-	links := map[string]*link{id: b.network.find(id)}
+func (n *network) record(id string) {
+	exits := []*exit{n.find(id)}
 	if id == "" {
-		b.network.mu.Lock()
-		links = maps.Clone(b.network.links)
-		b.network.mu.Unlock()
+		exits = n.all()
 	}
-	for _, l := range links {
-		if l == nil {
+	for _, e := range exits {
+		if e == nil {
 			continue
 		}
-		if <-l.opened; l.err == nil {
-			_ = l.gateway.Record()
+		if <-e.opened; e.err == nil {
+			_ = e.gateway.Record() // which keeps what it cannot store
 		}
 	}
 }

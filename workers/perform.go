@@ -16,7 +16,7 @@ import (
 )
 
 const (
-	// bootSlots is how many boxes boot at once. Nothing else waits for a slot: least of all a removal.
+	// bootSlots is how many boxes boot at once on a node. Nothing else waits for a slot: least of all a removal.
 	bootSlots = 32
 	// DefaultPatience is the usual BoxesConfig.Patience.
 	DefaultPatience = 10 * time.Second
@@ -37,7 +37,7 @@ func (b *Boxes) Perform(ctx context.Context, claim rules.Claim) rules.Outcome {
 	action, job := claim.Action, claim.Brief.(box.Job)
 	result, err := b.attempt(ctx, action, job)
 	if _, gone := result.(*events.BoxGone); gone {
-		b.leave(refOf(job.Box))
+		b.leave(job.Box.Spec.Node, refOf(job.Box))
 	}
 	if err == nil {
 		return rules.Outcome{Result: result}
@@ -50,8 +50,9 @@ func (b *Boxes) Perform(ctx context.Context, claim rules.Claim) rules.Outcome {
 	}
 	// An erasure may have moved the content to a new key since the claim, and the next claim has that.
 	resealed := refusal.Code == protocol.CodeContentErased && action.Failures == 0
+	passing := !refused || resealed || refusal.Code == protocol.CodeNodeSilent
 	// Removals and cleanups are never given up, whatever the provider says.
-	return rules.Outcome{Err: refusal, Retryable: !refused || resealed || action.Kind == box.ActionRemove || action.Kind == box.ActionCleanup}
+	return rules.Outcome{Err: refusal, Retryable: passing || action.Kind == box.ActionRemove || action.Kind == box.ActionCleanup}
 }
 
 func providerFailed(providerID, doing string, err error) *protocol.Error {
@@ -71,8 +72,8 @@ func (b *Boxes) attempt(ctx context.Context, action rules.Action, job box.Job) (
 		return nil, err
 	}
 	if action.Kind == box.ActionExec {
-		b.rejoin(p, job.Box)
-		defer b.RecordEgress(job.Box.ID) // so that its denials are in the log before its end is
+		b.rejoin(ctx, p, job.Box)
+		defer b.host.network.record(job.Box.ID) // so that its denials are in the log before its end is; another node does so itself
 		return b.exec(ctx, p, job, action.Attempt == 1)
 	}
 	return within(ctx, b.limit(action, job), func(ctx context.Context) (events.Payload, error) { return b.perform(ctx, p, action.Kind, job) })
@@ -129,7 +130,7 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		}
 		err := sleeper.Sleep(ctx, refOf(row))
 		if err == nil {
-			b.leave(refOf(row))
+			b.leave(row.Spec.Node, refOf(row))
 		}
 		return asFinding(&events.BoxSlept{}, err)
 	case box.ActionResume:
@@ -141,7 +142,7 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		}
 		return asFinding(&events.BoxShaped{Shape: *row.Growing}, shaper.Reshape(ctx, specOf(row, *row.Growing)))
 	case box.ActionRemove:
-		defer b.leave(refOf(row))
+		defer b.leave(row.Spec.Node, refOf(row))
 		return remove(ctx, p, job)
 	case box.ActionSnapshot:
 		return snapshot(ctx, p, job)

@@ -10,7 +10,6 @@ package workers
 import (
 	"context"
 	"log/slog"
-	"strings"
 	"sync"
 	"time"
 
@@ -33,7 +32,9 @@ type Reporter interface {
 
 // Performer attempts actions.
 type Performer interface {
-	// Slots returns how many attempts of a kind may run at once, or 0 for any number.
+	// Reaches reports whether the actions of a node can be attempted now.
+	Reaches(node string) bool
+	// Slots returns how many attempts of a kind may run at once on a node, or 0 for any number.
 	Slots(kind string) int
 	// Perform makes one attempt. Its context ends if the attempt is superseded or the server stops.
 	Perform(ctx context.Context, claim rules.Claim) rules.Outcome
@@ -41,10 +42,9 @@ type Performer interface {
 	Settled(ctx context.Context, claim rules.Claim, outcome rules.Outcome)
 }
 
-// Pool runs the actions of one node in this process, a goroutine each.
+// Pool runs the actions of all nodes in this process, a goroutine each.
 type Pool struct {
-	node string
-	// name is new with each process, which is how the attempts of an earlier one are known to be lost.
+	// name is new with each pool, which is how the attempts of an earlier one are known to be lost.
 	name      string
 	performer Performer
 	logger    *slog.Logger
@@ -55,9 +55,13 @@ type Pool struct {
 	group    sync.WaitGroup
 
 	mu      sync.Mutex
-	taken   map[string]int     // slots, by kind
+	taken   map[line]int       // slots
 	running map[uint64]attempt // by the position of their claim
 }
+
+type line struct{ node, kind string }
+
+func lineOf(a rules.Action) line { return line{a.Node, a.Kind} }
 
 type attempt struct {
 	action rules.Action
@@ -67,8 +71,8 @@ type attempt struct {
 // NewPool returns a pool that takes no action until Start.
 func NewPool(node string, performer Performer, logger *slog.Logger) *Pool {
 	p := &Pool{
-		node: node, name: node + "/" + ident.New(), performer: performer, logger: logger,
-		taken: map[string]int{}, running: map[uint64]attempt{},
+		name: node + "/" + ident.New(), performer: performer, logger: logger,
+		taken: map[line]int{}, running: map[uint64]attempt{},
 	}
 	p.ctx, p.stop = context.WithCancel(context.Background())
 	return p
@@ -100,15 +104,15 @@ func (p *Pool) Close() error {
 	return nil
 }
 
-// Reserve implements engine.Transport.
+// Reserve implements engine.Transport. An action that names no node can be done wherever the leader is.
 func (p *Pool) Reserve(pending rules.Action) (string, bool) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	slots := p.performer.Slots(pending.Kind)
-	if pending.Node != p.node || p.reporter == nil || p.ctx.Err() != nil || slots > 0 && p.taken[pending.Kind] >= slots {
+	if pending.Node != "" && !p.performer.Reaches(pending.Node) || p.reporter == nil || p.ctx.Err() != nil || slots > 0 && p.taken[lineOf(pending)] >= slots {
 		return "", false
 	}
-	p.taken[pending.Kind]++
+	p.taken[lineOf(pending)]++
 	return p.name, true
 }
 
@@ -116,7 +120,7 @@ func (p *Pool) Reserve(pending rules.Action) (string, bool) {
 func (p *Pool) Release(claimed rules.Action) {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	p.taken[claimed.Kind]--
+	p.taken[lineOf(claimed)]--
 }
 
 // Deliver implements engine.Transport.
@@ -146,10 +150,8 @@ func (p *Pool) Revoke(claimed rules.Action) {
 	}
 }
 
-// Lost implements engine.Transport. Only one process at a time holds a node's home.
-func (p *Pool) Lost(worker string) bool {
-	return worker != p.name && strings.HasPrefix(worker, p.node+"/")
-}
+// Lost implements engine.Transport. Only the leader has a pool.
+func (p *Pool) Lost(worker string) bool { return worker != p.name }
 
 func (p *Pool) attempt(ctx context.Context, claim rules.Claim) {
 	crashpoint.Reach("worker." + claim.Action.Kind + ".claimed")

@@ -3,6 +3,7 @@ package workers
 import (
 	"context"
 	"crypto/sha256"
+	"crypto/tls"
 	"fmt"
 	"slices"
 
@@ -21,6 +22,7 @@ type SecretSource func(ctx context.Context, box string) ([]secret.Secret, error)
 type secrets struct {
 	of        SecretSource
 	authority inject.Authority
+	leaves    inject.Leaves
 	trusting  trusting
 }
 
@@ -36,23 +38,30 @@ func placeholder(boxID, name string) string {
 	return fmt.Sprintf("berth-placeholder-%x", sum[:12])
 }
 
-// interceptor returns nil unless one of the box's secrets is bound to that host and port.
-func (b *Boxes) interceptor(ctx context.Context, boxID, host string, port uint16) gateway.Carrier {
-	all, _ := b.secrets.of(ctx, boxID) // without them, the host only gets a placeholder
-	binding := events.Binding{Host: host, Port: int(port)}
-	isBound := func(s secret.Secret) bool { return slices.Contains(s.Hosts, binding) }
-	if binding.Plaintext = !slices.ContainsFunc(all, isBound); !slices.ContainsFunc(all, isBound) {
-		return nil
+// ownLeader is a Boxes as the leader of gateways.
+type ownLeader struct {
+	gateway.Ledger
+	boxes *Boxes
+}
+
+func (l ownLeader) bindings(ctx context.Context, boxID string) (bound []events.Binding, _ error) {
+	all, err := l.boxes.secrets.of(ctx, boxID)
+	for _, s := range all {
+		bound = append(bound, s.Hosts...)
 	}
-	return inject.Host{
-		Name: host, Port: binding.Port, Plaintext: binding.Plaintext, Authority: &b.secrets.authority,
-		Secrets: func(ctx context.Context) (bound []inject.Secret, err error) {
-			err = b.eachSecret(ctx, boxID, isBound, func(s secret.Secret, value string) {
-				bound = append(bound, inject.Secret{Placeholder: placeholder(boxID, s.Name), Value: value})
-			})
-			return bound, err
-		},
-	}.Serve
+	return bound, err
+}
+
+func (l ownLeader) secrets(ctx context.Context, boxID string, binding events.Binding) (bound []inject.Secret, err error) {
+	isBound := func(s secret.Secret) bool { return slices.Contains(s.Hosts, binding) }
+	err = l.boxes.eachSecret(ctx, boxID, isBound, func(s secret.Secret, value string) {
+		bound = append(bound, inject.Secret{Placeholder: placeholder(boxID, s.Name), Value: value})
+	})
+	return bound, err
+}
+
+func (l ownLeader) certificate(_ context.Context, _, host string) (*tls.Certificate, error) {
+	return l.boxes.secrets.leaves.Of(host, l.boxes.secrets.authority.Sign)
 }
 
 // eachSecret opens those of a box's secrets that are chosen. One that is replaced meanwhile is looked up again.

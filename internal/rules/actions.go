@@ -19,7 +19,7 @@ type Action struct {
 	Kind    string `json:"kind"`
 	Subject string `json:"subject"` // of that event
 	Box     string `json:"box,omitempty"`
-	Node    string `json:"node"` // where it must be done
+	Node    string `json:"node"` // where it must be done, or empty for wherever the leader is
 	Fence   string `json:"fence,omitempty"`
 	// MaxFailures is how many retryable failures end the action. With 0 it is tried until it succeeds.
 	MaxFailures int `json:"maxFailures,omitzero"`

@@ -59,8 +59,8 @@ func (s *Service) listOurs(ctx context.Context, report *protocol.Collection) (ou
 	if err != nil {
 		return nil, err
 	}
-	for _, id := range s.Boxes.ProviderIDs() {
-		refs, failure := s.Boxes.List(ctx, id)
+	for _, id := range s.Boxes.ProviderIDs(s.Node) {
+		refs, failure := s.Boxes.List(ctx, s.Node, id)
 		if failure != nil {
 			report.Errors = append(report.Errors, *failure)
 		}

@@ -14,6 +14,15 @@ import (
 // EgressParts is the ledger as the workers that carry boxes' connections see it.
 type EgressParts struct{ Engine *engine.Engine }
 
+// Row returns a box's row, or the zero value if there is none.
+func (p EgressParts) Row(ctx context.Context, id string) (row box.Box, err error) {
+	err = p.Engine.ReadLocal(ctx, func(v *state.View) error {
+		row, _ = box.Boxes.Get(v, id)
+		return nil
+	})
+	return row, err
+}
+
 // Policy returns a box's rules as they stand.
 func (p EgressParts) Policy(ctx context.Context, id string) (policy egress.Policy, err error) {
 	err = p.Engine.ReadLocal(ctx, func(v *state.View) error {
@@ -99,7 +108,7 @@ func (s *Service) EgressLog(ctx context.Context, caller Caller, r protocol.Egres
 	if err != nil {
 		return log, err
 	}
-	s.Boxes.RecordEgress(row.ID)
+	s.Boxes.RecordEgress(ctx, row.ID)
 	err = s.Engine.ReadLocal(ctx, func(v *state.View) error {
 		log = egress.Log(v, row.Box, r.Since)
 		return nil
@@ -116,7 +125,7 @@ func (s *Service) Backtest(ctx context.Context, caller Caller, r protocol.Backte
 		}
 		r.Box = row.ID
 	}
-	s.Boxes.RecordEgress(r.Box)
+	s.Boxes.RecordEgress(ctx, r.Box)
 	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
 		result, err = egress.Backtest(v, caller.Actor, r)
 		return err

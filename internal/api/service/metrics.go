@@ -93,7 +93,7 @@ func (s *Service) measureLedger(ctx context.Context, gauge func(name, help strin
 	boxes := gauge("boxes", "Boxes that have not ended.", "state", "provider")
 	execs := gauge("execs", "Commands that have not ended.").WithLabelValues()
 	actions := gauge("pending_actions", "Work for providers that has not ended, and whether its last attempt failed.", "kind", "failing")
-	for _, provider := range s.Boxes.ProviderIDs() {
+	for _, provider := range s.Boxes.ProviderIDs("") {
 		for _, at := range []protocol.BoxState{protocol.BoxBooting, protocol.BoxRunning, protocol.BoxPaused, protocol.BoxAsleep, protocol.BoxRemoving, protocol.BoxUnknown} {
 			boxes.WithLabelValues(string(at), provider)
 		}

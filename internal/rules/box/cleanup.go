@@ -74,11 +74,13 @@ func evolveCleanup(tx *state.Tx, fact rules.Fact) {
 	switch p := fact.Payload.(type) {
 	case *events.CleanupRequested:
 		Cleanups.Put(tx, fact.Subject, Cleanup{*p, fact.Position})
-		rules.AddAction(tx, rules.Action{ID: fact.Position, Set: Name, Kind: ActionCleanup, Subject: fact.Subject, Box: fact.Box, Node: p.Node})
+		action := rules.Action{ID: fact.Position, Set: Name, Kind: ActionCleanup, Subject: fact.Subject, Box: fact.Box, Node: p.Node}
 		if p.Kind == events.LitterUpload {
+			action.Node = "" // every server has the uploads
 			uploads.Delete(tx, p.ID)
 			rules.ClearTimer(tx, timerUpload, p.ID)
 		}
+		rules.AddAction(tx, action)
 		markSnapshot(tx, *p, SnapshotDeleting)
 	case *events.CleanupDone:
 		Cleanups.Delete(tx, fact.Subject)

@@ -107,7 +107,7 @@ func (s *stepEvolution) begin(number int) {
 		s.setTimer(timerStep, s.key(), now)
 	default:
 		rules.AddAction(s.tx, rules.Action{
-			ID: s.fact.Position, Set: Name, Kind: ActionStep, Subject: s.fact.Subject, Node: s.definition.Node, Fence: s.key(), MaxFailures: maxActionFailures,
+			ID: s.fact.Position, Set: Name, Kind: ActionStep, Subject: s.fact.Subject, Fence: s.key(), MaxFailures: maxActionFailures,
 		})
 	}
 }

@@ -4,7 +4,6 @@ import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
 	"crypto/rand"
-	"crypto/tls"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -23,16 +22,14 @@ const (
 	leafLifetime = 7 * 24 * time.Hour
 	// clockSlack is how far a box's clock may be behind.
 	clockSlack = 24 * time.Hour
-	maxLeaves  = 1024
 )
 
 // Authority signs the certificates by which berth stands in for hosts. Its key is made when it is first needed.
 type Authority struct {
 	KeyPath string
 
-	mu     sync.Mutex
-	key    *ecdsa.PrivateKey
-	leaves map[string]*tls.Certificate
+	mu  sync.Mutex
+	key *ecdsa.PrivateKey
 }
 
 // loadKey replaces a key that is damaged: boxes get the new root with their next command.
@@ -94,35 +91,21 @@ func (a *Authority) RootFor(hosts []string) ([]byte, error) {
 	return pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: root.Raw}), nil
 }
 
-func (a *Authority) certificateOf(host string) (*tls.Certificate, error) {
+// Sign returns a certificate for a host and a public key, which is in PKIX form.
+func (a *Authority) Sign(host string, publicKey []byte) ([]byte, error) {
+	public, err := x509.ParsePKIXPublicKey(publicKey)
+	if err != nil {
+		return nil, err
+	}
 	a.mu.Lock()
 	defer a.mu.Unlock()
-	now := time.Now()
-	if leaf := a.leaves[host]; leaf != nil && leaf.Leaf.NotAfter.Sub(now) > leafLifetime/2 {
-		return leaf, nil
-	}
 	root, err := a.root([]string{host})
 	if err != nil {
 		return nil, err
 	}
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	if err != nil {
-		return nil, err
-	}
-	signed, err := x509.CreateCertificate(rand.Reader, &x509.Certificate{
+	now := time.Now()
+	return x509.CreateCertificate(rand.Reader, &x509.Certificate{
 		Subject: pkix.Name{Organization: []string{"berth"}}, DNSNames: []string{host}, NotBefore: now.Add(-clockSlack), NotAfter: now.Add(leafLifetime),
 		KeyUsage: x509.KeyUsageDigitalSignature, ExtKeyUsage: []x509.ExtKeyUsage{x509.ExtKeyUsageServerAuth}, BasicConstraintsValid: true,
-	}, root, &key.PublicKey, a.key)
-	if err != nil {
-		return nil, err
-	}
-	leaf := &tls.Certificate{Certificate: [][]byte{signed}, PrivateKey: key}
-	if leaf.Leaf, err = x509.ParseCertificate(signed); err != nil {
-		return nil, err
-	}
-	if a.leaves == nil || len(a.leaves) >= maxLeaves {
-		a.leaves = map[string]*tls.Certificate{}
-	}
-	a.leaves[host] = leaf
-	return leaf, nil
+	}, root, public, a.key)
 }

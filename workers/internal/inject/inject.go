@@ -39,8 +39,9 @@ type Host struct {
 	Port      int
 	Plaintext bool
 	// Secrets is asked for each request, so that a change holds also on a connection that is open.
-	Secrets   func(context.Context) ([]Secret, error)
-	Authority *Authority
+	Secrets func(context.Context) ([]Secret, error)
+	// Certificate is the one to show the box.
+	Certificate func(context.Context) (*tls.Certificate, error)
 	// Roots vouch for the real host. Nil stands for the system's.
 	Roots *x509.CertPool
 }
@@ -76,7 +77,7 @@ func (h Host) Serve(ctx context.Context, fromBox net.Conn, dial func(context.Con
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		HTTP2:     &http.HTTP2Config{MaxConcurrentStreams: maxStreams, MaxReadFrameSize: 16 << 10, MaxReceiveBufferPerConnection: 256 << 10},
-		TLSConfig: &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return h.Authority.certificateOf(h.Name) }},
+		TLSConfig: &tls.Config{GetCertificate: func(*tls.ClientHelloInfo) (*tls.Certificate, error) { return h.Certificate(ctx) }},
 		ErrorLog:  slog.NewLogLogger(slog.DiscardHandler, slog.LevelError), // a box must not be able to fill the server's log
 	}
 	defer context.AfterFunc(ctx, func() { _ = fromBox.Close() })()

@@ -52,7 +52,9 @@ func bind(t *testing.T, trusted bool, answer http.HandlerFunc) *bound {
 	}))
 	upstream.EnableHTTP2, upstream.TLS = true, &tls.Config{NextProtos: []string{"h2", "http/1.1"}}
 	upstream.StartTLS()
-	b.Host = Host{Name: host, Port: 443, Authority: &Authority{KeyPath: filepath.Join(t.TempDir(), "key")}, Roots: x509.NewCertPool()}
+	authority, leaves := &Authority{KeyPath: filepath.Join(t.TempDir(), "key")}, &Leaves{}
+	b.Host = Host{Name: host, Port: 443, Roots: x509.NewCertPool()}
+	b.Certificate = func(context.Context) (*tls.Certificate, error) { return leaves.Of(host, authority.Sign) }
 	if trusted {
 		b.Roots.AddCert(upstream.Certificate())
 	}
@@ -62,7 +64,7 @@ func bind(t *testing.T, trusted bool, answer http.HandlerFunc) *bound {
 		}
 		return []Secret{{"PLACEHOLDER", value}}, nil
 	}
-	root, err := b.Authority.RootFor([]string{host})
+	root, err := authority.RootFor([]string{host})
 	want.NoError(t, err)
 	roots := x509.NewCertPool()
 	roots.AppendCertsFromPEM(root)
@@ -213,7 +215,7 @@ func TestABoxsRootVouchesOnlyForItsOwnHosts(t *testing.T) {
 	roots, restarted := x509.NewCertPool(), &Authority{KeyPath: path}
 	roots.AppendCertsFromPEM(root)
 	for name, vouched := range map[string]bool{"a.example": true, "b.example": true, "c.example": false} {
-		leaf, err := restarted.certificateOf(name)
+		leaf, err := new(Leaves).Of(name, restarted.Sign)
 		want.NoError(t, err)
 		_, err = leaf.Leaf.Verify(x509.VerifyOptions{DNSName: name, Roots: roots})
 		want.Equal(t, err == nil, vouched)
