@@ -19,7 +19,7 @@ import (
 	"github.com/berthworks/berth/internal/logstore"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/rules/all"
-	"github.com/berthworks/berth/internal/rules/box"
+	noderules "github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/projections"
 	"github.com/berthworks/berth/workers"
@@ -233,7 +233,7 @@ func (s *Server) startService(ctx context.Context) (err error) {
 	if err := e.Lead(ctx); err != nil {
 		return err
 	}
-	describe := box.DescribeNode{Node: s.node.Name, Providers: host.Offers()}
+	describe := noderules.Describe{Node: s.node.Name, NodeDescribed: events.NodeDescribed{Providers: host.Offers(), Version: Version()}}
 	_, err = engine.Do[any](ctx, e, engine.Request{Actor: events.SystemActor, Command: describe})
 	return err
 }

@@ -43,6 +43,8 @@ type BoxSetup struct {
 	Secrets    []string `json:"secrets,omitempty"`
 	Ports      []int    `json:"ports,omitempty"`
 	Packages   []string `json:"packages,omitempty"`
+	// NodeLabels are those that its node must have, also after a move.
+	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
 }
 
 // SpecAdded registers a manifest, in the place of any other with its subject. That is "spec/" and its id, followed for a

@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -29,6 +30,8 @@ func (f *boxFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&r.Name, "name", "", "the box's `NAME`, unique among live boxes")
 	flags.StringVarP(&f.manifest, "file", "f", "", "describe the box by a SANDBOX.md `FILE`, or a registered @owner/slug; flags win over it")
 	flags.StringVar(&f.providers, "provider", "", "the `ID[,ID...]` of the provider, and of those to try when it has no room (default local)")
+	flags.StringVar(&r.Node, "node", "", "in a fleet, boot it on the node with this `NAME`")
+	flags.Var(labelFlag(&r.NodeLabels), "node-label", "in a fleet, only on a node that has the label `KEY=value`")
 	flags.StringVar(&f.copy, "copy", "", "start the workspace as a copy of `DIR`, with .git and without what .gitignore names")
 	flags.StringVar(&r.From, "from", "", "start with the files of `SNAPSHOT`")
 	flags.Var(mountFlag(&r.Mounts), "mount", "show a file or folder of the host's as `HOST[:AT][:ro]`; without :ro the box can change it")
@@ -93,6 +96,7 @@ func (a *app) bootRequest(ctx context.Context, c *client.Client, f boxFlags) (r 
 		}
 	}
 	for _, name := range f.tools {
+		r.Node = cmp.Or(r.Node, protocol.ThisNode) // also for one in a system folder, which needs no mount
 		if err := addTool(&r, name); err != nil {
 			return r, err
 		}

@@ -9,6 +9,9 @@ import (
 // NoTTL is the BootRequest.TTLMs that gives a box no end of life.
 const NoTTL = -1
 
+// ThisNode is the BootRequest.Node that stands for the node which the request is sent to.
+const ThisNode = "."
+
 // Mount shows a file or folder of the node's in a box.
 type Mount = events.Mount
 
@@ -27,6 +30,9 @@ type BootRequest struct {
 	TimeoutMs int64             `json:"timeoutMs,omitzero" doc:"The longest that a command may run."`
 	CPUTimeMs int64             `json:"cpuTimeMs,omitzero" doc:"The most processor time that a command may use."`
 	ReadOnly  bool              `json:"readOnly,omitzero" doc:"Refuse commands and writes."`
+
+	Node       string            `json:"node,omitempty" doc:"Boot it on this node. A dot stands for the one that the request is sent to, which is the default with mounts of the host."`
+	NodeLabels map[string]string `json:"nodeLabels,omitempty" doc:"Only on a node with all of these."`
 
 	Cwd    string   `json:"cwd,omitempty" doc:"The working folder of commands. It is created."`
 	Path   []string `json:"path,omitempty" doc:"Folders that go in front of PATH."`

@@ -15,7 +15,7 @@ import (
 
 // Boot implements protocol.OpBoxBoot.
 func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootRequest) (protocol.Box, error) {
-	command, err := s.prepareBoot(caller, r)
+	command, err := s.prepareBoot(caller, s.Via(ctx), r)
 	if err != nil {
 		return protocol.Box{}, err
 	}
@@ -43,12 +43,12 @@ func (s *Service) checkBoot(r protocol.BootRequest) (_ protocol.BootRequest, spe
 }
 
 // prepareBoot also seals what is private.
-func (s *Service) prepareBoot(caller Caller, r protocol.BootRequest) (command box.Boot, _ error) {
+func (s *Service) prepareBoot(caller Caller, via string, r protocol.BootRequest) (command box.Boot, _ error) {
 	r, spec, err := s.checkBoot(r)
 	if err != nil {
 		return command, err
 	}
-	command = box.Boot{Request: r, ID: ident.New(), Node: s.Node}
+	command = box.Boot{Request: r, ID: ident.New(), Node: via}
 	command.Request.Env, command.Request.Manifest = nil, nil
 	if command.Env, err = s.sealEnv(caller, r.Env); err != nil || len(r.Manifest) == 0 {
 		return command, err
@@ -104,7 +104,7 @@ func (s *Service) Fork(ctx context.Context, caller Caller, r protocol.ForkReques
 	}
 	fork := box.Fork{ID: ident.New(), Name: r.Name, Snapshot: snapshot.ID}
 	answer, err := submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxFork, request: r, command: fork})
-	if code := protocol.CodeOf(err); code == protocol.CodeNameInUse || code == protocol.CodeCapacity {
+	if code := protocol.CodeOf(err); code == protocol.CodeNameInUse || code == protocol.CodeCapacity || code == protocol.CodeNodeInUse {
 		_, _ = s.DropSnapshot(ctx, Caller{Session: caller.Session}, protocol.DropSnapshotRequest{Snapshot: snapshot.ID}) // or it expires
 	}
 	return s.onceBooted(ctx, answer, err)

@@ -74,7 +74,7 @@ func (w *stepWork) planBox(ctx context.Context, name string, earlier workflow.He
 	if err != nil {
 		return add, err
 	}
-	boot, err := w.prepareBoot(w.owner, private.Boots[name])
+	boot, err := w.prepareBoot(w.owner, w.Definition.Node, private.Boots[name])
 	add.Box, add.Command = boot.ID, boot
 	return add, err
 }

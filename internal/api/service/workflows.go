@@ -57,14 +57,14 @@ func (p *privatePart) takeScripts(steps []events.Step) []events.Step {
 }
 
 // define checks and seals a workflow. One with nothing private gets the same id each time, and so is stored once.
-func (s *Service) define(caller Caller, w protocol.Workflow) (define workflow.Define, _ error) {
+func (s *Service) define(ctx context.Context, caller Caller, w protocol.Workflow) (define workflow.Define, _ error) {
 	if problems := workflowfile.Check(w); len(problems) > 0 {
 		refusal := protocol.Errorf(protocol.CodeWorkflowInvalid, "`berth workflow check FILE` gives each problem's line", "%s: %s", problems[0].Field, problems[0].Message)
 		refusal.Problems = problems
 		return define, refusal
 	}
 	private := privatePart{Boots: map[string]protocol.BootRequest{}, Scripts: map[string]script{}}
-	define.Workflow, define.Node, define.Boxes = w.Workflow, s.Node, map[string]string{}
+	define.Workflow, define.Node, define.Boxes = w.Workflow, s.Via(ctx), map[string]string{}
 	define.Workflow.Steps, define.Workflow.Finally = private.takeScripts(w.Steps), private.takeScripts(w.Finally)
 	for _, name := range slices.Sorted(maps.Keys(w.Boxes)) {
 		boot := w.Boxes[name].Boot
@@ -106,7 +106,7 @@ func asRepeated(w protocol.Workflow) *protocol.Workflow {
 
 // AddWorkflow implements protocol.OpWorkflowAdd.
 func (s *Service) AddWorkflow(ctx context.Context, caller Caller, w protocol.Workflow) (protocol.RegisteredWorkflow, error) {
-	define, err := s.define(caller, w)
+	define, err := s.define(ctx, caller, w)
 	if err != nil {
 		return protocol.RegisteredWorkflow{}, err
 	}
@@ -133,7 +133,7 @@ func (s *Service) StartRun(ctx context.Context, caller Caller, r protocol.StartR
 	if (r.Workflow == nil) == (r.Name == "") {
 		return protocol.Run{}, protocol.Invalid("workflow", "give a definition, or else the name of one that is registered", "or else the field name is needed, and not both")
 	} else if r.Workflow != nil {
-		define, err := s.define(caller, *r.Workflow)
+		define, err := s.define(ctx, caller, *r.Workflow)
 		if err != nil {
 			return protocol.Run{}, err
 		}

@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -21,7 +22,8 @@ type Boot struct {
 	Request       protocol.BootRequest // without Env and Manifest
 	Env, Manifest *events.Sealed
 	ID            string
-	Node          string
+	// Node is the one through which the request came.
+	Node string
 }
 
 // Decide implements rules.Command.
@@ -31,12 +33,15 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return c.join(v, who, existing, call.Now)
 	}
 	spec := events.BoxBootRequested{
-		Name: r.Name, Provider: r.Provider, Node: c.Node, Labels: r.Labels, CPUs: r.CPUs, MemoryMB: r.MemoryMB, Env: c.Env,
+		Name: r.Name, Provider: r.Provider, Node: c.askedNode(), Labels: r.Labels, CPUs: r.CPUs, MemoryMB: r.MemoryMB, Env: c.Env,
 		BoxSetup: events.BoxSetup{
 			Fallbacks: r.Fallbacks, TimeoutMs: r.TimeoutMs, CPUTimeMs: r.CPUTimeMs, ReadOnly: r.ReadOnly, Cwd: r.Cwd, Path: r.Path,
 			Mounts: r.Mounts, IdleMs: r.IdleMs, DestroyOn: r.DestroyOn, Manifest: c.Manifest,
-			Allow: r.Allow, EgressIP: r.EgressIP, Secrets: r.Secrets, Ports: r.Ports, Packages: r.Packages,
+			Allow: r.Allow, EgressIP: r.EgressIP, Secrets: r.Secrets, Ports: r.Ports, Packages: r.Packages, NodeLabels: r.NodeLabels,
 		},
+	}
+	if len(node.Names(v)) == 0 {
+		spec.Node = cmp.Or(spec.Node, c.Node)
 	}
 	if r.EgressIP == "shared" {
 		spec.EgressIP = ""
@@ -70,7 +75,7 @@ func endOfLife(now time.Time, ttlMs int64) time.Time {
 	return now.Add(rules.Millis(ttlMs))
 }
 
-// create returns the events of a new box, on the first of its providers that has room.
+// create returns the events of a new box, which it places unless the spec has a node.
 func create(v *state.View, who access.Principal, id string, spec events.BoxBootRequested) ([]events.Payload, error) {
 	const remedy = "choose another name, join that box with --reuse, or remove it with `berth rm`"
 	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, spec.Mounts), retention.CheckKeys(v, spec.Env, spec.Manifest)); err != nil {
@@ -80,29 +85,8 @@ func create(v *state.View, who access.Principal, id string, spec events.BoxBootR
 		return nil, protocol.Errorf(protocol.CodeUnavailable, "try again", "the id %s is taken", id)
 	}
 	spec.Installation = rules.Installation(v)
-	box := Box{ID: id, Spec: spec, State: protocol.BoxRemoved} // which as yet takes no room
-	shortage := box.shortage(v, box.Shape())
-	if shortage == nil {
-		return []events.Payload{&spec}, nil
-	}
-	fallbacks, found := fallBack(v, box, shortage)
-	if !found {
-		return nil, rules.ErrorOf(shortage)
-	}
-	return append([]events.Payload{&spec}, fallbacks...), nil
-}
-
-// fallBack returns the way from a provider that refused a box to the next one that has room, if there is any.
-func fallBack(v *state.View, box Box, refusal *events.Failure) (way []events.Payload, found bool) {
-	box.State = protocol.BoxRemoved
-	for _, next := range box.Spec.Fallbacks {
-		way = append(way, &events.BoxFellBack{From: box.Spec.Provider, To: next, Error: *refusal})
-		box.Spec.Provider = next
-		if refusal = box.shortage(v, box.Shape()); refusal == nil {
-			return way, true
-		}
-	}
-	return nil, false
+	fallbacks, err := placeNew(v, &spec)
+	return append([]events.Payload{&spec}, fallbacks...), err
 }
 
 func checkNameIsFree(v *state.View, who access.Principal, name, remedy string) error {
@@ -140,6 +124,10 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 		r.EgressIP != "" && r.EgressIP != cmp.Or(has.EgressIP, "shared") {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave those out and change the box as it runs, or choose another name",
 			"box %s was not booted with all the hosts, secrets, ports, packages and the source address that were asked for", box.label())
+	}
+	if !c.isWhereAsked(v, box) {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave the node and the host's paths out, or choose another name",
+			"box %s is on node %s, which is not one that was asked for", box.label(), has.Node)
 	}
 	if r.Holder != "" {
 		return attach(v, who, box, r.Holder, r.LeaseMs, now)
@@ -207,8 +195,10 @@ func (c Undelete) Decide(v *state.View, call rules.Call) (rules.Decision, error)
 	if err := cmp.Or(CheckName(name), checkNameIsFree(v, who, name, "give it a new one, with --name"), admit(v, who, owner, box.Spec.Mounts)); err != nil {
 		return rules.Decision{}, err
 	}
-	if shortage := box.shortage(v, box.Shape()); shortage != nil {
-		return rules.Decision{}, rules.ErrorOf(shortage)
+	wants := demandOf(box.Spec)
+	wants.labels = nil // its files are there, whatever the node's labels have become
+	if refusal := wants.placeOn(v, point.Spec.Node); refusal != nil {
+		return rules.Decision{}, refusal
 	}
 	ttlMs := box.TTLMs
 	if ttlMs != 0 { // a short one would end it again before its work could be looked at

@@ -2,12 +2,11 @@ package box
 
 import (
 	"fmt"
-	"maps"
 	"math"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -18,10 +17,12 @@ type load struct {
 	MilliCPUs int64 `json:"milliCpus"`
 }
 
-var (
-	offers = state.NewWorkingSet[map[string]events.Offer]("offer") // by node, and in that by provider
-	loads  = state.NewWorkingSet[load]("load")                     // by place
-)
+var loads = state.NewWorkingSet[load]("load") // by node and provider
+
+func loadAt(v *state.View, node, provider string) load {
+	total, _ := loads.Get(v, node+"/"+provider)
+	return total
+}
 
 func loadOf(shape events.Shape) load {
 	return load{1, shape.MemoryMB, int64(math.Round(shape.CPUs * 1000))}
@@ -29,6 +30,16 @@ func loadOf(shape events.Shape) load {
 
 func (l load) plus(other load, sign int64) load {
 	return load{l.Boxes + sign*other.Boxes, l.MemoryMB + sign*other.MemoryMB, l.MilliCPUs + sign*other.MilliCPUs}
+}
+
+// shareOf returns how full the fullest of those bounds is.
+func (l load) shareOf(bounds events.Capacity) (share float64) {
+	for _, r := range [][2]float64{{float64(l.Boxes), float64(bounds.Boxes)}, {float64(l.MemoryMB), float64(bounds.MemoryMB)}, {float64(l.MilliCPUs), bounds.CPUs * 1000}} {
+		if r[1] > 0 {
+			share = max(share, r[0]/r[1])
+		}
+	}
+	return share
 }
 
 // load returns the room that the box takes: none without processes of ours, and while it changes shape enough for either.
@@ -43,25 +54,26 @@ func (b Box) load() load {
 	return loadOf(shape)
 }
 
-func (b Box) place() string { return b.Spec.Node + "/" + b.Spec.Provider }
+func addLoad(tx *state.Tx, node, provider string, l load, sign int64) {
+	if l != (load{}) {
+		loads.Put(tx, node+"/"+provider, loadAt(&tx.View, node, provider).plus(l, sign))
+	}
+}
 
 func moveLoad(tx *state.Tx, before, after *Box) {
-	if before.load() == after.load() && before.Spec.Provider == after.Spec.Provider {
-		return
+	if before.load() != after.load() || before.Spec.Provider != after.Spec.Provider || before.Spec.Node != after.Spec.Node {
+		addLoad(tx, before.Spec.Node, before.Spec.Provider, before.load(), -1)
+		addLoad(tx, after.Spec.Node, after.Spec.Provider, after.load(), +1)
 	}
-	add := func(box *Box, sign int64) {
-		if box.load() != (load{}) {
-			total, _ := loads.Get(&tx.View, box.place())
-			loads.Put(tx, box.place(), total.plus(box.load(), sign))
-		}
-	}
-	add(before, -1)
-	add(after, +1)
+}
+
+func (b Box) node(v *state.View) node.Node {
+	n, _ := node.Nodes.Get(v, b.Spec.Node)
+	return n
 }
 
 func (b Box) offer(v *state.View) (events.Offer, bool) {
-	providers, _ := offers.Get(v, b.Spec.Node)
-	offer, described := providers[b.Spec.Provider]
+	offer, described := b.node(v).Providers[b.Spec.Provider]
 	return offer, described
 }
 
@@ -73,31 +85,45 @@ func (b Box) canPause(v *state.View) bool {
 // shortage says what the box's provider lacks for it to have processes and that shape. A box may always shrink.
 func (b Box) shortage(v *state.View, shape events.Shape) *events.Failure {
 	offer, _ := b.offer(v)
-	total, _ := loads.Get(v, b.place())
-	has, asked := b.load(), loadOf(shape)
-	others := total.plus(has, -1)
+	others := loadAt(v, b.Spec.Node, b.Spec.Provider).plus(b.load(), -1)
+	if missing, lacks := lackOf(offer.Capacity, others, b.load(), loadOf(shape)); lacks {
+		return missing.failure(b.Spec.Provider)
+	}
+	return nil
+}
+
+// lack is a resource of which too little is free.
+type lack struct {
+	events.Shortage
+	unit  string
+	bound float64
+}
+
+func lackOf(bounds events.Capacity, others, has, asked load) (lack, bool) {
 	for _, r := range []struct {
 		resource, unit           string
 		bound                    float64
 		has, asked, others, part int64
 	}{
-		{"boxes", "box", float64(offer.Capacity.Boxes), has.Boxes, asked.Boxes, others.Boxes, 1},
-		{"memoryMb", "MiB of memory", float64(offer.Capacity.MemoryMB), has.MemoryMB, asked.MemoryMB, others.MemoryMB, 1},
-		{"cpus", "processors", offer.Capacity.CPUs, has.MilliCPUs, asked.MilliCPUs, others.MilliCPUs, 1000},
+		{"boxes", "box", float64(bounds.Boxes), has.Boxes, asked.Boxes, others.Boxes, 1},
+		{"memoryMb", "MiB of memory", float64(bounds.MemoryMB), has.MemoryMB, asked.MemoryMB, others.MemoryMB, 1},
+		{"cpus", "processors", bounds.CPUs, has.MilliCPUs, asked.MilliCPUs, others.MilliCPUs, 1000},
 	} {
 		part := float64(r.part)
 		available := max(int64(math.Round(r.bound*part))-r.others, 0)
-		if r.bound == 0 || r.asked <= max(available, r.has) {
-			continue
-		}
-		shortage := &events.Shortage{Resource: r.resource, Requested: float64(r.asked) / part, Available: float64(available) / part}
-		return &events.Failure{
-			Code: string(protocol.CodeCapacity), Shortage: shortage,
-			Message: fmt.Sprintf("provider %s has no room for %.10g %s: %.10g of its %.10g are free", b.Spec.Provider, shortage.Requested, r.unit, shortage.Available, r.bound),
-			Remedy:  "ask for less, or make room with `berth sleep` or `berth rm`",
+		if r.bound != 0 && r.asked > max(available, r.has) {
+			return lack{events.Shortage{Resource: r.resource, Requested: float64(r.asked) / part, Available: float64(available) / part}, r.unit, r.bound}, true
 		}
 	}
-	return nil
+	return lack{}, false
+}
+
+func (l lack) failure(provider string) *events.Failure {
+	return &events.Failure{
+		Code: string(protocol.CodeCapacity), Shortage: &l.Shortage,
+		Message: fmt.Sprintf("provider %s has no room for %.10g %s: %.10g of its %.10g are free", provider, l.Requested, l.unit, l.Available, l.bound),
+		Remedy:  "ask for less, or make room with `berth sleep` or `berth rm`",
+	}
 }
 
 func (b Box) shortageToWake(v *state.View) *events.Failure {
@@ -105,21 +131,4 @@ func (b Box) shortageToWake(v *state.View) *events.Failure {
 		return b.shortage(v, b.NextShape.Shape)
 	}
 	return b.shortage(v, b.Shape())
-}
-
-// DescribeNode tells the ledger what a node's providers offer.
-type DescribeNode struct {
-	Node      string
-	Providers map[string]events.Offer
-}
-
-// Essential implements rules.Essential.
-func (DescribeNode) Essential() {}
-
-// Decide implements rules.Command.
-func (c DescribeNode) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	if known, _ := offers.Get(v, c.Node); maps.Equal(known, c.Providers) {
-		return rules.Decision{}, nil
-	}
-	return rules.Decision{Events: []rules.Draft{{Subject: "node/" + c.Node, Payload: &events.NodeDescribed{Providers: c.Providers}}}}, nil
 }

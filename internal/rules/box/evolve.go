@@ -38,10 +38,6 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 			rebirths.Put(tx, "", rebirth{fact.Position, fact.Incarnation, restored.Carried})
 			reprieveSnapshots(tx, fact)
 		}
-	case "node":
-		if described, ok := fact.Payload.(*events.NodeDescribed); ok {
-			offers.Put(tx, id, described.Providers)
-		}
 	}
 }
 

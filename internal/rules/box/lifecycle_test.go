@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/internal/manifest"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/vectors"
 	"github.com/berthworks/berth/internal/want"
@@ -29,7 +30,7 @@ func (s scene) up(r protocol.BootRequest) scene {
 func empty(t *testing.T) scene { return scene{testrig.New(t)} }
 
 func (s scene) offer(providers map[string]events.Offer) scene {
-	s.Must(box.DescribeNode{Node: testrig.Node, Providers: providers})
+	s.Must(node.Describe{Node: testrig.Node, NodeDescribed: events.NodeDescribed{Providers: providers}})
 	return s
 }
 
@@ -200,7 +201,7 @@ func TestCapacityBindsBootsAndWakingsButNotRemovals(t *testing.T) {
 }
 
 func TestAQuotaRefusalMovesOnToTheNextProviderWithRoom(t *testing.T) {
-	s := empty(t).offer(map[string]events.Offer{"small": {Capacity: events.Capacity{CPUs: 1}}})
+	s := empty(t).offer(map[string]events.Offer{"local": {}, "large": {}, "small": {Capacity: events.Capacity{CPUs: 1}}})
 	s.Must(boot("id1", protocol.BootRequest{Name: "dev", CPUs: 2, Fallbacks: []string{"small", "large"}}))
 	quota := rules.Outcome{Err: protocol.Errorf(protocol.CodeQuotaExceeded, "pay", "planted")}
 	s.Report(s.take(box.ActionBoot), quota)

@@ -86,9 +86,12 @@ func CheckBoot(r protocol.BootRequest) error {
 		return invalid("the idle window", "choose a duration in that range", "must be from 0 to %d days", maxTTL/day)
 	}
 	errs := []error{
-		CheckName(r.Name), checkShape(events.Shape{CPUs: r.CPUs, MemoryMB: r.MemoryMB}), checkLabels(r.Labels), checkEnv(r.Env),
+		CheckName(r.Name), checkShape(events.Shape{CPUs: r.CPUs, MemoryMB: r.MemoryMB}), checkLabels(r.Labels), checkLabels(r.NodeLabels), checkEnv(r.Env),
 		checkDuration("the time-out", r.TimeoutMs, time.Millisecond, maxTimeout), checkDuration("the processor time", r.CPUTimeMs, time.Millisecond, maxTimeout),
 		checkPlaces(r),
+	}
+	if r.Node != "" && r.Node != protocol.ThisNode {
+		errs = append(errs, checkName("the node", r.Node))
 	}
 	if r.Holder != "" {
 		errs = append(errs, checkHolder(r.Holder, r.LeaseMs))

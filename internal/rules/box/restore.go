@@ -133,7 +133,7 @@ type Saved struct {
 	Series string
 }
 
-// HoldingsOf returns those of a node.
+// HoldingsOf returns the saved files of a node, and all uploads.
 func HoldingsOf(v *state.View, node string) (held Holdings) {
 	for _, id := range Kept.Scan(v, "", "") {
 		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node {
@@ -145,11 +145,9 @@ func HoldingsOf(v *state.View, node string) (held Holdings) {
 		}
 	}
 	for id, archive := range uploads.Scan(v, "", "") {
-		switch {
-		case archive.Node != node:
-		case archive.Users > 0:
+		if archive.Users > 0 {
 			held.Uploads = append(held.Uploads, id)
-		default:
+		} else {
 			held.Fresh = append(held.Fresh, id)
 		}
 	}

@@ -284,7 +284,7 @@ func TestNoHistoryLeaksAnythingOrRunsACommandTwice(t *testing.T) {
 				Rig: testrig.New(t), random: rand.New(rand.NewPCG(seed, 0)), ids: []string{"none", "none"},
 				boots: map[string]string{}, changed: map[string]bool{}, files: map[string]bool{}, ranIn: map[string]string{},
 			}
-			w.Must(box.DescribeNode{Node: testrig.Node, Providers: map[string]events.Offer{"local": {Pause: true, Capacity: events.Capacity{MemoryMB: memoryBound}}}})
+			w.Must(describe(testrig.Node, events.Capacity{MemoryMB: memoryBound}))
 			for range 400 {
 				switch roll := w.random.IntN(30); {
 				case roll < 15:

@@ -99,6 +99,9 @@ func startFromSnapshot(v *state.View, who access.Principal, spec *events.BoxBoot
 		return invalid("from", "bring its box back with `berth undelete`, and take a snapshot of that", "names %s, which is no snapshot that can be shared", snapshot.ID)
 	case spec.Provider != "" && spec.Provider != snapshot.Spec.Provider || len(spec.Fallbacks) > 0:
 		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the provider out", "snapshot %s can only be used on provider %s", ref, snapshot.Spec.Provider)
+	case spec.Node != "" && spec.Node != snapshot.Spec.Node:
+		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the node and the host's paths out, or name that node",
+			"snapshot %s lies on node %s, and the box would be on %.70s", ref, snapshot.Spec.Node, spec.Node)
 	}
 	spec.From, spec.Provider, spec.Node = snapshot.ID, snapshot.Spec.Provider, snapshot.Spec.Node
 	spec.Upload, spec.CopiedFrom = snapshot.Spec.Upload, snapshot.Spec.CopiedFrom
@@ -159,7 +162,7 @@ func (c TakeSnapshot) check(v *state.View, who access.Principal, box Box) error 
 		return err
 	}
 	spec := box.Spec
-	spec.Name, spec.Fallbacks = c.Fork.Name, nil
+	spec.Name, spec.Fallbacks, spec.EgressIP = c.Fork.Name, nil, ""
 	_, err := create(v, who, c.ID, spec)
 	return err
 }

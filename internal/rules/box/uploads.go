@@ -34,7 +34,7 @@ func startFromUpload(v *state.View, who access.Principal, spec *events.BoxBootRe
 	if !ok || archive.Actor != who.Name {
 		return protocol.Errorf(protocol.CodeUploadNotFound, "upload the folder again, and boot within the hour", "no upload has the id %.64q", id)
 	}
-	spec.Upload, spec.CopiedFrom, spec.Node = id, archive.Folder, archive.Node
+	spec.Upload, spec.CopiedFrom = id, archive.Folder
 	return nil
 }
 

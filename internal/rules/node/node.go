@@ -2,6 +2,7 @@
 package node
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -33,10 +34,41 @@ type Node struct {
 	SilentSince time.Time `json:"silentSince,omitzero"`
 	Draining    bool      `json:"draining,omitzero"`
 	Removed     bool      `json:"removed,omitzero"`
+	// The positions of the latest events that made it silent, set it draining, and removed it.
+	SilentAt  uint64 `json:"silentAt,omitzero"`
+	DrainedAt uint64 `json:"drainedAt,omitzero"`
+	RemovedAt uint64 `json:"removedAt,omitzero"`
 }
 
 // Silent reports whether the leader has lost touch with the node.
 func (n Node) Silent() bool { return !n.SilentSince.IsZero() }
+
+// HasLabels reports whether the node has all of those.
+func (n Node) HasLabels(labels map[string]string) bool {
+	for key, value := range labels {
+		if own, has := n.Labels[key]; !has || own != value {
+			return false
+		}
+	}
+	return true
+}
+
+// Absence refuses what needs a node that is silent or has been removed, and is nil for any other. What names the thing
+// on it that is needed, if there is one.
+func (n Node) Absence(what string) *protocol.Error {
+	if !n.Silent() && !n.Removed {
+		return nil
+	}
+	subject := "node " + n.Name
+	if what != "" {
+		subject = what + " is on " + subject + ", which"
+	}
+	if n.Removed {
+		return protocol.Errorf(protocol.CodeNodeNotFound, "start anew with `berth up`", "%s has been removed from the fleet", subject)
+	}
+	return protocol.Errorf(protocol.CodeNodeSilent, "bring the node back and try again; if it is lost for good, give up what it has with `berth node remove --force`",
+		"%s has been silent since %s", subject, n.SilentSince.Format(time.RFC3339))
+}
 
 type invitation struct {
 	events.NodeInvited
@@ -47,10 +79,29 @@ var (
 	// Nodes holds them by name.
 	Nodes       = state.NewWorkingSet[Node]("node")
 	invitations = state.NewIndex[invitation]("invitation") // by hash
+	// roster spares each placement a scan of Nodes, which would copy and sort them.
+	roster   = state.NewWorkingSet[[]string]("node-roster")
+	silences = state.NewIndex[time.Time]("node-silence") // each SilentSince, by node and latest first
 )
 
+// Names returns those of the nodes that have not been removed, in order. The caller must not change them.
+func Names(v *state.View) []string {
+	names, _ := roster.Get(v, "")
+	return names
+}
+
+func silenceKey(t time.Time) string { return state.NumberKey(^uint64(max(t.UnixMilli(), 0))) }
+
+// SilentAt returns since when a node had been silent at a time, or the zero time.
+func SilentAt(v *state.View, name string, at time.Time) time.Time {
+	for _, since := range silences.Scan(v, name+"\x00", silenceKey(at)) {
+		return since
+	}
+	return time.Time{}
+}
+
 // NotFound is the refusal of a name that no node of the fleet has.
-func NotFound(name string) error {
+func NotFound(name string) *protocol.Error {
 	return protocol.Errorf(protocol.CodeNodeNotFound, "`berth node ls` lists them", "no node has the name %.70q", name)
 }
 
@@ -76,6 +127,7 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	n, known := Nodes.Get(&tx.View, name)
 	if !known {
 		n = Node{Name: name, Role: events.NodeServer, JoinedAt: fact.Time}
+		roster.Put(tx, "", slices.Sorted(slices.Values(append(slices.Clip(Names(&tx.View)), name))))
 	}
 	switch p := fact.Payload.(type) {
 	case *events.NodeJoined:
@@ -87,13 +139,16 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	case *events.NodeDescribed:
 		n.NodeDescribed = *p
 	case *events.NodeFellSilent:
-		n.SilentSince = fact.Time
+		n.SilentSince, n.SilentAt = fact.Time, fact.Position
+		silences.Put(tx, name+"\x00"+silenceKey(fact.Time), n.SilentSince)
 	case *events.NodeReturned:
 		n.SilentSince = time.Time{}
+		silences.Put(tx, name+"\x00"+silenceKey(fact.Time), n.SilentSince)
 	case *events.NodeDrainSet:
-		n.Draining = p.Draining
+		n.Draining, n.DrainedAt = p.Draining, fact.Position
 	case *events.NodeRemoved:
-		n.Removed = true
+		n.Removed, n.RemovedAt, n.Draining = true, fact.Position, false
+		roster.Put(tx, "", slices.DeleteFunc(slices.Clone(Names(&tx.View)), func(other string) bool { return other == name }))
 	}
 	Nodes.Put(tx, name, n)
 }

@@ -1,0 +1,245 @@
+package box
+
+import (
+	"cmp"
+	"fmt"
+	"maps"
+	"slices"
+	"strings"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/node"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// condition is something that a box asks of a node. They are tried in this order.
+type condition int
+
+const (
+	needProvider condition = iota
+	needLabels
+	needAvailable
+	needPool
+	needAddress
+	needRoom
+	allMet
+)
+
+// demand is what a box asks of a node.
+type demand struct {
+	provider string
+	labels   map[string]string
+	// wish is for a source address that is yet to be chosen, and address one that the box has.
+	wish    string
+	address *events.EgressAddress
+	room    load // none for a box that is to have no processes
+}
+
+func demandOf(spec events.BoxBootRequested) demand {
+	return demand{provider: spec.Provider, labels: spec.NodeLabels, wish: spec.EgressIP, room: loadOf(events.Shape{CPUs: spec.CPUs, MemoryMB: spec.MemoryMB})}
+}
+
+// unmet returns the first condition that a node fails.
+func (d demand) unmet(v *state.View, n node.Node) condition {
+	offer, offered := n.Providers[d.provider]
+	switch {
+	case !offered:
+		return needProvider
+	case !n.HasLabels(d.labels):
+		return needLabels
+	case n.Silent() || n.Draining:
+		return needAvailable
+	case d.address != nil && !node.HasAddress(v, n.Name, *d.address):
+		return needPool
+	}
+	if _, refusal := node.ChooseAddress(v, n.Name, d.wish); refusal != nil {
+		if refusal.Code == protocol.CodeEgressPoolUnavailable || refusal.Code == protocol.CodeEgressSlotUnknown {
+			return needPool
+		}
+		return needAddress
+	}
+	if _, lacks := lackOf(offer.Capacity, loadAt(v, n.Name, d.provider), load{}, d.room); lacks {
+		return needRoom
+	}
+	return allMet
+}
+
+// place returns the least loaded node that meets the demand, but for the one named. If there is none, it says what
+// stopped those that came closest.
+func (d demand) place(v *state.View, but string) (string, *protocol.Error) {
+	var closest node.Node
+	var byShare, byCount candidate
+	furthest, tried, allBounded := needProvider, 0, true
+	for _, name := range node.Names(v) {
+		if name == but {
+			continue
+		}
+		n, _ := node.Nodes.Get(v, name)
+		reached := d.unmet(v, n)
+		if tried++; tried == 1 || reached > furthest {
+			closest, furthest = n, reached
+		}
+		if reached == allMet {
+			bounds, used := n.Providers[d.provider].Capacity, loadAt(v, name, d.provider)
+			allBounded = allBounded && bounds != events.Capacity{}
+			byShare, byCount = byShare.orLighter(candidate{name, used.shareOf(bounds), used}), byCount.orLighter(candidate{name, 0, used})
+		}
+	}
+	switch {
+	case furthest == allMet && allBounded:
+		return byShare.name, nil
+	case furthest == allMet:
+		return byCount.name, nil
+	case tried == 0:
+		return "", protocol.Errorf(protocol.CodeNodeNotFound, "add one with `berth node invite`", "there is no other node")
+	case tried == 1 && but == "":
+		return "", d.refusal(v, closest, furthest)
+	}
+	return "", d.refusalByAll(v, closest, furthest, but)
+}
+
+type candidate struct {
+	name  string
+	share float64
+	used  load
+}
+
+// orLighter keeps the first of two that are alike.
+func (c candidate) orLighter(other candidate) candidate {
+	order := cmp.Or(cmp.Compare(other.share, c.share), cmp.Compare(other.used.Boxes, c.used.Boxes),
+		cmp.Compare(other.used.MemoryMB, c.used.MemoryMB), cmp.Compare(other.used.MilliCPUs, c.used.MilliCPUs))
+	if c.name == "" || order < 0 {
+		return other
+	}
+	return c
+}
+
+// placeOn checks the one node that a box can go to.
+func (d demand) placeOn(v *state.View, name string) *protocol.Error {
+	n, known := node.Nodes.Get(v, name)
+	if !known && len(node.Names(v)) == 0 {
+		return nil // the only node, which has not said yet what it is like
+	} else if !known || n.Removed {
+		return node.NotFound(name)
+	}
+	return d.refusal(v, n, d.unmet(v, n))
+}
+
+func (d demand) refusal(v *state.View, n node.Node, failed condition) *protocol.Error {
+	var refusal *protocol.Error
+	switch {
+	case failed == allMet:
+		return nil
+	case failed == needProvider:
+		return protocol.Errorf(protocol.CodeProviderUnknown, remedyNodes, "node %s has no provider %.70q", n.Name, d.provider)
+	case failed == needLabels:
+		return protocol.Errorf(protocol.CodeNodeNotFound, remedyNodes, "node %s lacks the labels %s", n.Name, labelsText(d.labels))
+	case failed == needAvailable && n.Silent():
+		return n.Absence("")
+	case failed == needAvailable:
+		return protocol.Errorf(protocol.CodeNodeInUse, "try again once its files have moved, use another node, or end that with `berth node drain --cancel`",
+			"node %s is draining, and takes no new boxes", n.Name)
+	case failed == needPool && d.address != nil:
+		refusal = protocol.Errorf(protocol.CodeEgressSlotUnknown, "give another node the same slot with --egress-pool, or boot the box anew",
+			"the pool has no slot %s with the address %s", d.address.ID, d.address.PublicIP)
+	case failed == needPool || failed == needAddress:
+		_, refusal = node.ChooseAddress(v, n.Name, d.wish)
+	default:
+		missing, _ := lackOf(n.Providers[d.provider].Capacity, loadAt(v, n.Name, d.provider), load{}, d.room)
+		refusal = rules.ErrorOf(missing.failure(d.provider))
+	}
+	if len(node.Names(v)) > 1 {
+		refusal.Message = fmt.Sprintf("on node %s, %s", n.Name, refusal.Message)
+	}
+	return refusal
+}
+
+const remedyNodes = "`berth node ls` says what each node has"
+
+func (d demand) refusalByAll(v *state.View, closest node.Node, failed condition, but string) *protocol.Error {
+	refusal, none := d.refusal(v, closest, failed), "no node"
+	if but != "" {
+		none = "no other node"
+	}
+	if failed > needProvider {
+		none += " with provider " + d.provider
+	}
+	if failed > needLabels && len(d.labels) > 0 {
+		none += " and the labels " + labelsText(d.labels)
+	}
+	refusal.Message = none + map[condition]string{
+		needProvider:  fmt.Sprintf(" has provider %.70q", d.provider),
+		needLabels:    " has the labels " + labelsText(d.labels),
+		needAvailable: " takes boxes now: " + refusal.Message,
+		needPool:      " has the source address: " + refusal.Message,
+		needAddress:   " can give the source address: " + refusal.Message,
+		needRoom:      " has room: " + refusal.Message,
+	}[failed]
+	return refusal
+}
+
+func labelsText(labels map[string]string) string {
+	var pairs []string
+	for _, key := range slices.Sorted(maps.Keys(labels)) {
+		pairs = append(pairs, key+"="+labels[key])
+	}
+	return strings.Join(pairs, ",")
+}
+
+// placeNew gives a new box a node, unless it has one, on the first of its providers that can take it.
+// It returns the way from the first provider to that one.
+func placeNew(v *state.View, spec *events.BoxBootRequested) (way []events.Payload, _ error) {
+	var first *protocol.Error
+	d := demandOf(*spec)
+	for i := 0; ; i++ {
+		name, refusal := spec.Node, (*protocol.Error)(nil)
+		if name == "" {
+			name, refusal = d.place(v, "")
+		} else {
+			refusal = d.placeOn(v, name)
+		}
+		if refusal == nil {
+			spec.Node = name
+			return way, nil
+		}
+		if first = cmp.Or(first, refusal); i == len(spec.Fallbacks) {
+			return nil, first
+		}
+		way = append(way, &events.BoxFellBack{From: d.provider, To: spec.Fallbacks[i], Error: *rules.FailureOf(refusal)})
+		d.provider = spec.Fallbacks[i]
+	}
+}
+
+// fallBack returns the way from a provider that refused a box to the next one on its node that can take it, if there is any.
+func fallBack(v *state.View, box Box, refusal *events.Failure) (way []events.Payload, found bool) {
+	d := demandOf(box.Spec)
+	d.wish = "" // it has its address
+	for _, next := range box.Spec.Fallbacks {
+		way = append(way, &events.BoxFellBack{From: d.provider, To: next, Error: *refusal})
+		d.provider = next
+		if refusal = rules.FailureOf(d.placeOn(v, box.Spec.Node)); refusal == nil {
+			return way, true
+		}
+	}
+	return nil, false
+}
+
+func mountsHost(mounts []events.Mount) bool {
+	return slices.ContainsFunc(mounts, func(m events.Mount) bool { return m.Host != "" })
+}
+
+// askedNode returns the node that the request binds its box to, if any.
+func (c Boot) askedNode() string {
+	if asked := c.Request.Node; asked != protocol.ThisNode && (asked != "" || !mountsHost(c.Request.Mounts)) {
+		return asked
+	}
+	return c.Node
+}
+
+// isWhereAsked reports whether a box that is there already meets what a request says of its node.
+func (c Boot) isWhereAsked(v *state.View, box Box) bool {
+	n, _ := node.Nodes.Get(v, box.Spec.Node)
+	return cmp.Or(c.askedNode(), box.Spec.Node) == box.Spec.Node && n.HasLabels(c.Request.NodeLabels)
+}
