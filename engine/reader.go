@@ -7,6 +7,7 @@ import (
 	"github.com/berthworks/berth/engine/internal/chain"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/reread"
 )
 
 const (
@@ -22,7 +23,7 @@ const (
 // accept calls damaged, is read again before the damage is believed.
 func readLog(ctx context.Context, log Log, first, last uint64, accept func(Record) error) error {
 	for failures := 0; first <= last; {
-		records, err := readOnce(ctx, log, first, int(min(last-first+1, readBatch)))
+		records, err := readOnce(reread.After(ctx, failures), log, first, int(min(last-first+1, readBatch)))
 		if err != nil {
 			return err
 		}

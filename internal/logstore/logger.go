@@ -26,6 +26,9 @@ func newNATSLogger(logger *slog.Logger) *natsLogger {
 }
 
 func (l *natsLogger) Warnf(format string, args ...any) {
+	if strings.HasPrefix(format, "TLS certificate chain and hostname of solicited routes") {
+		return // keys are pinned instead
+	}
 	l.logger.Warn(fmt.Sprintf(format, args...), "from", "nats")
 }
 
@@ -40,6 +43,9 @@ func (l *natsLogger) Errorf(format string, args ...any) {
 // Fatalf is how the server says that it will not start. It must not end a program that embeds berth.
 func (l *natsLogger) Fatalf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
+	if strings.Contains(message, noClientAddress) {
+		return
+	}
 	l.fatal.Store(&message)
 	l.logger.Error(message, "from", "nats")
 }

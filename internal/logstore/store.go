@@ -21,6 +21,7 @@ import (
 	"github.com/nats-io/nkeys"
 
 	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/reserve"
 )
 
@@ -59,6 +60,10 @@ type Store struct {
 
 // Open checks the store's files and starts the server. It creates the store if there is none.
 func Open(ctx context.Context, config Config) (*Store, error) {
+	if isReplica(config.Dir) {
+		return nil, protocol.Errorf(protocol.CodeHomeUnusable, "start this home as the server of a fleet that it is",
+			"%s holds one replica of a fleet's log, which cannot be used alone", config.Dir)
+	}
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
 	}
