@@ -31,6 +31,7 @@ const (
 	Audit        = "audit"
 	AuditKey     = "audit.key"
 	AuthorityKey = "ca.key"
+	Mirror       = "mirror.json"
 	NATS         = "nats"
 	Node         = "node.json"
 	AdminToken   = "admin.token"
