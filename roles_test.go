@@ -150,6 +150,9 @@ var rights = slices.Concat([]right{
 	{"event.list", ``, "AOGSPU"},
 	{"event.list", `{"box":"dev"}`, "AOGU"},
 	{"log.replay", ``, "AU"},
+	{"node.list", ``, "AOGSU"},
+	{"node.drain", `{"node":"main","cancel":true}`, "A"},
+	{"node.remove", `{"node":"main"}`, "A"}, // which gets as far as refusing to remove the leader
 	{"token.create", `{"name":"new","role":"admin"}`, "A"},
 	{"token.list", ``, "AU"},
 	{"token.revoke", `{"name":"new"}`, "A"},
@@ -298,7 +301,7 @@ func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
 					before := len(n.events(protocol.EventsRequest{Actor: caller.name}))
 					code, offered := call(named.Replace(row.op), named.Replace(row.request))
 					switch allowed := strings.Contains(row.allowed, caller.letter); {
-					case !offered || allowed && code == "" || row.allowed == "D" && code == protocol.CodeUnauthenticated:
+					case !offered || allowed && (code == "" || code == protocol.CodeNodeInUse) || row.allowed == "D" && code == protocol.CodeUnauthenticated:
 					case allowed:
 						t.Errorf("%s %.60q was refused with %s", row.op, row.request, code)
 					case caller.name == "revoked" && code != protocol.CodeUnauthenticated, caller.name != "revoked" && !slices.Contains(denials, code):

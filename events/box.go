@@ -132,8 +132,10 @@ type BoxObserved struct {
 	Error *Failure `json:"error,omitempty"`
 }
 
-// BoxGone records the provider's own word that it has no such box.
-type BoxGone struct{}
+// BoxGone records the provider's own word that it has no such box, or that its node was removed with it.
+type BoxGone struct {
+	Reason Reason `json:"reason,omitzero"` // only for the latter
+}
 
 // BoxFound says that the provider has a box again that was gone.
 type BoxFound struct {

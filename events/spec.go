@@ -59,6 +59,8 @@ type SpecAdded struct {
 type Offer struct {
 	Capacity Capacity `json:"capacity"`
 	Pause    bool     `json:"pause"`
+	// Move says that its boxes and saved files can be copied to another node.
+	Move bool `json:"move,omitzero"`
 }
 
 // EventType returns "spec.added".

@@ -63,6 +63,7 @@ const (
 	LitterBox      Litter = "box"
 	LitterSnapshot Litter = "snapshot"
 	LitterUpload   Litter = "upload"
+	LitterCopy     Litter = "copy" // saved files that a move has left on a node
 )
 
 // CleanupRequested asks for something to be deleted that the ledger has no more use for. It is never given up.

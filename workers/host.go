@@ -61,7 +61,8 @@ func (h *Host) Offers() map[string]events.Offer {
 	offers, bounds := map[string]events.Offer{}, h.config.Capacity
 	for id, p := range h.providers {
 		can := p.Abilities()
-		offers[id] = events.Offer{Pause: can.Pause, Capacity: events.Capacity{
+		_, moves := p.(mover)
+		offers[id] = events.Offer{Pause: can.Pause, Move: moves, Capacity: events.Capacity{
 			Boxes: cmp.Or(bounds.Boxes, can.Capacity.Boxes), MemoryMB: cmp.Or(bounds.MemoryMB, can.Capacity.MemoryMB), CPUs: cmp.Or(bounds.CPUs, can.Capacity.CPUs),
 		}}
 	}

@@ -67,6 +67,9 @@ func (b *Boxes) attempt(ctx context.Context, action rules.Action, job box.Job) (
 	if action.Kind == box.ActionCleanup {
 		return within(ctx, b.limit(action, job), func(ctx context.Context) (events.Payload, error) { return nil, b.cleanUp(ctx, *job.Cleanup) })
 	}
+	if action.Kind == box.ActionCarry { // whose box may be on another node, or have ended
+		return within(ctx, b.limit(action, job), func(ctx context.Context) (events.Payload, error) { return nil, b.carry(ctx, job) })
+	}
 	p, err := b.providerOf(job.Box)
 	if err != nil {
 		return nil, err
@@ -85,6 +88,8 @@ func (b *Boxes) limit(action rules.Action, job box.Job) time.Duration {
 	switch {
 	case action.Kind == box.ActionRemove || action.Kind == box.ActionCleanup:
 		return b.patience << min(action.Failures, 6)
+	case job.Move != nil:
+		return 6 * 360 * b.patience
 	case job.Snapshot != nil || action.Kind == box.ActionBoot && (job.Box.Spec.Upload != "" || len(job.Box.Spec.Packages) > 0):
 		return 360 * b.patience // these copy or fetch files
 	}
@@ -146,6 +151,8 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		return remove(ctx, p, job)
 	case box.ActionSnapshot:
 		return snapshot(ctx, p, job)
+	case box.ActionMove:
+		return b.move(ctx, job)
 	case box.ActionCancel:
 		return nil, cancelExec(ctx, p, job)
 	}

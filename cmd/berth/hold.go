@@ -87,7 +87,9 @@ A workspace that has changed is kept for 30 days as a restore point, for undelet
 			removed := []protocol.Box{}
 			for i, name := range args {
 				box, err := c.Remove(a.keyed(ctx, "/"+strconv.Itoa(i)), protocol.RemoveRequest{Box: name, Force: force, Purge: purge})
-				if err == nil && !box.State.Ended() {
+				if err == nil && box.Error != nil && box.Error.Code == protocol.CodeNodeSilent && !box.State.Ended() {
+					_ = a.err.linef("node %s is silent, and box %s is destroyed when it returns", box.Node, labelOf(box))
+				} else if err == nil && !box.State.Ended() {
 					err = notRemovedYet(box)
 				}
 				if err != nil {

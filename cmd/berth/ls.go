@@ -28,7 +28,7 @@ func (a *app) lsCommand() *cobra.Command {
 			if err != nil {
 				return err
 			}
-			return a.answer(boxes, func() error { return a.printBoxes(boxes) })
+			return a.answer(boxes, func() error { return a.printBoxes(boxes, inFleet(ctx, c, boxes)) })
 		}),
 	}
 	command.Flags().BoolVarP(&r.All, "all", "a", false, "also list boxes that have ended")
@@ -37,7 +37,16 @@ func (a *app) lsCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) printBoxes(boxes []protocol.Box) error {
+// inFleet only decides about a column, so it takes a failure for a no.
+func inFleet(ctx context.Context, c *client.Client, boxes []protocol.Box) bool {
+	if slices.ContainsFunc(boxes, func(box protocol.Box) bool { return box.Node != boxes[0].Node }) {
+		return true
+	}
+	nodes, _ := c.Nodes(ctx)
+	return len(nodes) > 1
+}
+
+func (a *app) printBoxes(boxes []protocol.Box, withNode bool) error {
 	if len(boxes) == 0 && a.out.terminal {
 		return a.out.linef("No boxes. `berth up` boots one, and `berth ls --all` also lists those that have ended.")
 	}
@@ -48,7 +57,14 @@ func (a *app) printBoxes(boxes []protocol.Box) error {
 			a.out.time(box.CreatedAt), cmp.Or(a.expiry(box), "-"), box.Owner,
 		}
 	}
-	return a.out.table([]string{"ID", "NAME", "STATE", "PROVIDER", "HELD BY", "CREATED", "EXPIRES", "OWNER"}, rows)
+	header := []string{"ID", "NAME", "STATE", "PROVIDER", "HELD BY", "CREATED", "EXPIRES", "OWNER"}
+	if withNode { // last, so that the others keep their places for scripts
+		header = append(header, "NODE")
+		for i, box := range boxes {
+			rows[i] = append(rows[i], box.Node)
+		}
+	}
+	return a.out.table(header, rows)
 }
 
 func (a *app) showCommand() *cobra.Command {

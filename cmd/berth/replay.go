@@ -84,7 +84,7 @@ func (a *app) replayExport(ctx context.Context, path, givenKey string) error {
 	}
 	err = a.answer(replay, func() error {
 		if len(replay.Boxes) > 0 {
-			if err := a.printBoxes(replay.Boxes); err != nil {
+			if err := a.printBoxes(replay.Boxes, false); err != nil {
 				return err
 			}
 		}

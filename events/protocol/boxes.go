@@ -20,7 +20,7 @@ const (
 	BoxRemoved  BoxState = "removed"
 	BoxFailed   BoxState = "failed"  // it never booted, and nothing of it is left
 	BoxGone     BoxState = "gone"    // its provider says that it has no such box
-	BoxUnknown  BoxState = "unknown" // its provider gives no answer
+	BoxUnknown  BoxState = "unknown" // its provider gives no answer, or its node is silent
 )
 
 // Ended reports whether the box is no more.
@@ -174,6 +174,7 @@ type Collection struct {
 type Orphan struct {
 	Box      string `json:"box"`
 	Provider string `json:"provider"`
+	Node     string `json:"node"`
 	Known    bool   `json:"known" doc:"The ledger records it as ended."`
 	Action   string `json:"action" enum:"removed,removing,wouldRemove,reported"`
 }

@@ -32,4 +32,3 @@ func (call Call) Open(ctx context.Context, l *mux.Link) (*mux.Stream, error) {
 	}
 	return stream, nil
 }
-

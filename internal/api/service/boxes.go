@@ -20,6 +20,8 @@ const teardownWait = 30 * time.Second
 type seenBox struct {
 	box.Box
 	described protocol.Box
+	// absence is set while its node is silent, and once that has been removed.
+	absence *protocol.Error
 }
 
 // Attach implements protocol.OpBoxAttach.
@@ -28,9 +30,9 @@ func (s *Service) Attach(ctx context.Context, caller Caller, r protocol.AttachRe
 	return s.onceAwake(ctx, answer, err)
 }
 
-// onceAwake holds back the answer to a command that wakes a box until it has.
+// onceAwake holds back the answer to a command that wakes a box until it has. On a silent node that can only be a renewal.
 func (s *Service) onceAwake(ctx context.Context, answer protocol.Box, err error) (protocol.Box, error) {
-	if err != nil || answer.State == protocol.BoxRunning {
+	if err != nil || answer.State == protocol.BoxRunning || answer.Error != nil && answer.Error.Code == protocol.CodeNodeSilent {
 		return answer, err
 	}
 	row, err := s.awaitAwake(ctx, answer.ID)
@@ -48,7 +50,7 @@ func (s *Service) awaitAwake(ctx context.Context, id string) (seenBox, error) {
 func (s *Service) awaitBox(ctx context.Context, id string, done func(seenBox) bool) (row seenBox, err error) {
 	err = s.Engine.Await(ctx, engine.BoxScope(id), func(v *state.View) (bool, error) {
 		row.Box, _ = box.Boxes.Get(v, id)
-		row.described = row.Describe(v)
+		row.described, row.absence = row.Describe(v), row.Absence(v)
 		return done(row), nil
 	})
 	return row, err
@@ -64,12 +66,12 @@ func forAWhile(ctx context.Context, wait func(context.Context) error) error {
 	return nil
 }
 
-// awaitTeardown returns the box once no action is changing it, or its restore point stops its removal.
+// awaitTeardown returns the box once no action is changing it, or its restore point or its node stops its removal.
 func (s *Service) awaitTeardown(ctx context.Context, id string) (protocol.Box, error) {
 	var row seenBox
 	err := forAWhile(ctx, func(ctx context.Context) (err error) {
 		row, err = s.awaitBox(ctx, id, func(b seenBox) bool {
-			return b.Step == 0 || b.described.Error != nil && b.described.Error.Code == protocol.CodeRestorePointFailed
+			return b.Step == 0 || b.absence != nil || b.described.Error != nil && b.described.Error.Code == protocol.CodeRestorePointFailed
 		})
 		return err
 	})

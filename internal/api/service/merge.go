@@ -49,6 +49,12 @@ func (s *Service) ApplyConversation(ctx context.Context, caller Caller, r protoc
 	}
 	read := func(row box.Box, saved string) func() (io.ReadCloser, error) {
 		return func() (io.ReadCloser, error) {
+			if saved != "" { // which a drain may have taken to another node
+				snapshot, err := s.awaitSnapshot(ctx, saved, func(box.Snapshot) bool { return true })
+				if row.Spec.Node = snapshot.Spec.Node; err != nil {
+					return nil, err
+				}
+			}
 			archive, err := s.Boxes.ReadWorkspace(ctx, row, saved)
 			return archive, asTransferFailure(ctx, err)
 		}

@@ -102,7 +102,7 @@ func (s *Service) measureLedger(ctx context.Context, gauge func(name, help strin
 	_ = s.Engine.ReadLocal(ctx, func(v *state.View) error {
 		for _, id := range box.Live.Scan(v, "", "") {
 			row, _ := box.Boxes.Get(v, id)
-			boxes.WithLabelValues(string(row.State), row.Spec.Provider).Inc()
+			boxes.WithLabelValues(string(row.Describe(v).State), row.Spec.Provider).Inc()
 			execs.Add(float64(len(row.Execs)))
 		}
 		for _, action := range rules.Actions.Scan(v, "", "") {

@@ -28,9 +28,11 @@ func power(op string, to events.Power) func(*Service, context.Context, Caller, p
 
 // awaitSettled returns a live box once no action is changing it and done agrees.
 func (s *Service) awaitSettled(ctx context.Context, id string, done func(seenBox) bool) (seenBox, error) {
-	row, err := s.awaitBox(ctx, id, func(b seenBox) bool { return b.Leaving() || b.Step == 0 && done(b) })
+	row, err := s.awaitBox(ctx, id, func(b seenBox) bool { return b.Leaving() || b.absence != nil || b.Step == 0 && done(b) })
 	if err == nil && row.Leaving() {
 		return row, row.EndError()
+	} else if err == nil && row.absence != nil {
+		return row, row.absence
 	}
 	return row, err
 }

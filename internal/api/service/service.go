@@ -43,7 +43,9 @@ type Service struct {
 	Merges    MergeParts
 
 	sessions sessions
-	links    deviceLinks
+	// probedUpTo has, for each node whose last round of probes ran out of time, the id of the box to go on with.
+	probedUpTo sync.Map
+	links      deviceLinks
 	// erasing admits one erasure at a time, and none while keys are being copied.
 	erasing sync.Mutex
 }

@@ -50,11 +50,14 @@ func (s *Service) findWork(ctx context.Context, caller Caller, ref string) (row 
 		return row, "", err
 	}
 	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
-		if row, err = box.Reach(v, caller.Actor, ref, box.MayDiff); err != nil || !row.State.Ended() {
-			return err
+		if row, err = box.Reach(v, caller.Actor, ref, box.MayDiff); err == nil && row.State.Ended() {
+			var point box.Snapshot
+			point, err = row.FindRestorePoint(v)
+			restorePoint = point.ID
 		}
-		point, err := row.FindRestorePoint(v)
-		restorePoint = point.ID
+		if absence := row.Absence(v); err == nil && absence != nil {
+			return absence
+		}
 		return err
 	})
 	if err == nil && row.State == protocol.BoxBooting {
@@ -161,7 +164,9 @@ func (s *Service) DropSnapshot(ctx context.Context, caller Caller, r protocol.Dr
 
 func (s *Service) awaitDeleted(ctx context.Context, snapshot string) error {
 	return forAWhile(ctx, func(ctx context.Context) error {
-		_, err := s.awaitSnapshot(ctx, snapshot, func(row box.Snapshot) bool { return row.State == box.SnapshotDeleted })
+		_, err := s.awaitSnapshot(ctx, snapshot, func(row box.Snapshot) bool {
+			return row.State == box.SnapshotDeleted || !s.Boxes.Reaches(row.Spec.Node)
+		})
 		return err
 	})
 }

@@ -21,7 +21,7 @@ import (
 func Sets() rules.Sets {
 	return append(rules.Sets{
 		{Name: access.Name, Set: access.Rules{}}, {Name: retention.Name, Set: retention.Rules{}},
-		{Name: node.Name, Set: node.Rules{}}, {Name: box.Name, Set: box.Rules{}}, {Name: spec.Name, Set: spec.Rules{}},
+		{Name: node.Name, Set: node.Rules{}}, {Name: box.Name, Set: box.Rules{}}, {Name: box.DrainName, Set: box.DrainRules{}}, {Name: spec.Name, Set: spec.Rules{}},
 		{Name: egress.Name, Set: egress.Rules{}}, {Name: port.Name, Set: port.Rules{}}, {Name: secret.Name, Set: secret.Rules{}},
 		{Name: device.Name, Set: device.Rules{}}, {Name: pairing.Name, Set: pairing.Rules{}}, {Name: errand.Name, Set: errand.Rules{}},
 		{Name: workflow.Name, Set: workflow.Rules{}},

@@ -78,7 +78,7 @@ func endOfLife(now time.Time, ttlMs int64) time.Time {
 // create returns the events of a new box, which it places unless the spec has a node.
 func create(v *state.View, who access.Principal, id string, spec events.BoxBootRequested) ([]events.Payload, error) {
 	const remedy = "choose another name, join that box with --reuse, or remove it with `berth rm`"
-	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, spec.Mounts), retention.CheckKeys(v, spec.Env, spec.Manifest)); err != nil {
+	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, spec.Mounts), retention.CheckKeys(v, spec.Env, spec.Manifest), checkNotMoving(v, spec.From)); err != nil {
 		return nil, err
 	}
 	if _, taken := Boxes.Get(v, id); taken {
@@ -131,6 +131,9 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 	}
 	if r.Holder != "" {
 		return attach(v, who, box, r.Holder, r.LeaseMs, now)
+	}
+	if absence := box.Absence(v); absence != nil {
+		return rules.Decision{}, absence
 	}
 	if box.Closing == events.TeardownDestroy {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeNameInUse, "keep it by holding it, with --as, or wait until it has gone",
@@ -192,7 +195,7 @@ func (c Undelete) Decide(v *state.View, call rules.Call) (rules.Decision, error)
 		return rules.Decision{}, err
 	}
 	name, who, owner := cmp.Or(c.Name, box.Spec.Name), access.Of(v, call.Actor), access.Of(v, box.Owner)
-	if err := cmp.Or(CheckName(name), checkNameIsFree(v, who, name, "give it a new one, with --name"), admit(v, who, owner, box.Spec.Mounts)); err != nil {
+	if err := cmp.Or(CheckName(name), checkNameIsFree(v, who, name, "give it a new one, with --name"), admit(v, who, owner, box.Spec.Mounts), checkNotMoving(v, point.ID)); err != nil {
 		return rules.Decision{}, err
 	}
 	wants := demandOf(box.Spec)

@@ -85,7 +85,8 @@ type StartMerge struct{ Into, Conversation string }
 
 // Decide implements rules.Command.
 func (c StartMerge) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	_, err := Usable(v, call.Actor, c.Into, MayCopy)
+	into, err := Usable(v, call.Actor, c.Into, MayCopy)
+	err = cmp.Or(err, into.checkStill(into.Life))
 	return rules.Decision{Events: about(c.Into, &events.BoxMergeStarted{Conversation: c.Conversation})}, err
 }
 
@@ -100,6 +101,10 @@ func (FinishMerge) Essential() {}
 
 // Decide implements rules.Command.
 func (c FinishMerge) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
+	into, _ := Boxes.Get(v, c.Into.ID)
+	if err := into.checkStill(c.Into.Life); err != nil {
+		return rules.Decision{}, err
+	}
 	drafts := about(c.Into.ID, &c.Result)
 	from, _ := Boxes.Get(v, c.From.ID)
 	_, restorable := from.restorePoint(v)

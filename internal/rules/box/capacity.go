@@ -65,6 +65,10 @@ func moveLoad(tx *state.Tx, before, after *Box) {
 		addLoad(tx, before.Spec.Node, before.Spec.Provider, before.load(), -1)
 		addLoad(tx, after.Spec.Node, after.Spec.Provider, after.load(), +1)
 	}
+	from, booked := before.booking()
+	to, needed := after.booking()
+	addLoad(tx, from, before.Spec.Provider, booked, -1)
+	addLoad(tx, to, after.Spec.Provider, needed, +1)
 }
 
 func (b Box) node(v *state.View) node.Node {
@@ -126,9 +130,4 @@ func (l lack) failure(provider string) *events.Failure {
 	}
 }
 
-func (b Box) shortageToWake(v *state.View) *events.Failure {
-	if b.NextShape != nil {
-		return b.shortage(v, b.NextShape.Shape)
-	}
-	return b.shortage(v, b.Shape())
-}
+func (b Box) shortageToWake(v *state.View) *events.Failure { return b.shortage(v, b.shapeOnWaking()) }

@@ -22,11 +22,27 @@ func CleanupSubject(c events.CleanupRequested) string {
 	if c.Kind == events.LitterBox {
 		return fmt.Sprintf("cleanup/box-%s-%d-%s", c.ID, c.Life, c.Provider)
 	}
+	if c.Kind == events.LitterCopy {
+		return fmt.Sprintf("cleanup/copy-%s-%s", c.ID, c.Node)
+	}
 	return fmt.Sprintf("cleanup/%s-%s", c.Kind, c.ID)
 }
 
 func cleanup(box string, request *events.CleanupRequested) rules.Draft {
 	return rules.Draft{Subject: CleanupSubject(*request), Box: box, Payload: request}
+}
+
+func (b Box) deleteLife(node string, life int, reason events.Reason) rules.Draft {
+	return cleanup(b.ID, &events.CleanupRequested{
+		Kind: events.LitterBox, ID: b.ID, Node: node, Provider: b.Spec.Provider, Reason: reason,
+		Installation: b.Spec.Installation, Incarnation: b.Incarnation, Life: life,
+	})
+}
+
+func abandonCleanup(v *state.View, subject string) rules.Draft {
+	pending, _ := Cleanups.Get(v, subject)
+	action, _ := rules.Actions.Get(v, rules.ActionKey(pending.Action))
+	return rules.Draft{Subject: subject, Box: action.Box, Payload: &events.CleanupAbandoned{Kind: pending.Kind, ID: pending.ID}}
 }
 
 // Orphaned reports whether a box that a provider lists under this installation's mark is one that the ledger does not
@@ -37,10 +53,17 @@ func Orphaned(v *state.View, found events.CleanupRequested) (orphan, known bool)
 	}
 	box, exists := Boxes.Get(v, found.ID)
 	// A box that was only forgotten may hold work, since no removal has kept its workspace.
-	if !exists || found.Life > box.Life || found.Incarnation != box.Incarnation || box.EndReason == events.ReasonForgotten {
+	if !exists || found.Life > max(box.Life, box.LastLife) || found.Incarnation != box.Incarnation || box.EndReason == events.ReasonForgotten {
 		return true, false
 	}
-	return box.State.Ended() || found.Life < box.Life || found.Provider != box.Spec.Provider, true
+	if box.Move != nil && found.Life == box.Move.Life {
+		return false, true
+	}
+	// The ledger never put this life there, so the files were copied by hand.
+	if found.Life == box.Life && found.Node != box.Spec.Node && !box.State.Ended() {
+		return true, false
+	}
+	return box.State.Ended() || found.Life != box.Life || found.Provider != box.Spec.Provider, true
 }
 
 // Collect removes a box that a provider lists, after a last check that the ledger does not hold it. Its answer is

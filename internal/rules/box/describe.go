@@ -3,13 +3,17 @@ package box
 import (
 	"time"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
 
 // Describe returns the box as callers see it.
-func (b Box) Describe(v *state.View) protocol.Box {
+func (b Box) Describe(v *state.View) protocol.Box { return b.describeOn(v, b.node(v)) }
+
+func (b Box) describeOn(v *state.View, n node.Node) protocol.Box {
 	described := protocol.Box{
 		ID: b.ID, Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Node: b.Spec.Node, Owner: b.Owner, Grants: b.grants(),
 		Attachments: make([]protocol.Attachment, len(b.Attachments)), Execs: append([]string{}, b.Execs...),
@@ -26,6 +30,13 @@ func (b Box) Describe(v *state.View) protocol.Box {
 	}
 	if point, kept := b.restorePoint(v); kept {
 		described.RestorePoint = point.ID
+	}
+	if absence := b.absenceOf(n); absence != nil && !b.State.Ended() && !b.Disowned {
+		if described.Error = absence; !b.Leaving() {
+			described.State = protocol.BoxUnknown
+		}
+	} else if b.Error != nil && b.Error.Code == string(protocol.CodeNodeSilent) && b.EndReason != events.ReasonBootFailed {
+		described.Error = nil // that has passed
 	}
 	if b.State == protocol.BoxRemoving && described.Error == nil {
 		described.Error = rules.ErrorOf(b.StepAction(v).LastError)

@@ -23,6 +23,8 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	switch kind, id, _ := strings.Cut(fact.Subject, "/"); kind {
 	case "box", "exec", "transfer", "snapshot":
 		evolveBox(tx, fact, kind, id)
+	case "move":
+		evolveMovedFiles(tx, fact)
 	case "upload":
 		evolveUpload(tx, fact, id)
 	case "cleanup":
@@ -66,10 +68,12 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 		e.shape()
 		e.ending()
 		e.custody()
+		e.moving()
 	}
 	if creates || exists {
 		e.watchForIdleness()
 		moveLoad(tx, &before, &e.box)
+		rehome(tx, &before, &e.box)
 		Boxes.Put(tx, e.box.ID, e.box)
 		if kind == "box" || kind == "exec" {
 			e.recordMoment()
@@ -229,7 +233,7 @@ func (e *evolution) ending() {
 			e.end(protocol.BoxRemoved)
 		}
 	case *events.BoxGone:
-		box.Cause = e.cause("")
+		box.Cause, box.EndReason = e.cause(""), cmp.Or(p.Reason, box.EndReason)
 		e.end(protocol.BoxGone)
 	case *events.BoxFound:
 		box.State, box.Ended, box.Spec.Name, box.Spec.From = protocol.BoxUnknown, Mark{}, p.Name, ""
@@ -240,7 +244,7 @@ func (e *evolution) ending() {
 	case *events.BoxUndeleteRequested:
 		*box = Box{
 			ID: box.ID, Spec: box.Spec, Incarnation: e.fact.Incarnation, Owner: box.Owner, Shares: box.Shares, Created: box.Created, TTLMs: box.TTLMs,
-			Life: box.Life + 1, RestorePoint: box.RestorePoint, Applied: box.Applied,
+			Life: max(box.Life, box.LastLife) + 1, RestorePoint: box.RestorePoint, Applied: box.Applied,
 			Adopted: box.Adopted, Reborn: box.Reborn || box.Incarnation != e.fact.Incarnation,
 		}
 		box.Spec.Name, box.Spec.From, box.Spec.Fallbacks = p.Name, p.From, nil

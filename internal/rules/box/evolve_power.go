@@ -36,7 +36,9 @@ func (e *evolution) power() {
 		box.Active = e.mark() // or an idle box would be tried again at once
 		e.fail(&p.Error)
 	case *events.BoxSleepRequested:
-		e.becauseOf(events.ReasonRequested, e.cause(p.Reason))
+		if e.becauseOf(events.ReasonRequested, e.cause(p.Reason)); p.Reason == events.ReasonMove {
+			box.Cause = e.cause(p.Reason)
+		}
 		e.begin(ActionSleep, maxLifecycleFailures)
 	case *events.BoxSlept:
 		e.arrive(protocol.BoxAsleep, nil)

@@ -27,7 +27,9 @@ func (e *evolution) snapshot(id string, boxExists bool) {
 		}
 		Snapshots.Put(e.tx, id, snapshot)
 		e.box.Snapshots = with(e.box.Snapshots, id)
-		e.addAction(rules.Action{ID: e.fact.Position, Kind: ActionSnapshot, Subject: e.fact.Subject, MaxFailures: maxLifecycleFailures})
+		if e.box.Move == nil {
+			e.takeSnapshot(snapshot)
+		}
 		return
 	}
 	changeSnapshot(e.tx, id, func(s *Snapshot) {
@@ -57,6 +59,10 @@ func (e *evolution) snapshot(id string, boxExists bool) {
 	})
 }
 
+func (e *evolution) takeSnapshot(s Snapshot) {
+	e.addAction(rules.Action{ID: s.Created.Position, Kind: ActionSnapshot, Subject: SnapshotSubject(s.ID), MaxFailures: maxLifecycleFailures})
+}
+
 func (e *evolution) newSnapshot(id string) Snapshot {
 	countUploadUsers(e.tx, e.box.Spec.Upload, +1)
 	return Snapshot{ID: id, Box: e.box.ID, Actor: e.fact.Actor, Spec: e.box.Spec, TTLMs: e.box.TTLMs, Created: e.mark(), State: SnapshotSaving}
@@ -65,6 +71,7 @@ func (e *evolution) newSnapshot(id string) Snapshot {
 func (e *evolution) keep(s *Snapshot) {
 	s.State = SnapshotKept
 	Kept.Put(e.tx, state.NumberKey(s.Created.Position), s.ID)
+	savedOn.Put(e.tx, s.nodeKey(), s.ID)
 	if !s.ExpiresAt.IsZero() {
 		e.setTimer(rules.Timer{Kind: timerSnapshot, Target: s.ID, Due: s.ExpiresAt})
 	}
@@ -73,6 +80,7 @@ func (e *evolution) keep(s *Snapshot) {
 func (e *evolution) drop(s *Snapshot, reason events.Reason) {
 	s.State, s.Dropped = snapshotDropped, e.cause(reason)
 	Kept.Delete(e.tx, state.NumberKey(s.Created.Position))
+	savedOn.Delete(e.tx, s.nodeKey())
 	if s.isMark() {
 		marks.Delete(e.tx, s.markKey())
 	}

@@ -31,7 +31,7 @@ type StartExec struct {
 
 // Decide implements rules.Command.
 func (c StartExec) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := reachLive(v, call.Actor, c.Box, MayExec)
+	box, err := reachPresent(v, call.Actor, c.Box, MayExec)
 	if err != nil {
 		return rules.Decision{}, err
 	}

@@ -21,6 +21,9 @@ func attach(v *state.View, who access.Principal, box Box, holder string, leaseMs
 	if err := box.requireHold(who, holder); renewal && err != nil {
 		return rules.Decision{}, err
 	}
+	if absence := box.Absence(v); absence != nil && !renewal { // a holder can keep the box through a silence
+		return rules.Decision{}, absence
+	}
 	if present.Run != "" {
 		return decided(box.ID) // since a lease would end it before its run
 	}

@@ -22,6 +22,8 @@ const (
 	ActionExec     = "exec"     // ExecFinished; ExecDeferred if it surely never started; else BoxObserved or BoxGone
 	ActionCancel   = "cancel"   // nothing
 	ActionSnapshot = "snapshot" // SnapshotSaved, or BoxGone
+	ActionMove     = "move"     // BoxMoved, or BoxGone
+	ActionCarry    = "carry"    // nothing
 	ActionCleanup  = "cleanup"  // nothing
 )
 
@@ -41,6 +43,9 @@ type Job struct {
 	TakesFiles bool
 	// EarlierMark is the box's latest, for ActionSnapshot.
 	EarlierMark string
+	// Move is for ActionMove, and with its Saved for ActionCarry.
+	Move  *Move
+	Saved []Saved
 }
 
 func execNamed(v *state.View, subject string) Exec {
@@ -64,6 +69,13 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 	switch {
 	case action.Kind == ActionExec || action.Kind == ActionCancel:
 		job.Exec = new(execNamed(v, action.Subject))
+	case action.Kind == ActionMove || action.Kind == ActionCarry:
+		m, _ := moves.Get(v, moveKey(action.Node, action.Box))
+		job.Move = &m
+		for _, id := range m.Snapshots {
+			snapshot, _ := Snapshots.Get(v, id)
+			job.Saved = append(job.Saved, snapshot.saved())
+		}
 	case action.Kind == ActionSnapshot:
 		job.Snapshot, job.EarlierMark = new(snapshotNamed(v, action.Subject)), latestMark(v, action.Box)
 	case (action.Kind == ActionBoot || action.Kind == ActionRemove) && job.Box.Spec.From != "":
@@ -84,6 +96,8 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 		return about(box.ID, outcome.Result)
 	case action.Kind == ActionCancel:
 		return nil
+	case action.Kind == ActionMove || action.Kind == ActionCarry:
+		return settleMove(v, action, outcome)
 	case action.Kind == ActionExec:
 		return settleExec(v, box, execNamed(v, action.Subject), outcome)
 	case action.Kind == ActionSnapshot && outcome.Err != nil:
@@ -158,15 +172,15 @@ func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
 		}
 	}
 	box, ok := Boxes.Get(v, action.Box)
+	if ok && action.Kind == ActionMove {
+		return undoMove(box, action)
+	}
 	if !ok || action.Kind != ActionBoot && action.Kind != ActionResume {
 		return nil
 	}
 	switch life, _ := strconv.Atoi(action.Fence); {
 	case life < box.Life || box.State.Ended():
-		return []rules.Draft{cleanup(box.ID, &events.CleanupRequested{
-			Kind: events.LitterBox, ID: box.ID, Node: box.Spec.Node, Provider: box.Spec.Provider, Reason: events.ReasonBoxEnded,
-			Installation: box.Spec.Installation, Incarnation: box.Incarnation, Life: life,
-		})}
+		return []rules.Draft{box.deleteLife(action.Node, life, events.ReasonBoxEnded)}
 	case box.State == protocol.BoxRemoving:
 		return about(box.ID, &events.BoxCleanupRequested{})
 	}

@@ -30,7 +30,7 @@ func (s Snapshot) markKey() string { return s.Box + "/" + state.NumberKey(s.Crea
 
 // Usable checks a right on a box, and refuses one that has ended or whose files cannot be reached yet.
 func Usable(v *state.View, actor, ref string, right Right) (Box, error) {
-	box, err := reachLive(v, actor, ref, right)
+	box, err := reachPresent(v, actor, ref, right)
 	if err == nil && box.State == protocol.BoxBooting {
 		return box, protocol.Errorf(protocol.CodeUnavailable, "try again once it runs", "box %s is still booting", box.label())
 	}
@@ -71,6 +71,7 @@ func FindMark(v *state.View, id string) (_ Snapshot, whyNot string) {
 		events.ReasonExpired:     "it has expired",
 		events.ReasonCrowdedOut:  fmt.Sprintf("the box keeps only its latest %d", maxMarks),
 		events.ReasonLowDisk:     "it was deleted when the disk was nearly full",
+		events.ReasonNodeRemoved: "it was given up with its node",
 		events.ReasonNotInBackup: "it was not in the backup that this server was restored from",
 	}[s.Dropped.Reason], "it has been deleted")
 }

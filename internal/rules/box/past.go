@@ -8,6 +8,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -17,6 +18,7 @@ type moment struct {
 	Name         string                `json:"n,omitzero"`
 	State        protocol.BoxState     `json:"s"`
 	Provider     string                `json:"p"`
+	Node         string                `json:"o"`
 	Shape        events.Shape          `json:"z,omitzero"`
 	NextShape    *SavedShape           `json:"x,omitzero"`
 	ExpiresMs    int64                 `json:"t,omitzero"`
@@ -48,7 +50,7 @@ func latestFirst(t time.Time) string { return state.NumberKey(^uint64(max(t.Unix
 func (e *evolution) recordMoment() {
 	b := &e.box
 	now := moment{
-		Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Shape: b.Shape(), NextShape: b.NextShape, Execs: b.Execs,
+		Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Node: b.Spec.Node, Shape: b.Shape(), NextShape: b.NextShape, Execs: b.Execs,
 		Shares: b.Shares, Error: b.Error, EndReason: b.EndReason, Ended: b.Ended, RestorePoint: b.RestorePoint,
 	}
 	if !b.Spec.ExpiresAt.IsZero() {
@@ -81,7 +83,8 @@ func (b Box) DescribeAt(v *state.View, at time.Time) (protocol.Box, bool) {
 		if then.State == protocol.BoxBooting {
 			b.Notes = nil
 		}
-		described := b.Describe(v)
+		b.Spec.Node = then.Node
+		described := b.describeOn(v, node.Node{Name: then.Node, SilentSince: node.SilentAt(v, then.Node, at)})
 		described.Attachments = append([]protocol.Attachment{}, then.Attachments...)
 		if point, ok := Snapshots.Get(v, then.RestorePoint); ok && (point.Dropped == nil || point.Dropped.Time.After(at)) {
 			described.RestorePoint = point.ID

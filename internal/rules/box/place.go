@@ -34,7 +34,9 @@ type demand struct {
 	// wish is for a source address that is yet to be chosen, and address one that the box has.
 	wish    string
 	address *events.EgressAddress
-	room    load // none for a box that is to have no processes
+	room    load
+	// asleep says that the room need not be free now.
+	asleep bool
 }
 
 func demandOf(spec events.BoxBootRequested) demand {
@@ -60,10 +62,17 @@ func (d demand) unmet(v *state.View, n node.Node) condition {
 		}
 		return needAddress
 	}
-	if _, lacks := lackOf(offer.Capacity, loadAt(v, n.Name, d.provider), load{}, d.room); lacks {
+	if _, lacks := d.lackOn(v, n.Name, offer); lacks {
 		return needRoom
 	}
 	return allMet
+}
+
+func (d demand) lackOn(v *state.View, name string, offer events.Offer) (lack, bool) {
+	if d.asleep {
+		return lackOf(offer.Capacity, load{}, load{}, d.room)
+	}
+	return lackOf(offer.Capacity, loadAt(v, name, d.provider), load{}, d.room)
 }
 
 // place returns the least loaded node that meets the demand, but for the one named. If there is none, it says what
@@ -147,7 +156,7 @@ func (d demand) refusal(v *state.View, n node.Node, failed condition) *protocol.
 	case failed == needPool || failed == needAddress:
 		_, refusal = node.ChooseAddress(v, n.Name, d.wish)
 	default:
-		missing, _ := lackOf(n.Providers[d.provider].Capacity, loadAt(v, n.Name, d.provider), load{}, d.room)
+		missing, _ := d.lackOn(v, n.Name, n.Providers[d.provider])
 		refusal = rules.ErrorOf(missing.failure(d.provider))
 	}
 	if len(node.Names(v)) > 1 {

@@ -15,7 +15,7 @@ import (
 )
 
 func describe(name string, room events.Capacity, labels ...string) node.Describe {
-	described := events.NodeDescribed{Providers: map[string]events.Offer{"local": {Pause: true, Capacity: room}}, Labels: map[string]string{}}
+	described := events.NodeDescribed{Providers: map[string]events.Offer{"local": {Pause: true, Move: true, Capacity: room}}, Labels: map[string]string{}}
 	for _, label := range labels {
 		key, value, _ := strings.Cut(label, "=")
 		described.Labels[key] = value

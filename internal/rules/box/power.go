@@ -35,7 +35,7 @@ func (c Power) right() Right {
 
 // Decide implements rules.Command.
 func (c Power) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := reachLive(v, call.Actor, c.Box, c.right())
+	box, err := reachPresent(v, call.Actor, c.Box, c.right())
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -104,7 +104,7 @@ func (c Reshape) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	if err := c.check(); err != nil {
 		return rules.Decision{}, err
 	}
-	box, err := reachLive(v, call.Actor, c.Box, MayShape)
+	box, err := reachPresent(v, call.Actor, c.Box, MayShape)
 	switch {
 	case err != nil:
 		return rules.Decision{}, err

@@ -24,7 +24,7 @@ func (c Observe) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	if observed, seen := c.Finding.(*events.BoxObserved); seen && box.State == protocol.BoxGone && box.Changed == c.Changed {
 		return rules.Decision{Events: box.comeBack(v, observed)}, nil
 	}
-	if !ok || box.Changed != c.Changed || !box.Settled() || !box.DiffersFrom(c.Finding) {
+	if !ok || box.Changed != c.Changed || !box.Settled() || !box.DiffersFrom(c.Finding) || box.Absence(v) != nil {
 		return rules.Decision{}, nil
 	}
 	return rules.Decision{Events: about(box.ID, c.Finding)}, nil

@@ -6,16 +6,21 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
 
 // React implements rules.Set.
 func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
-	switch fact.Payload.(type) {
+	switch p := fact.Payload.(type) {
 	case *events.ActionClaimed, *events.ActionCompleted, *events.ActionFailed:
 		return nil // what they mean for the box comes as an event of its own, which is the better cause
 	case *events.BoxDetached:
 		return nil // if it was the last, box.closed follows
+	case *events.CleanupRequested:
+		if n, _ := node.Nodes.Get(v, p.Node); n.Removed && p.Kind != events.LitterUpload {
+			return []rules.Draft{{Subject: fact.Subject, Box: fact.Box, Payload: &events.CleanupAbandoned{Kind: p.Kind, ID: p.ID}}}
+		}
 	}
 	if fact.Box == "" {
 		return nil
@@ -29,7 +34,11 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 
 // releaseFiles has those snapshots and uploads deleted whose last use an event has ended.
 func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
-	switch fact.Payload.(type) {
+	switch p := fact.Payload.(type) {
+	case *events.SnapshotMoved:
+		return releaseSnapshots(v, p.Snapshots)
+	case *events.SnapshotMoveFailed:
+		return releaseSnapshots(v, p.Snapshots)
 	case *events.SnapshotDropped, *events.SnapshotFailed:
 		snapshot := snapshotNamed(v, fact.Subject)
 		return append(releaseSnapshot(v, snapshot.ID), releaseUpload(v, snapshot.Spec.Upload)...)
@@ -49,7 +58,17 @@ func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
 	return nil
 }
 
+func releaseSnapshots(v *state.View, ids []string) (drafts []rules.Draft) {
+	for _, id := range ids {
+		drafts = append(drafts, releaseSnapshot(v, id)...)
+	}
+	return drafts
+}
+
 func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
+	if box.Leaving() && box.Move != nil {
+		return box.Move.abort(v, rules.FailureOf(box.EndError()))
+	}
 	if box.Leaving() {
 		return clearOut(v, box)
 	}
@@ -62,6 +81,10 @@ func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 		first = about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonBootFailed})
 	case *events.BoxResumeFailed:
 		first = append(endExecs(v, box, &e.Error, box.holdsUp), endTransfers(box, &e.Error)...)
+	case *events.BoxSleepFailed:
+		if box.Move != nil {
+			first = box.Move.abort(v, &e.Error)
+		}
 	case *events.BoxSlept:
 		first = endExecs(v, box, interruptedBySleep(), func(exec Exec) bool { return exec.Boot != "" })
 	case *events.ExecFinished:
@@ -96,10 +119,7 @@ func clearOut(v *state.View, box Box) []rules.Draft {
 }
 
 func endAllButExecs(box Box, why *events.Failure, reason events.Reason) []rules.Draft {
-	drafts := endTransfers(box, why)
-	for _, id := range box.Snapshots {
-		drafts = append(drafts, Snapshot{ID: id, Box: box.ID}.event(&events.SnapshotFailed{Error: *why}))
-	}
+	drafts := append(endTransfers(box, why), endSnapshots(box, why)...)
 	for _, attachment := range box.Attachments {
 		drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: attachment.Holder, Reason: reason})...)
 	}
@@ -116,6 +136,10 @@ func next(v *state.View, box Box) []events.Payload {
 		return one(&events.BoxRemoveRequested{Reason: events.ReasonClosed})
 	case box.Step != 0 || box.State == protocol.BoxBooting:
 		return nil
+	case box.Move != nil && box.State == protocol.BoxAsleep:
+		return one(&events.BoxMoveStarted{})
+	case box.Move != nil:
+		return one(&events.BoxSleepRequested{Reason: events.ReasonMove})
 	case box.WantShape != nil:
 		return one(reshape(v, box))
 	case box.Want == events.PowerRestarted && mayStop:
@@ -180,6 +204,13 @@ func endExecs(v *state.View, box Box, why *events.Failure, chosen func(Exec) boo
 func endTransfers(box Box, why *events.Failure) (drafts []rules.Draft) {
 	for _, id := range box.Transfers {
 		drafts = append(drafts, aboutTransfer(id, box.ID, &events.TransferFinished{Error: why}))
+	}
+	return drafts
+}
+
+func endSnapshots(box Box, why *events.Failure) (drafts []rules.Draft) {
+	for _, id := range box.Snapshots {
+		drafts = append(drafts, Snapshot{ID: id, Box: box.ID}.event(&events.SnapshotFailed{Error: *why}))
 	}
 	return drafts
 }

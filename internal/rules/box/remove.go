@@ -84,6 +84,8 @@ func (b Box) whyNoRestorePoint(point Snapshot) string {
 	switch {
 	case b.Purge:
 		return "it was purged"
+	case b.EndReason == events.ReasonNodeRemoved, point.Dropped != nil && point.Dropped.Reason == events.ReasonNodeRemoved:
+		return "its files were given up when node " + b.Spec.Node + " was removed"
 	case b.State == protocol.BoxGone:
 		return "its provider lost it"
 	case b.EndReason == events.ReasonForgotten:

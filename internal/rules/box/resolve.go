@@ -127,6 +127,8 @@ func reachLive(v *state.View, actor, ref string, right Right) (Box, error) {
 // EndError says why a box that is Leaving can no longer be used.
 func (b Box) EndError() *protocol.Error {
 	switch {
+	case b.EndReason == events.ReasonNodeRemoved:
+		return protocol.Errorf(protocol.CodeBoxGone, "start a new one with `berth up`", "box %s is gone: it was given up when node %s was removed", b.label(), b.Spec.Node)
 	case b.State == protocol.BoxGone:
 		return protocol.Errorf(protocol.CodeBoxGone, "start a new one with `berth up`", "box %s is gone: provider %s no longer has it", b.label(), b.Spec.Provider)
 	case b.EndReason == events.ReasonExpired:

@@ -31,9 +31,13 @@ func lastRebirth(v *state.View) rebirth {
 // Disown returns the events that follow log.restored, and how many boxes they leave to the original. Missing lists the
 // snapshots and restore points that the backup lacked. Each event needs a commit's room only for itself.
 func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
-	for subject, pending := range Cleanups.Scan(v, "", "") {
-		action, _ := rules.Actions.Get(v, rules.ActionKey(pending.Action))
-		drafts = append(drafts, rules.Draft{Subject: subject, Box: action.Box, Payload: &events.CleanupAbandoned{Kind: pending.Kind, ID: pending.ID}})
+	for subject := range Cleanups.Scan(v, "", "") {
+		drafts = append(drafts, abandonCleanup(v, subject))
+	}
+	for _, m := range moves.Scan(v, "", "") {
+		drafts = append(drafts, m.failed(&events.Failure{
+			Code: string(protocol.CodeBoxNotAdopted), Message: "it was under way when the backup was taken", Remedy: "see that the original is gone",
+		})...)
 	}
 	for _, id := range Live.Scan(v, "", "") {
 		drafts, boxes = append(drafts, about(id, &events.BoxDisowned{})...), boxes+1
@@ -133,15 +137,19 @@ type Saved struct {
 	Series string
 }
 
+func (s Snapshot) saved() Saved {
+	saved := Saved{ID: s.ID, Provider: s.Spec.Provider}
+	if s.Purpose != "" {
+		saved.Series = s.Box
+	}
+	return saved
+}
+
 // HoldingsOf returns the saved files of a node, and all uploads.
 func HoldingsOf(v *state.View, node string) (held Holdings) {
 	for _, id := range Kept.Scan(v, "", "") {
 		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node {
-			saved := Saved{ID: id, Provider: snapshot.Spec.Provider}
-			if snapshot.Purpose != "" {
-				saved.Series = snapshot.Box
-			}
-			held.Saved = append(held.Saved, saved)
+			held.Saved = append(held.Saved, snapshot.saved())
 		}
 	}
 	for id, archive := range uploads.Scan(v, "", "") {

@@ -31,7 +31,10 @@ type Box struct {
 	Shares      []events.Grant          `json:"shares,omitempty"`
 	Created     Mark                    `json:"created"`
 	TTLMs       int64                   `json:"ttlMs,omitzero"` // its first lifetime, or 0 for none
-	Life        int                     `json:"life,omitzero"`  // how often it has been undeleted
+	Life        int                     `json:"life,omitzero"`  // new with each undelete and move
+	// LastLife is the latest that a move has used, even in vain.
+	LastLife int   `json:"lastLife,omitzero"`
+	Move     *Move `json:"move,omitzero"`
 	// Disowned is set while a live box is another incarnation's, and Adopted is the position at which that last ended.
 	Disowned bool   `json:"disowned,omitzero"`
 	Adopted  uint64 `json:"adopted,omitzero"`

@@ -40,6 +40,7 @@ type Snapshot struct {
 
 	State   SnapshotState   `json:"state"`
 	Readers []string        `json:"readers,omitempty"` // the boxes that are booting from it
+	Moving  bool            `json:"moving,omitzero"`
 	Error   *events.Failure `json:"error,omitzero"`
 	Dropped *Cause          `json:"dropped,omitzero"`
 	// SameAs is the mark that stands for this one, and Marked the latest time that a mark stands for.
@@ -81,6 +82,9 @@ func reachSnapshot(v *state.View, who access.Principal, ref string, right Right)
 		snapshot, _ = Snapshots.Get(v, id)
 	}
 	box, _ := Boxes.Get(v, snapshot.Box)
+	if dropped := snapshot.Dropped; dropped != nil && dropped.Reason == events.ReasonNodeRemoved && box.Allows(who, MayShow) {
+		return snapshot, box, protocol.Errorf(protocol.CodeSnapshotNotFound, "`berth snapshots` lists what is kept", "%s was given up when node %s was removed", snapshot.ID, snapshot.Spec.Node)
+	}
 	if snapshot.State != SnapshotKept || snapshot.Purpose == events.SnapshotBase || !box.Allows(who, MayShow) {
 		return snapshot, box, protocol.Errorf(protocol.CodeSnapshotNotFound, "`berth snapshots` lists what is kept", "no snapshot has the name or id %.70q", ref)
 	}
@@ -118,7 +122,7 @@ type TakeSnapshot struct {
 
 // Decide implements rules.Command.
 func (c TakeSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := reachLive(v, call.Actor, c.Request.Box, c.right())
+	box, err := reachPresent(v, call.Actor, c.Request.Box, c.right())
 	if err == nil {
 		err = c.check(v, access.Of(v, call.Actor), box)
 	}
@@ -162,7 +166,7 @@ func (c TakeSnapshot) check(v *state.View, who access.Principal, box Box) error 
 		return err
 	}
 	spec := box.Spec
-	spec.Name, spec.Fallbacks, spec.EgressIP = c.Fork.Name, nil, ""
+	spec.Name, spec.From, spec.Fallbacks, spec.EgressIP = c.Fork.Name, "", nil, ""
 	_, err := create(v, who, c.ID, spec)
 	return err
 }
@@ -198,7 +202,7 @@ func (Reclaim) Essential() {}
 func (c Reclaim) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	for _, spare := range []func(Snapshot) bool{Snapshot.isMark, func(s Snapshot) bool { return s.RestorePoint && !s.unapplied() }} {
 		for _, id := range Kept.Scan(v, "", "") {
-			if s, _ := Snapshots.Get(v, id); spare(s) && len(s.Readers) == 0 && s.Spec.Node == c.Node {
+			if s, _ := Snapshots.Get(v, id); spare(s) && len(s.Readers) == 0 && !s.Moving && s.Spec.Node == c.Node {
 				return rules.Decision{Events: []rules.Draft{s.drop(events.ReasonLowDisk)}, Answer: func(*state.View) any { return id }}, nil
 			}
 		}
@@ -206,13 +210,13 @@ func (c Reclaim) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	return rules.Decision{}, nil
 }
 
-// releaseSnapshot has the files of a dropped snapshot deleted, once no boot reads them.
+// releaseSnapshot has the files of a dropped snapshot deleted, once no boot or move reads them.
 func releaseSnapshot(v *state.View, id string) []rules.Draft {
 	if id == "" {
 		return nil
 	}
 	snapshot, _ := Snapshots.Get(v, id)
-	if snapshot.State != snapshotDropped || len(snapshot.Readers) > 0 {
+	if snapshot.State != snapshotDropped || len(snapshot.Readers) > 0 || snapshot.Moving {
 		return nil
 	}
 	release := snapshot.cleanup()

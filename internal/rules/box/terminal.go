@@ -101,7 +101,7 @@ type OpenTerminal struct {
 
 // Decide implements rules.Command.
 func (c OpenTerminal) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := reachLive(v, call.Actor, c.Box, MayExec)
+	box, err := reachPresent(v, call.Actor, c.Box, MayExec)
 	if err != nil {
 		return rules.Decision{}, err
 	}

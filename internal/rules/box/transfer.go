@@ -22,7 +22,7 @@ type StartTransfer struct {
 
 // Decide implements rules.Command.
 func (c StartTransfer) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := reachLive(v, call.Actor, c.Box, MayCopy)
+	box, err := reachPresent(v, call.Actor, c.Box, MayCopy)
 	if err != nil {
 		return rules.Decision{}, err
 	}

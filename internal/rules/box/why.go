@@ -27,6 +27,7 @@ func (c Why) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	switch {
 	case box.Leaving():
 		x.end()
+		x.node()
 		x.step()
 		x.restorePoint()
 	case box.Disowned:
@@ -35,12 +36,13 @@ func (c Why) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		x.fact("adoption", box.Cause.Position, "if the original is gone for good, `berth adopt` takes it over; `berth rm` only ends it in this ledger")
 	default:
 		x.state()
+		x.node()
 		x.step()
 		x.holders()
 		x.work()
 		x.rest()
 	}
-	why := protocol.Why{Box: box.ID, Name: box.Spec.Name, State: box.State, Reasons: x.reasons}
+	why := protocol.Why{Box: box.ID, Name: box.Spec.Name, State: box.Describe(v).State, Reasons: x.reasons}
 	return rules.Decision{Answer: func(*state.View) any { return why }}, nil
 }
 
@@ -101,7 +103,7 @@ func (x *explainer) when(t time.Time) string {
 func (x *explainer) state() {
 	box, cause := x.box, x.box.Cause
 	switch {
-	case box.State == protocol.BoxBooting || box.State == protocol.BoxRunning || cause == nil:
+	case box.State == protocol.BoxBooting || box.State == protocol.BoxRunning || cause == nil || box.Absence(x.v) != nil:
 		x.fact("state", box.Created.Position, "%s created it %s, on provider %s", box.Owner, x.when(box.Created.Time), box.Spec.Provider)
 	case box.State == protocol.BoxUnknown:
 		x.fact("state", cause.Position, "its provider stopped answering %s; berth goes on asking", x.when(cause.Time))
@@ -124,6 +126,8 @@ func (x *explainer) reasonFor(cause *Cause) string {
 			return fmt.Sprintf("the lease of its last holder, %s, ran out", cause.Holder)
 		}
 		return fmt.Sprintf("its last holder, %s, left", cause.Holder)
+	case events.ReasonMove:
+		return "its node began to drain it"
 	case events.ReasonExpired:
 		return "its lifetime ended"
 	case events.ReasonEvent:
@@ -137,6 +141,8 @@ func (x *explainer) end() {
 	switch {
 	case cause == nil: // a repair lost the event
 		x.fact("end", box.Changed, "it is %s", box.State)
+	case box.EndReason == events.ReasonNodeRemoved:
+		x.fact("end", cause.Position, "it was given up %s, as node %s had been removed", x.when(cause.Time), box.Spec.Node)
 	case box.State == protocol.BoxGone:
 		x.fact("end", cause.Position, "provider %s said %s that it has no such box", box.Spec.Provider, x.when(cause.Time))
 	case box.EndReason == events.ReasonForgotten:
@@ -171,6 +177,8 @@ func (x *explainer) restorePoint() {
 func (x *explainer) step() {
 	switch step := x.box.StepAction(x.v); {
 	case step.ID == 0:
+	case x.box.Absence(x.v) != nil:
+		x.fact("step", step.ID, "it waits for its node to %s it", step.Kind)
 	case step.LastError != nil && step.Worker == "":
 		x.say("step", step.Claim, step.Due, "attempt %d to %s it failed: %s; the next is %s; %s",
 			step.Attempt, step.Kind, step.LastError.Message, x.when(step.Due), step.LastError.Remedy)

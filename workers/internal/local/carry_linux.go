@@ -9,6 +9,7 @@ import (
 	"os"
 	"path/filepath"
 
+	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/workers/internal/guest/chore"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -58,6 +59,39 @@ func (p *local) ImportSaved(ctx context.Context, name string, from io.Reader) er
 		return err
 	}
 	return p.carry(ctx, chore.New(chore.Import, "", string(s)), from, nil)
+}
+
+func (p *local) ReceiveSaved(ctx context.Context, name, earlier string, from io.Reader) error {
+	return p.withSaved(ctx, name, func(s saved, exists bool) error {
+		if !exists {
+			if err := p.receive(ctx, s, earlier, from); err != nil {
+				_ = p.delete(context.WithoutCancel(ctx), s.partial())
+				if errors.Is(err, ErrMalformed) {
+					return err
+				}
+				return pathless("take the files", err)
+			}
+		}
+		return pathless("flush the files", hostfs.SyncDir(filepath.Dir(string(s))))
+	})
+}
+
+func (p *local) receive(ctx context.Context, s saved, earlier string, from io.Reader) error {
+	if err := p.deleteSaved(ctx, s); err != nil {
+		return err
+	}
+	if err := os.Mkdir(s.partial(), 0o700); err != nil {
+		return err
+	}
+	receiving := chore.New(chore.Receive, "", s.partial())
+	receiving.Earlier = []byte(earlier)
+	if err := p.carry(ctx, receiving, from, nil); err != nil {
+		return err
+	}
+	if err := flush(s.partial()); err != nil {
+		return err
+	}
+	return os.Rename(s.partial(), string(s))
 }
 
 func (p *local) DeleteAllSaved(ctx context.Context) error {

@@ -33,6 +33,13 @@ type Carrier interface {
 	DeleteAllSaved(ctx context.Context) error
 }
 
+// Receiver is a Carrier that takes saved files from another node.
+type Receiver interface {
+	// ReceiveSaved is ImportSaved, but the name is there in full and on disk or not at all, and shares files with none
+	// but earlier. If it is there already, nothing is read.
+	ReceiveSaved(ctx context.Context, name, earlier string, from io.Reader) error
+}
+
 var (
 	// ErrTooDeep means that folders nest too deeply to be copied.
 	ErrTooDeep = errors.New("its folders nest too deeply to be copied")

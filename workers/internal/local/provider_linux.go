@@ -43,6 +43,7 @@ var _ interface {
 	provider.Keeper
 	provider.Networker
 	Carrier
+	Receiver
 } = (*local)(nil)
 
 type local struct {

@@ -23,17 +23,18 @@ type Kind string
 
 // The kinds of Chore. From and To are folders of files, except for Delete.
 const (
-	Delete Kind = "delete" // To, which must lie below From
-	Look   Kind = "look"   // whether From's workspace has changed
-	Move   Kind = "move"   // the workspace
-	Copy   Kind = "copy"   // the workspace, the home and the layers
-	Link   Kind = "link"   // the same, but sharing all that is not a folder
-	Pack   Kind = "pack"   // From's workspace, as a tar archive
-	Export Kind = "export" // what Copy takes, as a stream that another machine can Import, after any Earlier
-	Import Kind = "import" // into the empty folder To
-	Mark   Kind = "mark"   // Copy, but sharing with Earlier all that has not changed since
-	Differ Kind = "differ" // whether From has changed since the mark Earlier
-	Edit   Kind = "edit"   // To's workspace, by a stream of Changes
+	Delete  Kind = "delete"  // To, which must lie below From
+	Look    Kind = "look"    // whether From's workspace has changed
+	Move    Kind = "move"    // the workspace
+	Copy    Kind = "copy"    // the workspace, the home and the layers
+	Link    Kind = "link"    // the same, but sharing all that is not a folder
+	Pack    Kind = "pack"    // From's workspace, as a tar archive
+	Export  Kind = "export"  // what Copy takes, as a stream that another machine can Import, after any Earlier
+	Import  Kind = "import"  // into the empty folder To
+	Receive Kind = "receive" // Import, but sharing files with none but the sibling whose name is Earlier
+	Mark    Kind = "mark"    // Copy, but sharing with Earlier all that has not changed since
+	Differ  Kind = "differ"  // whether From has changed since the mark Earlier
+	Edit    Kind = "edit"    // To's workspace, by a stream of Changes
 )
 
 // Chore is one piece of work. Its paths are bytes because JSON strings hold only UTF-8.

@@ -27,7 +27,7 @@ type importer struct {
 	earlier trail
 }
 
-func importFiles(ctx context.Context, in io.Reader, to string, root Owner) error {
+func importFiles(ctx context.Context, in io.Reader, to string, root Owner, mayShare func(name string) bool) error {
 	target, err := openFolder(unix.AT_FDCWD, to)
 	if err != nil {
 		return err
@@ -38,7 +38,7 @@ func importFiles(ctx context.Context, in io.Reader, to string, root Owner) error
 	defer m.earlier.leave()
 	hasWorkspace := false
 	err = m.untilEnd(func(r record) error {
-		if r.Type == recordSince && isStep(string(r.Name)) {
+		if r.Type == recordSince && mayShare(string(r.Name)) {
 			m.earlier.leave()
 			m.earlier.begin(path.Join(path.Dir(to), string(r.Name)))
 			return nil

@@ -28,7 +28,7 @@ func TestAnImportRefusesWhatNoExportWrites(t *testing.T) {
 		for _, r := range slices.Concat([]record{entry(recordFolder, Workspace, "")}, records, []record{end, end}) {
 			want.NoError(t, json.NewEncoder(&in).Encode(r))
 		}
-		return importFiles(t.Context(), &in, t.TempDir(), self)
+		return importFiles(t.Context(), &in, t.TempDir(), self, isStep)
 	}
 	want.NoError(t, run(way, entry(recordFile, "a", ""), end, entry(recordLink, "b", "workspace/a")))
 	for name, records := range map[string][]record{
@@ -64,7 +64,7 @@ func TestAnExportHoldsAttributesWithIDsAsTheBoxSeesThem(t *testing.T) {
 	want.NoError(t, unix.Setxattr(filepath.Join(from, Workspace), "user.overlay.opaque", []byte("y"), 0))
 	var stream bytes.Buffer
 	want.NoError(t, exportFiles(t.Context(), from, "", self, &stream))
-	want.NoError(t, importFiles(t.Context(), &stream, to, self))
+	want.NoError(t, importFiles(t.Context(), &stream, to, self, isStep))
 	value := make([]byte, 1)
 	_, err := unix.Getxattr(filepath.Join(to, Workspace), "user.overlay.opaque", value)
 	want.NoError(t, err)
@@ -76,4 +76,23 @@ func TestAnExportHoldsAttributesWithIDsAsTheBoxSeesThem(t *testing.T) {
 	list := acl(105, 207)
 	mapACL(aclPrefix+"access", list, Owner{100, 200}, inBox)
 	want.Equal(t, list, acl(5, 7))
+}
+
+func TestWhatIsReceivedSharesFilesOnlyWithTheEarlierOneGiven(t *testing.T) {
+	saved := t.TempDir()
+	want.NoError(t, os.MkdirAll(filepath.Join(saved, "first", Workspace), 0o700))
+	want.NoError(t, os.WriteFile(filepath.Join(saved, "first", Workspace, "a"), nil, 0o600))
+	for earlier, wanted := range map[string]error{"first": nil, "other": ErrMalformed, "": ErrMalformed} {
+		var in bytes.Buffer
+		for _, r := range []record{
+			{Type: recordSince, Name: []byte("first")}, {Type: recordFolder, Name: []byte(Workspace), Mode: 0o700},
+			{Type: recordSame, Name: []byte("a")}, {Type: recordEnd}, {Type: recordEnd},
+		} {
+			want.NoError(t, json.NewEncoder(&in).Encode(r))
+		}
+		to := filepath.Join(saved, "after-"+earlier)
+		want.NoError(t, os.Mkdir(to, 0o700))
+		_, err := Chore{Kind: Receive, To: []byte(to), Earlier: []byte(earlier), Root: self}.Run(t.Context(), &in, nil)
+		want.Equal(t, err, wanted)
+	}
 }

@@ -19,7 +19,7 @@ const maxDepth = 1000
 // ErrTooDeep means that folders nest too deeply to be copied. It is an errno, so that a guest can report it.
 const ErrTooDeep = unix.ELOOP
 
-// Run does the chore. Only Import and Edit read in, only Pack and Export write to out, and only Look and Differ report a change.
+// Run does the chore. Only Import, Receive and Edit read in, only Pack and Export write to out, and only Look and Differ report a change.
 func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bool, err error) {
 	from, to := string(c.From), string(c.To)
 	switch c.Kind {
@@ -40,7 +40,9 @@ func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bo
 	case Export:
 		return false, exportFiles(ctx, from, string(c.Earlier), c.Root, out)
 	case Import:
-		return false, importFiles(ctx, in, to, c.Root)
+		return false, importFiles(ctx, in, to, c.Root, isStep)
+	case Receive:
+		return false, importFiles(ctx, in, to, c.Root, func(name string) bool { return isStep(name) && name == string(c.Earlier) })
 	case Pack:
 		unused, err := ReadOrigin(from).unused(from)
 		if err != nil {
