@@ -116,7 +116,7 @@ func planMove(v *state.View, n node.Node, box Box) plan {
 
 func planBox(v *state.View, n node.Node, box Box) plan {
 	switch failure := box.StepAction(v).LastError; {
-	case box.Disowned:
+	case box.foreign(v):
 		return plan{stays: box.NotAdopted()}
 	case box.Leaving() && failure != nil:
 		return plan{stays: rules.ErrorOf(failure)}

@@ -196,3 +196,15 @@ func TestSavedFilesFollowADrain(t *testing.T) {
 	want.Equal(t, s.placed(box.Undelete{Box: "dev"}), testrig.Node)
 	s.WantEqualReplay()
 }
+
+func TestARestoredCopyGoesOnWithNoMove(t *testing.T) {
+	s := fleet(t, "n1", "n2")
+	s.placeMany(6, protocol.BootRequest{Node: "n2"})
+	s.workAll()
+	s.Must(node.Drain{Node: "n2"})
+	s.work(box.ActionSleep, &events.BoxSlept{})
+	s.reincarnate(0)
+	s.wantNothingPending()
+	drain := s.node("n2").Drain
+	want.Equal(t, []any{drain.Pending, drain.Staying, s.node("n1").Providers["local"].Used}, []any{0, 6, events.Capacity{}})
+}

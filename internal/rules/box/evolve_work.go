@@ -55,7 +55,7 @@ func (e *evolution) exec(id string) {
 func (e *evolution) dispatch(exec Exec) Exec {
 	exec.Boot = ""
 	if e.box.Ready() && !e.box.marksBefore(&e.tx.View, exec.Requested.Position) {
-		exec.Boot = e.box.Boot
+		exec.Boot, exec.Request.Node = e.box.Boot, e.box.Spec.Node // which a move may have changed meanwhile
 		e.addAction(rules.Action{
 			ID: exec.Requested.Position, Kind: ActionExec, Subject: ExecSubject(exec.ID), Fence: exec.Boot, MaxFailures: maxExecFailures,
 		})

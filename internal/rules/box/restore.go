@@ -34,13 +34,13 @@ func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
 	for subject := range Cleanups.Scan(v, "", "") {
 		drafts = append(drafts, abandonCleanup(v, subject))
 	}
+	for _, id := range Live.Scan(v, "", "") {
+		drafts, boxes = append(drafts, about(id, &events.BoxDisowned{})...), boxes+1
+	}
 	for _, m := range moves.Scan(v, "", "") {
 		drafts = append(drafts, m.failed(&events.Failure{
 			Code: string(protocol.CodeBoxNotAdopted), Message: "it was under way when the backup was taken", Remedy: "see that the original is gone",
 		})...)
-	}
-	for _, id := range Live.Scan(v, "", "") {
-		drafts, boxes = append(drafts, about(id, &events.BoxDisowned{})...), boxes+1
 	}
 	for _, id := range missing {
 		if snapshot, _ := Snapshots.Get(v, id); snapshot.State == SnapshotKept {
@@ -111,6 +111,12 @@ func (c Adopt) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 func Adopted(v *state.View, id, incarnation string) bool {
 	box, _ := Boxes.Get(v, id)
 	return box.Incarnation == incarnation && box.Adopted > lastRebirth(v).Position
+}
+
+// foreign reports whether a live box is another incarnation's, also before the restore has come to disown it.
+func (b Box) foreign(v *state.View) bool {
+	last := lastRebirth(v)
+	return b.Disowned || last.Position != 0 && b.Incarnation != last.Incarnation && b.Adopted < last.Position
 }
 
 // borrowed reports whether the snapshot's files are still the original's, so that they may be read but not deleted.
