@@ -9,6 +9,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/mirror"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/vault"
@@ -40,6 +41,7 @@ type Boxes struct {
 	host     *Host
 	vault    *vault.Vault
 	uploads  string
+	mirror   *mirror.Leader
 	patience time.Duration
 	logger   *slog.Logger
 	started  startedExecs

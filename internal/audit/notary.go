@@ -10,6 +10,9 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/berthworks/berth/events/protocol"
+
+	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/mirror"
 )
 
 // Config sets up a Notary.
@@ -21,6 +24,8 @@ type Config struct {
 	KeyPath, Dir string
 	Now          func() time.Time
 	Logger       *slog.Logger
+	// Mirror keeps the key on the other servers, and may be nil.
+	Mirror *mirror.Leader
 }
 
 // Notary signs for one log. It does nothing until it is asked, and its methods may be called from any goroutine.
@@ -51,7 +56,10 @@ func (n *Notary) signer() (key *signer, err error) {
 	n.keyMu.Lock()
 	defer n.keyMu.Unlock()
 	if n.key == nil {
-		if key, err = loadSigner(n.config.KeyPath, originOf(n.config.Installation)); err != nil {
+		if err := n.config.Mirror.Settle(home.AuditKey, func() (err error) {
+			key, err = loadSigner(n.config.KeyPath, originOf(n.config.Installation))
+			return err
+		}); err != nil {
 			return nil, err
 		}
 		n.key = key

@@ -8,6 +8,8 @@ import (
 	"path/filepath"
 
 	"github.com/berthworks/berth/internal/backup"
+	"github.com/berthworks/berth/internal/keyfile"
+	"github.com/berthworks/berth/internal/mirror"
 )
 
 // KeyFile is a key as it is stored.
@@ -66,7 +68,7 @@ func (v *Vault) backUpBlobs(w *backup.Writer, key string) error {
 			return nil
 		}
 		for i := 0; err == nil && i < len(names); i++ {
-			if isKeyName(names[i]) { // and not a blob that is still being written
+			if keyfile.IsName(names[i]) { // and not a blob that is still being written
 				err = v.backUpBlob(w, key, names[i])
 			}
 		}
@@ -77,6 +79,7 @@ func (v *Vault) backUpBlobs(w *backup.Writer, key string) error {
 }
 
 func (v *Vault) backUpBlob(w *backup.Writer, key, name string) error {
+	_ = v.mirror.Fetch(mirror.BlobPath(key, name)) // a damaged blob that no server can mend is copied as it is
 	blob, err := os.Open(filepath.Join(v.blobsDir, key, name))
 	if err != nil {
 		return err

@@ -2,7 +2,6 @@ package vault
 
 import (
 	"errors"
-	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -10,6 +9,8 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/internal/hostfs"
+	"github.com/berthworks/berth/internal/keyfile"
+	"github.com/berthworks/berth/internal/mirror"
 )
 
 // Now returns the time by which keys are chosen.
@@ -23,7 +24,7 @@ func (v *Vault) Names() (names []string, _ error) {
 			return nil, err
 		}
 		for _, entry := range entries {
-			if isKeyName(entry.Name()) {
+			if keyfile.IsName(entry.Name()) {
 				names = append(names, entry.Name())
 			}
 		}
@@ -53,15 +54,19 @@ func (v *Vault) Retire(names []string) {
 	clear(v.bySlots)
 }
 
-// Destroy overwrites and deletes keys, and then deletes their blobs. It is safe to repeat.
+// Destroy overwrites and deletes keys, and then deletes their blobs, on every server that answers. It is safe to repeat.
 func (v *Vault) Destroy(names []string) error {
 	if len(names) == 0 {
 		return nil
 	}
+	paths := make([]string, len(names))
+	for i, name := range names {
+		paths[i] = mirror.KeyPath(name)
+	}
+	errs := []error{v.mirror.Erase(paths...)}
 	if err := v.destroyKeys(names); err != nil {
 		return err
 	}
-	var errs []error
 	for _, name := range names {
 		errs = append(errs, hostfs.RemoveAll(v.blobsDir, filepath.Join(v.blobsDir, name)))
 	}
@@ -74,25 +79,11 @@ func (v *Vault) destroyKeys(names []string) error {
 	clear(v.bySlots)
 	for _, name := range names {
 		delete(v.byName, name)
-		path := filepath.Join(v.keysDir, name)
-		if err := overwrite(path); err != nil && !errors.Is(err, fs.ErrNotExist) {
+		if err := keyfile.Destroy(filepath.Join(v.keysDir, name)); err != nil {
 			return err
 		}
-		if err := hostfs.RemoveAll(v.keysDir, path); err != nil {
-			return err
-		}
+		delete(v.newSecrets, name)
 		delete(v.retired, name)
 	}
 	return hostfs.SyncDir(v.keysDir)
-}
-
-// overwrite reaches the disk's own blocks on file systems that write in place.
-func overwrite(path string) error {
-	file, err := os.OpenFile(path, os.O_WRONLY, 0)
-	if err != nil {
-		return err
-	}
-	// One byte more than a key has, so that what a crash leaves is never taken for one.
-	_, err = file.Write(make([]byte, 2*halfKeySize+1))
-	return errors.Join(err, file.Sync(), file.Close())
 }

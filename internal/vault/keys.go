@@ -7,19 +7,22 @@ import (
 	"crypto/rand"
 	"crypto/sha256"
 	"encoding/hex"
+	"errors"
 	"fmt"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strings"
 	"time"
 
 	"github.com/berthworks/berth/internal/hostfs"
-	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/keyfile"
+	"github.com/berthworks/berth/internal/mirror"
 )
 
 const (
 	// A key's file holds an AES-256 key and then an HMAC key, each of this size.
-	halfKeySize = 32
+	halfKeySize = keyfile.Size / 2
 	digestSize  = 16
 	nonceSize   = 12
 	// maxCachedKeys bounds the keys in memory. Past it they are all read again.
@@ -29,15 +32,23 @@ const (
 )
 
 type key struct {
-	name   string
-	cipher cipher.AEAD
-	mac    []byte
+	name, path string
+	cipher     cipher.AEAD
+	mac        []byte
 }
 
 func (k *key) digest(content []byte) string {
 	mac := hmac.New(sha256.New, k.mac)
 	mac.Write(content)
 	return k.name + ":" + hex.EncodeToString(mac.Sum(nil)[:digestSize])
+}
+
+func (k *key) open(ciphertext []byte) ([]byte, error) {
+	content, err := k.cipher.Open(nil, nil, ciphertext, []byte(k.name))
+	if err != nil {
+		return nil, unreadable("it does not fit key %s, so one of the two is damaged", k.name)
+	}
+	return content, nil
 }
 
 // salt is different for each ciphertext, which starts with a random nonce, and is always sha256.Size long.
@@ -57,7 +68,7 @@ type slot struct {
 
 func dayOf(t time.Time) int64 { return t.Unix() / secondsPerDay }
 
-// prefix starts the name of the slot's key. The rest is random, so that a key made after an erasure has a new name.
+// prefix starts the name of the slot's key. The rest follows from the key, so that a key made after an erasure has a new name.
 func (s slot) prefix() string {
 	return fmt.Sprintf("%s-%s-%s", s.class, time.Unix(s.day*secondsPerDay, 0).UTC().Format(dateLayout), ownerTag(s.owner))
 }
@@ -67,62 +78,102 @@ func ownerTag(owner string) string {
 	return fmt.Sprintf("%x-", sum[:8])
 }
 
-func isKeyName(name string) bool {
-	return name != "" && strings.Trim(name, "abcdefghijklmnopqrstuvwxyz0123456789-") == ""
+// slotKeys are all that a slot has, by name. It can have several, since two leaders may each have made one.
+type slotKeys struct {
+	sound   []*key
+	damaged []string
 }
 
+// currentKey returns the key to seal with, once a majority of servers has it.
 func (v *Vault) currentKey(owner string, class Class) (*key, error) {
-	return v.slotKey(slot{owner, class, dayOf(v.now())}, true)
-}
-
-func (v *Vault) slotKey(s slot, create bool) (*key, error) {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	if k, known := v.bySlots[s]; k != nil || known && !create {
-		return k, nil
-	}
-	k, err := v.findKey(s.prefix())
-	if k == nil && err == nil && create {
-		k, err = v.createKey(s.prefix() + ident.New()[:6])
-	}
+	keys, err := v.keysOf(slot{owner, class, dayOf(v.now())}, true)
 	if err != nil {
 		return nil, err
+	}
+	return keys.sound[0], v.mirror.Share(keys.sound[0].path)
+}
+
+func (v *Vault) keysOf(s slot, create bool) (slotKeys, error) {
+	v.lock()
+	defer v.mu.Unlock()
+	if keys, known := v.bySlots[s]; keys.sound != nil || known && !create {
+		return keys, nil
+	}
+	keys, err := v.findKeys(s.prefix())
+	if keys.sound == nil && err == nil && create {
+		keys.sound = make([]*key, 1)
+		keys.sound[0], err = v.createKey(newKey(s))
+	}
+	if err != nil {
+		return slotKeys{}, err
 	}
 	if len(v.bySlots) >= maxCachedKeys {
 		clear(v.bySlots)
 	}
-	v.bySlots[s] = k
-	return k, nil
+	v.bySlots[s] = keys
+	return keys, nil
 }
 
-func (v *Vault) findKey(prefix string) (*key, error) {
-	files, err := os.ReadDir(v.keysDir)
-	if err != nil {
-		return nil, err
+// lock takes v.mu, and forgets the keys in memory if the mirror has changed those on disk.
+func (v *Vault) lock() {
+	v.mu.Lock()
+	if changes := v.mirror.KeyChanges(); changes != v.keyChanges {
+		v.keyChanges = changes
+		clear(v.byName)
+		clear(v.bySlots)
 	}
+}
+
+func (v *Vault) findKeys(prefix string) (keys slotKeys, _ error) {
+	files, err := os.ReadDir(v.keysDir)
 	for _, file := range files {
 		if !strings.HasPrefix(file.Name(), prefix) || v.retired[file.Name()] {
 			continue
 		}
 		// A damaged key must not stop new content from being sealed.
 		if k, err := v.loadKey(file.Name()); err == nil {
-			return k, nil
+			keys.sound = append(keys.sound, k)
+		} else {
+			keys.damaged = append(keys.damaged, file.Name())
 		}
 	}
-	return nil, nil
+	return keys, err
 }
 
-func (v *Vault) createKey(name string) (*key, error) {
-	material := make([]byte, 2*halfKeySize)
+func newKey(s slot) (name string, material []byte) {
+	material = make([]byte, keyfile.Size)
 	_, _ = rand.Read(material) // it never fails
+	return s.prefix() + keyfile.Mark(material), material
+}
+
+func (v *Vault) createKey(name string, material []byte) (*key, error) {
 	if err := hostfs.WriteFile(filepath.Join(v.keysDir, name), material, 0o600); err != nil {
 		return nil, err
 	}
 	return v.loadKey(name)
 }
 
+// namedKey asks the other servers for a key that is missing or damaged here.
 func (v *Vault) namedKey(name string) (*key, error) {
-	v.mu.Lock()
+	k, err := v.localKey(name)
+	if err != nil {
+		if err = v.fetch(mirror.KeyPath(name), err); err == nil {
+			return v.localKey(name)
+		}
+	}
+	return k, err
+}
+
+// fetch returns the failure here if no other server can make up for it.
+func (v *Vault) fetch(path string, failure error) error {
+	if err := v.mirror.Fetch(path); !errors.Is(err, fs.ErrNotExist) {
+		return err
+	}
+	return failure
+}
+
+func (v *Vault) localKey(name string) (*key, error) {
+	v.lock()
 	defer v.mu.Unlock()
 	return v.loadKey(name)
 }
@@ -131,14 +182,26 @@ func (v *Vault) loadKey(name string) (*key, error) {
 	if k, ok := v.byName[name]; ok {
 		return k, nil
 	}
-	if !isKeyName(name) {
+	if !keyfile.IsName(name) {
 		return nil, fmt.Errorf("%q is not the name of a key", name)
 	}
 	material, err := os.ReadFile(filepath.Join(v.keysDir, name))
 	if err != nil {
 		return nil, err
 	}
-	if len(material) != 2*halfKeySize {
+	k, err := parseKey(name, material)
+	if err != nil {
+		return nil, err
+	}
+	if len(v.byName) >= maxCachedKeys {
+		clear(v.byName)
+	}
+	v.byName[name] = k
+	return k, nil
+}
+
+func parseKey(name string, material []byte) (*key, error) {
+	if !keyfile.Intact(name, material) {
 		return nil, unreadable("key %s is damaged", name)
 	}
 	block, err := aes.NewCipher(material[:halfKeySize])
@@ -146,12 +209,5 @@ func (v *Vault) loadKey(name string) (*key, error) {
 		return nil, err
 	}
 	aead, err := cipher.NewGCMWithRandomNonce(block)
-	if err != nil {
-		return nil, err
-	}
-	if len(v.byName) >= maxCachedKeys {
-		clear(v.byName)
-	}
-	v.byName[name] = &key{name: name, cipher: aead, mac: material[halfKeySize:]}
-	return v.byName[name], nil
+	return &key{name: name, path: mirror.KeyPath(name), cipher: aead, mac: material[halfKeySize:]}, err
 }

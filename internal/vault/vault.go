@@ -1,7 +1,8 @@
 // Package vault seals private content, so that the log can be for ever and the content can still be erased.
 //
 // There is a key for each owner, class and day, in a file of its own. Small ciphertexts travel inside events. Larger ones
-// are blobs, in a folder named after their key. Keys and blobs are on disk before their names are handed out.
+// are blobs, in a folder named after their key. Keys and blobs are on disk before their names are handed out, and in
+// a fleet on the disks of a majority of servers.
 package vault
 
 import (
@@ -19,6 +20,8 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hostfs"
+	"github.com/berthworks/berth/internal/keyfile"
+	"github.com/berthworks/berth/internal/mirror"
 )
 
 // Class is a kind of content that is kept and erased as one.
@@ -38,18 +41,28 @@ const InlineLimit = 8 << 10
 type Vault struct {
 	keysDir, blobsDir string
 	now               func() time.Time
+	mirror            *mirror.Leader
 
 	mu      sync.Mutex
 	byName  map[string]*key
-	bySlots map[slot]*key // nil for a past day that is known to have none
+	bySlots map[slot]slotKeys // empty for a past day that is known to have none
 	retired map[string]bool
+	// newSecrets are the keys that SealSecret has made, and that have not been destroyed since.
+	newSecrets map[string]bool
+	keyChanges uint64
 }
 
 // Open uses the two folders, and creates them if need be.
 func Open(keysDir, blobsDir string, now func() time.Time) (*Vault, error) {
-	v := &Vault{keysDir: keysDir, blobsDir: blobsDir, now: now, byName: map[string]*key{}, bySlots: map[slot]*key{}, retired: map[string]bool{}}
+	v := &Vault{
+		keysDir: keysDir, blobsDir: blobsDir, now: now,
+		byName: map[string]*key{}, bySlots: map[slot]slotKeys{}, retired: map[string]bool{}, newSecrets: map[string]bool{},
+	}
 	return v, errors.Join(makeDurableDir(keysDir), makeDurableDir(blobsDir))
 }
+
+// UseMirror keeps the keys and blobs on the other servers too. It comes before any other call, so a vault serves one term.
+func (v *Vault) UseMirror(m *mirror.Leader) { v.mirror = m }
 
 func makeDurableDir(dir string) error {
 	if err := os.MkdirAll(dir, 0o700); err != nil {
@@ -83,13 +96,21 @@ func (v *Vault) storeBlob(sealed events.Sealed, ciphertext []byte) (events.Seale
 	if err := makeDurableDir(dir); err != nil {
 		return events.Sealed{}, err
 	}
-	return sealed, hostfs.WriteFile(filepath.Join(dir, sealed.Blob), ciphertext, 0o600)
+	if err := hostfs.WriteFile(filepath.Join(dir, sealed.Blob), ciphertext, 0o600); err != nil {
+		return events.Sealed{}, err
+	}
+	if err := v.mirror.Share(mirror.BlobPath(sealed.Key, sealed.Blob)); err != nil {
+		v.Discard(&sealed)
+		return events.Sealed{}, err
+	}
+	return sealed, nil
 }
 
 // Discard deletes the blob, if any, of content that no event will ever name.
 func (v *Vault) Discard(sealed *events.Sealed) {
 	if sealed != nil && sealed.Blob != "" {
 		_ = os.Remove(filepath.Join(v.blobsDir, sealed.Key, sealed.Blob)) // or it goes with its key
+		v.mirror.Discard(mirror.BlobPath(sealed.Key, sealed.Blob))
 	}
 }
 
@@ -102,7 +123,8 @@ func (v *Vault) SealJSON(owner string, class Class, value any) (events.Sealed, e
 	return v.Seal(owner, class, content)
 }
 
-// Unseal returns the content, or protocol.CodeContentErased if its key or blob is no more.
+// Unseal returns the content, or protocol.CodeContentErased if its key or blob is no more. If a server that is away may
+// have them, it returns protocol.CodeUnavailable.
 func (v *Vault) Unseal(sealed events.Sealed) ([]byte, error) {
 	content, _, err := v.Reveal(sealed)
 	return content, err
@@ -114,20 +136,43 @@ func (v *Vault) Reveal(sealed events.Sealed) (content, salt []byte, err error) {
 	if err != nil {
 		return nil, nil, erasedIfMissing(err, "key "+sealed.Key)
 	}
-	ciphertext := sealed.Data
-	if sealed.Blob != "" {
-		if _, err := hex.DecodeString(sealed.Blob); err != nil {
-			return nil, nil, fmt.Errorf("%q is not the name of a blob", sealed.Blob)
+	if _, err := hex.DecodeString(sealed.Blob); err != nil {
+		return nil, nil, fmt.Errorf("%q is not the name of a blob", sealed.Blob)
+	}
+	content, ciphertext, err := v.open(key, sealed)
+	if err != nil && sealed.Blob != "" {
+		if err = v.fetch(mirror.BlobPath(key.name, sealed.Blob), err); err == nil {
+			content, ciphertext, err = v.open(key, sealed)
 		}
+	}
+	if err != nil && ciphertext != nil && !keyfile.Marked(key.name) {
+		// Only its use can show which copy of such a key is sound.
+		fetchErr := v.mirror.FetchKeyThat(key.name, func(material []byte) bool {
+			other, err := parseKey(sealed.Key, material)
+			if err == nil {
+				key = other
+				content, err = key.open(ciphertext)
+			}
+			return err == nil
+		})
+		if !errors.Is(fetchErr, fs.ErrNotExist) {
+			err = fetchErr
+		}
+	}
+	if err != nil {
+		return nil, nil, err
+	}
+	return content, key.salt(ciphertext), nil
+}
+
+func (v *Vault) open(key *key, sealed events.Sealed) (content, ciphertext []byte, err error) {
+	if ciphertext = sealed.Data; sealed.Blob != "" {
 		if ciphertext, err = os.ReadFile(filepath.Join(v.blobsDir, key.name, sealed.Blob)); err != nil {
 			return nil, nil, erasedIfMissing(err, "blob "+sealed.Blob)
 		}
 	}
-	content, err = key.cipher.Open(nil, nil, ciphertext, []byte(key.name))
-	if err != nil {
-		return nil, nil, unreadable("it does not fit key %s, so one of the two is damaged", key.name)
-	}
-	return content, key.salt(ciphertext), nil
+	content, err = key.open(ciphertext)
+	return content, ciphertext, err
 }
 
 func commitment(salt, content []byte) []byte {
@@ -161,16 +206,30 @@ func unreadable(format string, args ...any) error {
 		"sealed content cannot be read: "+format, args...)
 }
 
-// Digests returns keyed digests of content: today's, and then yesterday's if the owner had a key then.
+// Digests returns keyed digests of content: under the key that seals today, and then under the owner's other keys of today
+// and yesterday.
 func (v *Vault) Digests(owner string, class Class, content []byte) ([]string, error) {
-	today, err := v.currentKey(owner, class)
+	current, err := v.currentKey(owner, class)
 	if err != nil {
 		return nil, err
 	}
-	digests := []string{today.digest(content)}
-	yesterday, err := v.slotKey(slot{owner, class, dayOf(v.now()) - 1}, false)
-	if yesterday != nil {
-		digests = append(digests, yesterday.digest(content))
+	digests, today := []string{current.digest(content)}, dayOf(v.now())
+	for _, day := range []int64{today, today - 1} {
+		keys, err := v.keysOf(slot{owner, class, day}, false)
+		if err != nil {
+			return nil, err
+		}
+		for _, k := range keys.sound {
+			if k.name != current.name {
+				digests = append(digests, k.digest(content))
+			}
+		}
+		for _, name := range keys.damaged {
+			// If no server can mend it, a repeat is refused, and is still not carried out twice.
+			if k, err := v.namedKey(name); err == nil && name != current.name {
+				digests = append(digests, k.digest(content))
+			}
+		}
 	}
-	return digests, err
+	return digests, nil
 }

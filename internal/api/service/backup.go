@@ -68,6 +68,9 @@ func (s *Service) Backup(ctx context.Context, caller Caller, to io.Writer) error
 	if _, err := engine.Do[any](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: noteBackup{}}); err != nil {
 		return err
 	}
+	if err := s.Mirror.Gather(ctx); err != nil {
+		return err
+	}
 	plan, err := s.planBackup(ctx)
 	if err != nil {
 		return err
@@ -114,10 +117,10 @@ func (s *Service) writeBackup(ctx context.Context, w *backup.Writer, plan backup
 	// Before the saved files, so that none of those is in the backup without the upload that went with it.
 	for i, id := range slices.Concat(plan.held.Uploads, plan.held.Fresh) {
 		archive, err := s.Boxes.ReadUpload(id)
-		if protocol.CodeOf(err) == protocol.CodeUploadNotFound {
-			if i >= len(plan.held.Uploads) {
-				continue // it had not arrived in full
-			}
+		code, fresh := protocol.CodeOf(err), i >= len(plan.held.Uploads)
+		if fresh && (code == protocol.CodeUploadNotFound || code == protocol.CodeUnavailable) {
+			continue // it had not arrived in full, or it would have been gathered
+		} else if code == protocol.CodeUploadNotFound {
 			err = backup.Lost("it was deleted before it could be copied")
 		}
 		if err := backUpFile(w, backup.Item{Kind: backup.Upload, Name: id}, archive, err); err != nil {

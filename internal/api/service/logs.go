@@ -43,7 +43,8 @@ func withheld(row box.Exec) protocol.Exec {
 
 func (s *Service) addCommandLine(exec *protocol.Exec, row box.Exec) {
 	var line events.CommandLine
-	exec.Erased = s.Vault.UnsealJSON(&row.Request.Command, &line) != nil
+	err := s.Vault.UnsealJSON(&row.Request.Command, &line)
+	exec.Erased = err != nil && protocol.CodeOf(err) != protocol.CodeUnavailable
 	exec.Args, exec.Cwd = line.Args, line.Cwd
 }
 

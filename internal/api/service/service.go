@@ -17,6 +17,7 @@ import (
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/mirror"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
@@ -32,6 +33,7 @@ type Service struct {
 	Engine    *engine.Engine
 	Vault     *vault.Vault
 	Boxes     *workers.Boxes
+	Mirror    *mirror.Leader
 	Node      string
 	Server    Server
 	Audit     AuditParts

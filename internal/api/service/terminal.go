@@ -60,24 +60,31 @@ func (s *Service) OpenTerminal(ctx context.Context, caller Caller, r protocol.Te
 }
 
 func (s *Service) runningTerminals(ctx context.Context, caller Caller, ref string) (running []protocol.Terminal, paused bool, err error) {
-	running = []protocol.Terminal{}
+	var lines []*events.Sealed
 	err = s.Engine.Read(ctx, func(v *state.View) error {
 		row, err := box.Reach(v, caller.Actor, ref, box.MayShow)
 		if err != nil {
 			return err
 		}
 		paused = row.State == protocol.BoxPaused
-		reader, unsealed := box.ReaderFor(v, caller.Actor), 0
+		running, lines = []protocol.Terminal{}, nil
+		reader := box.ReaderFor(v, caller.Actor)
 		for _, exec := range row.Terminals(v) {
-			described := exec.DescribeTerminal()
-			var line events.CommandLine
-			if unsealed < maxPageUnsealed && reader.Unseals(exec.Box, exec.Actor) && s.Vault.UnsealJSON(&exec.Request.Command, &line) == nil {
-				described.Args, unsealed = line.Args, unsealed+exec.Request.Command.Size
+			var line *events.Sealed
+			if reader.Unseals(exec.Box, exec.Actor) {
+				line = &exec.Request.Command
 			}
-			running = append(running, described)
+			running, lines = append(running, exec.DescribeTerminal()), append(lines, line)
 		}
 		return nil
 	})
+	// Outside the read, since a key may have to be fetched.
+	for i, unsealed := 0, 0; i < len(lines) && unsealed < maxPageUnsealed; i++ {
+		var line events.CommandLine
+		if lines[i] != nil && s.Vault.UnsealJSON(lines[i], &line) == nil {
+			running[i].Args, unsealed = line.Args, unsealed+lines[i].Size
+		}
+	}
 	return running, paused, err
 }
 

@@ -17,6 +17,12 @@ type upload struct {
 
 var uploads = state.NewTable[upload]("upload")
 
+// KeepsUpload reports whether an archive has been recorded and not yet released.
+func KeepsUpload(v *state.View, id string) bool {
+	_, kept := uploads.Get(v, id)
+	return kept
+}
+
 // StartUpload records an archive before it is stored, so that whatever a crash leaves of it is deleted.
 type StartUpload struct{ ID, Node, Folder string }
 

@@ -88,6 +88,16 @@ func Of(v *state.View, id string) (found []Secret) {
 	return found
 }
 
+// UsesKey reports whether a stored secret is sealed under that key.
+func UsesKey(v *state.View, key string) bool {
+	for _, secret := range secrets.Scan(v, "", "") {
+		if secret.Value.Key == key {
+			return true
+		}
+	}
+	return false
+}
+
 // Visible returns an actor's own secrets, or everyone's for one who may read all history.
 func Visible(v *state.View, actor string) (found []Secret) {
 	prefix := keyOf(actor, "")

@@ -14,7 +14,9 @@ import (
 	"sync"
 	"time"
 
+	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/hostfs"
+	"github.com/berthworks/berth/internal/mirror"
 )
 
 const (
@@ -27,16 +29,23 @@ const (
 // Authority signs the certificates by which berth stands in for hosts. Its key is made when it is first needed.
 type Authority struct {
 	KeyPath string
+	Mirror  *mirror.Leader
 
 	mu  sync.Mutex
 	key *ecdsa.PrivateKey
 }
 
-// loadKey replaces a key that is damaged: boxes get the new root with their next command.
-func (a *Authority) loadKey() error {
-	if a.key != nil {
-		return nil
+func (a *Authority) loadKey() (err error) {
+	if a.key == nil {
+		if err = a.Mirror.Settle(home.AuthorityKey, a.readOrMakeKey); err != nil {
+			a.key = nil
+		}
 	}
+	return err
+}
+
+// readOrMakeKey replaces a key that is damaged: boxes get the new root with their next command.
+func (a *Authority) readOrMakeKey() error {
 	stored, err := os.ReadFile(a.KeyPath)
 	if err != nil && !errors.Is(err, fs.ErrNotExist) {
 		return err
