@@ -19,12 +19,11 @@ const (
 )
 
 // Create makes the log, with three replicas, if the cluster has none. It waits up to 20 s for servers that have just met.
-func (r *Replica) Create(ctx context.Context) error {
-	ctx, cancel := context.WithTimeout(ctx, 2*changeTimeout)
-	defer cancel()
-	for {
-		err := r.create(ctx, fewReplicas)
-		if err == nil || !pause(ctx, askAgain) {
+func (r *Replica) Create(ctx context.Context) error { return r.createPatiently(ctx, fewReplicas) }
+
+func (c *cluster) createPatiently(ctx context.Context, replicas int) error {
+	for end := time.Now().Add(2 * changeTimeout); ; {
+		if err := c.create(ctx, replicas); err == nil || time.Now().After(end) || !pause(ctx, askAgain) {
 			return err
 		}
 	}
@@ -70,6 +69,9 @@ func (r *Replica) Arrange(ctx context.Context, servers []string) error {
 		if live <= (len(members)-1)/2 || !survivesWithout(info, member.Peer) {
 			return fmt.Errorf("server %s stays a member of the log's cluster until enough of the others are up to date", member.Name)
 		}
+		if err := r.vouch(ctx, info.Cluster.Leader); err != nil {
+			return err
+		}
 		return r.dismiss(ctx, member, info.Cluster.Leader, metaLeader)
 	}
 	config := info.Config
@@ -79,6 +81,9 @@ func (r *Replica) Arrange(ctx context.Context, servers []string) error {
 	case len(servers) < manyReplicas && config.Replicas != fewReplicas:
 		config.Replicas = fewReplicas
 	case live >= manyReplicas && config.Replicas != manyReplicas:
+		if err := r.vouch(ctx, info.Cluster.Leader); err != nil {
+			return err
+		}
 		config.Replicas = manyReplicas
 	default:
 		return nil
@@ -195,7 +200,7 @@ func (r *Replica) handOver() {
 		return
 	}
 	if r.Leads() && now.JetStreamStepdownStream(account, engine.StreamName) == nil {
-		await(ctx, func() bool { group, _ := now.group(); return group.Leader != "" && group.Leader != group.ID })
+		await(ctx, func() bool { group := now.group(); return group.Leader != "" && group.Leader != group.ID })
 	}
 	if now.JetStreamIsLeader() && change(ctx, r.system, server.JSApiLeaderStepDown, nil) == nil {
 		_, _, _ = r.members(ctx)

@@ -7,6 +7,7 @@ import (
 	"fmt"
 	"hash"
 	"io/fs"
+	"iter"
 	"os"
 	"path/filepath"
 	"slices"
@@ -34,12 +35,16 @@ func streamDir(dir string) string {
 }
 
 type block struct {
-	index int
-	path  string
+	stream string
+	index  int
+	path   string
 }
 
-func listBlocks(dir string) ([]block, error) {
-	messages := filepath.Join(streamDir(dir), "msgs")
+func listBlocks(dir string) ([]block, error) { return listBlocksOf(streamDir(dir)) }
+
+// listBlocksOf takes the folder of a stream or of a Raft group, which bears its name.
+func listBlocksOf(folder string) ([]block, error) {
+	messages := filepath.Join(folder, "msgs")
 	files, err := os.ReadDir(messages)
 	if errors.Is(err, fs.ErrNotExist) {
 		return nil, nil
@@ -48,7 +53,7 @@ func listBlocks(dir string) ([]block, error) {
 	for _, file := range files {
 		name, isBlock := strings.CutSuffix(file.Name(), ".blk")
 		if index, err := strconv.Atoi(name); isBlock && err == nil {
-			blocks = append(blocks, block{index, filepath.Join(messages, file.Name())})
+			blocks = append(blocks, block{filepath.Base(folder), index, filepath.Join(messages, file.Name())})
 		}
 	}
 	slices.SortFunc(blocks, func(a, b block) int { return a.index - b.index })
@@ -63,60 +68,96 @@ func holdsRecords(dir string) bool {
 	})
 }
 
+func (b block) checksum() hash.Hash64 {
+	key := sha256.Sum256(fmt.Appendf(nil, "%s-%d", b.stream, b.index))
+	checksum, _ := highwayhash.New64(key[:]) // which only a key of another size fails
+	return checksum
+}
+
+type span struct{ offset, length int }
+
+// records yields the intact records in the block's data, and where each lies.
+func (b block) records(data []byte) iter.Seq2[span, engine.Record] {
+	return func(yield func(span, engine.Record) bool) {
+		checksum := b.checksum()
+		for offset := 0; offset < len(data); {
+			record, length := parseRecord(data[offset:], checksum)
+			if length > 0 && !yield(span{offset, length}, record) {
+				return
+			}
+			offset += max(length, 1)
+		}
+	}
+}
+
+func isCommit(record engine.Record) bool {
+	return record.Number > 0 && record.Number < firstMarkedSequence
+}
+
 // walk passes each intact record of the block to found, and the offset of each stretch that is none to damaged.
 func (b block) walk(found func(engine.Record) error, damaged func(offset int)) error {
 	data, err := os.ReadFile(b.path)
 	if err != nil {
 		return err
 	}
-	key := sha256.Sum256(fmt.Appendf(nil, "%s-%d", engine.StreamName, b.index))
-	checksum, err := highwayhash.New64(key[:])
-	if err != nil {
-		return err
-	}
-	for offset, inStep := 0, true; offset < len(data); {
-		record, length := parseRecord(data[offset:], checksum)
-		if length == 0 {
-			if inStep {
-				damaged(offset)
-			}
-			offset, inStep = offset+1, false
-			continue
+	end := 0
+	for at, record := range b.records(data) {
+		if at.offset > end {
+			damaged(end)
 		}
-		offset, inStep = offset+length, true
-		if record.Number == 0 || record.Number >= firstMarkedSequence {
+		if end = at.offset + at.length; !isCommit(record) {
 			continue
 		}
 		if err := found(record); err != nil {
 			return err
 		}
 	}
+	if end < len(data) {
+		damaged(end)
+	}
 	return nil
 }
 
-// parseRecord returns the record at the start of data and its length, which is 0 if there is no intact one.
-func parseRecord(data []byte, checksum hash.Hash64) (engine.Record, int) {
+// layout returns the length of the record at the start of data, or 0 if none fits, and where its subject ends and its body
+// starts.
+func layout(data []byte) (length, subjectEnd, bodyStart int) {
 	if len(data) < recordHeaderSize+recordHashSize {
-		return engine.Record{}, 0
+		return 0, 0, 0
 	}
 	word := binary.LittleEndian.Uint32(data)
-	length := int(word &^ hasHeadersBit)
-	subjectEnd := recordHeaderSize + int(binary.LittleEndian.Uint16(data[20:]))
-	bodyStart, bodyEnd := subjectEnd, length-recordHashSize
-	if word&hasHeadersBit != 0 {
+	length = int(word &^ hasHeadersBit)
+	subjectEnd = recordHeaderSize + int(binary.LittleEndian.Uint16(data[20:]))
+	if bodyStart = subjectEnd; word&hasHeadersBit != 0 {
 		bodyStart += 4
 	}
-	if length > len(data) || bodyStart > bodyEnd {
-		return engine.Record{}, 0
+	if length > len(data) || bodyStart > length-recordHashSize {
+		return 0, 0, 0
+	}
+	return length, subjectEnd, bodyStart
+}
+
+// sumRecord returns the length of the record at the start of data, or 0, and the checksum that it should have.
+func sumRecord(data []byte, checksum hash.Hash64) (int, uint64) {
+	length, subjectEnd, bodyStart := layout(data)
+	if length == 0 {
+		return 0, 0
 	}
 	checksum.Reset()
 	checksum.Write(data[4:20])
 	checksum.Write(data[recordHeaderSize:subjectEnd])
-	checksum.Write(data[bodyStart:bodyEnd])
-	if checksum.Sum64() != binary.LittleEndian.Uint64(data[bodyEnd:]) {
+	checksum.Write(data[bodyStart : length-recordHashSize])
+	return length, checksum.Sum64()
+}
+
+// parseRecord returns the record at the start of data and its length, which is 0 if there is no intact one.
+func parseRecord(data []byte, checksum hash.Hash64) (engine.Record, int) {
+	length, sum := sumRecord(data, checksum)
+	bodyEnd := length - recordHashSize
+	if length == 0 || sum != binary.LittleEndian.Uint64(data[bodyEnd:]) {
 		return engine.Record{}, 0
 	}
-	if word&hasHeadersBit != 0 {
+	_, subjectEnd, bodyStart := layout(data)
+	if bodyStart > subjectEnd {
 		// The checksum leaves out the headers' length, but they end in a blank line.
 		bodyStart += int(binary.LittleEndian.Uint32(data[subjectEnd:]))
 		if bodyStart > bodyEnd || string(data[bodyStart-4:bodyStart]) != "\r\n\r\n" {

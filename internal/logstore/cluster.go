@@ -41,8 +41,10 @@ var (
 // cluster is an engine.Log on a replicated stream, whoever runs its servers.
 type cluster struct {
 	conn *nats.Conn
-	// readFrom asks the named server for its own copy.
-	readFrom func(ctx context.Context, server string, from uint64, limit int) ([]engine.Record, error)
+	// readElsewhere finds a commit that the log has, and the first answer lacked or had wrong.
+	readElsewhere func(ctx context.Context, info *server.StreamInfo, from uint64, limit int) ([]engine.Record, error)
+	// onGap, if set, is told when the first answer skips a commit.
+	onGap func()
 	// reached is the highest commit that this process has seen stored.
 	reached atomic.Uint64
 }

@@ -97,7 +97,7 @@ func (f *fleet) open(i int) *Replica {
 	f.configs[i].Routes = f.routes()
 	r, err := OpenReplica(f.t.Context(), f.configs[i])
 	want.NoError(f.t, err)
-	f.t.Cleanup(func() { r.disconnect(); _ = r.Close() })
+	f.t.Cleanup(func() { r.halt() })
 	f.replicas[i] = r
 	return r
 }
@@ -116,9 +116,14 @@ func (f *fleet) leader() (leader int) {
 
 func (f *fleet) awaitReplicas(asker, count int) {
 	f.t.Helper()
+	f.awaitReplicasOf(asker, count, count)
+}
+
+func (f *fleet) awaitReplicasOf(asker, count, up int) {
+	f.t.Helper()
 	eventually(f.t, "all replicas", func() error {
 		wanted, current, err := f.replicas[asker].Replicas(f.t.Context())
-		if err == nil && (wanted != count || current != count) {
+		if err == nil && (wanted != count || current != up) {
 			err = fmt.Errorf("%d of %d are current", current, wanted)
 		}
 		return err

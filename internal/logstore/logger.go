@@ -5,8 +5,12 @@ import (
 	"errors"
 	"fmt"
 	"log/slog"
+	"slices"
 	"strings"
 	"sync/atomic"
+	"syscall"
+
+	"github.com/berthworks/berth/engine"
 )
 
 // natsLogger passes on what the embedded server has to complain about.
@@ -17,6 +21,12 @@ type natsLogger struct {
 	// its log alone: the writer gets no answer, and neither does any later one.
 	broken     context.Context
 	markBroken context.CancelCauseFunc
+	// failedWrite holds the words for any write that failed, Raft's too. failedRead says that a leader could not read what a
+	// follower needs.
+	failedWrite atomic.Pointer[string]
+	failedRead  atomic.Bool
+	// cutOff holds the words with which the server cut a file of the stream off at a bad record.
+	cutOff atomic.Pointer[string]
 }
 
 func newNATSLogger(logger *slog.Logger) *natsLogger {
@@ -26,10 +36,23 @@ func newNATSLogger(logger *slog.Logger) *natsLogger {
 }
 
 func (l *natsLogger) Warnf(format string, args ...any) {
-	if strings.HasPrefix(format, "TLS certificate chain and hostname of solicited routes") {
-		return // keys are pinned instead
+	message := fmt.Sprintf(format, args...)
+	if strings.HasPrefix(message, "Error loading message for catchup") {
+		l.failedRead.Store(true)
+	} else if strings.HasPrefix(message, "Filestore ["+engine.StreamName+"] indexCacheBuf corrupt record") {
+		l.cutOff.Store(&message)
 	}
-	l.logger.Warn(fmt.Sprintf(format, args...), "from", "nats")
+	if !isRoutine(message) {
+		l.logger.Warn(message, "from", "nats")
+	}
+}
+
+// isRoutine picks out what a clustered server says when all is well, or says every second while a server is down.
+func isRoutine(message string) bool {
+	return slices.ContainsFunc([]string{
+		noClientAddress, "address 65536", "TLS certificate chain and hostname of solicited routes", "Waiting for routing",
+		"Metalayer blocking snapshot", "Error trying to connect to route",
+	}, func(part string) bool { return strings.Contains(message, part) })
 }
 
 func (l *natsLogger) Errorf(format string, args ...any) {
@@ -37,7 +60,14 @@ func (l *natsLogger) Errorf(format string, args ...any) {
 	if strings.Contains(message, "critical write error") {
 		l.markBroken(errors.New(message))
 	}
-	l.logger.Error(message, "from", "nats")
+	if strings.Contains(message, "ritical write error") {
+		l.failedWrite.Store(&message)
+	} else if strings.HasPrefix(message, "JetStream out of") {
+		l.failedWrite.Store(new(syscall.ENOSPC.Error()))
+	}
+	if !isRoutine(message) {
+		l.logger.Error(message, "from", "nats")
+	}
 }
 
 // Fatalf is how the server says that it will not start. It must not end a program that embeds berth.

@@ -19,8 +19,8 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 	"github.com/nats-io/nats.go"
 	"github.com/nats-io/nkeys"
+	"golang.org/x/time/rate"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hostfs"
 )
@@ -61,14 +61,22 @@ type Replica struct {
 	// The keys to the two accounts live and die with this process.
 	logUser, systemUser nkeys.KeyPair
 	system              *nats.Conn
-	damaged             atomic.Bool
+
+	// files lets one check or repair run at a time, and guards crashed: whether the server's last stop was one.
+	files      sync.Mutex
+	crashed    bool
+	damaged    atomic.Bool
+	condemned  atomic.Pointer[error]
+	suspicion  chan struct{}
+	complaints rate.Sometimes
 
 	// mu orders starts, stops and reloads of the server. The connections outlive them.
 	mu      sync.Mutex
 	routes  []string
 	running atomic.Pointer[runningServer]
 
-	close func()
+	stopTending func()
+	closing     sync.Once
 }
 
 type runningServer struct {
@@ -81,8 +89,8 @@ type runningServer struct {
 // OpenReplica starts this server's part of the cluster. It does not wait for the others.
 func OpenReplica(ctx context.Context, config ReplicaConfig) (_ *Replica, err error) {
 	config.Advertise = cmp.Or(config.Advertise, config.Listen)
-	r := &Replica{config: config}
-	r.readFrom = r.readFromPeer
+	r := &Replica{config: config, suspicion: make(chan struct{}, 1), complaints: rate.Sometimes{Interval: time.Minute}}
+	r.readElsewhere, r.onGap = r.readInTurn, r.suspect
 	if r.gate, err = newGate(config.TLS); err != nil {
 		return nil, err
 	}
@@ -98,17 +106,18 @@ func OpenReplica(ctx context.Context, config ReplicaConfig) (_ *Replica, err err
 	if err := claim(config); err != nil {
 		return nil, err
 	}
-	if err := r.start(ctx, true); err != nil {
+	if err := r.start(ctx, r.checkAtStart()); err != nil {
 		return nil, err
 	}
-	if err := r.connect(); err != nil {
-		r.disconnect()
+	life, end := context.WithCancel(context.WithoutCancel(ctx))
+	var tending sync.WaitGroup
+	r.stopTending = func() { end(); tending.Wait() }
+	if err := r.connect(life); err != nil {
+		r.halt()
 		return nil, err
 	}
-	r.close = sync.OnceFunc(func() {
-		r.handOver()
-		r.disconnect()
-	})
+	tending.Go(func() { r.tend(life) })
+	tending.Go(func() { r.scrub(life) })
 	return r, nil
 }
 
@@ -167,6 +176,10 @@ func (r *Replica) options(holdsLog bool) (*server.Options, error) {
 		Name: r.config.Cluster, Host: host, Port: port, Advertise: r.config.Advertise,
 		TLSConfig: r.gate.config, TLSTimeout: heardWithin.Seconds(),
 		PingInterval: routePingInterval, MaxPingsOut: routePings,
+		// NATS would give each read to a replica at random. This keeps it on the server where it is made.
+		Permissions: &server.RoutePermissions{
+			Import: &server.SubjectPermission{Deny: []string{directGet}}, Export: &server.SubjectPermission{Deny: []string{directGet}},
+		},
 		// One connection for Raft, and one for the log's account, so that a long read delays no heartbeat.
 		PoolSize: 1, Compression: server.CompressionOpts{Mode: server.CompressionOff},
 	}
@@ -213,14 +226,14 @@ func (s *runningServer) stop() {
 	}
 }
 
-// group returns this server's view of the stream's Raft group, and the group's name, which is empty if it is no member.
-func (s *runningServer) group() (server.RaftzGroup, string) {
+// group returns this server's view of the stream's Raft group, which is zero if it is no member.
+func (s *runningServer) group() server.RaftzGroup {
 	if status := s.Raftz(&server.RaftzOptions{AccountFilter: account}); status != nil {
-		for name, group := range (*status)[account] {
-			return group, name
+		for _, group := range (*status)[account] {
+			return group
 		}
 	}
-	return server.RaftzGroup{}, ""
+	return server.RaftzGroup{}
 }
 
 // currentServer leads the connections to whichever server runs.
@@ -228,7 +241,7 @@ type currentServer struct{ *Replica }
 
 func (c currentServer) InProcessConn() (net.Conn, error) { return c.running.Load().InProcessConn() }
 
-func (r *Replica) connect() (err error) {
+func (r *Replica) connect(ctx context.Context) (err error) {
 	dial := func(user nkeys.KeyPair) (*nats.Conn, error) {
 		public, err := user.PublicKey()
 		if err != nil {
@@ -244,11 +257,7 @@ func (r *Replica) connect() (err error) {
 	if r.system, err = dial(r.systemUser); err != nil {
 		return err
 	}
-	// NATS gives a direct get to the local replica if there is one, so passing a request on from here picks this replica.
-	_, err = r.conn.Subscribe(peerSubject(r.config.Node, "read"), func(request *nats.Msg) {
-		_ = r.conn.PublishRequest(aboutLog(server.JSDirectMsgGetT), request.Reply, request.Data)
-	})
-	return err
+	return r.servePeers(ctx)
 }
 
 // logErrors keeps the client from writing to standard error.
@@ -256,25 +265,29 @@ func logErrors(logger *slog.Logger) nats.Option {
 	return nats.ErrorHandler(func(_ *nats.Conn, _ *nats.Subscription, err error) { logger.Warn(err.Error(), "from", "nats") })
 }
 
-func peerSubject(name, verb string) string { return "berth.replica." + peerID(name) + "." + verb }
-
-func (r *Replica) readFromPeer(ctx context.Context, name string, from uint64, limit int) ([]engine.Record, error) {
-	return readDirect(ctx, r.conn, peerSubject(name, "read"), from, limit)
-}
-
-func (r *Replica) disconnect() {
+// halt stops everything and tells nobody.
+func (r *Replica) halt() {
+	r.stopTending()
 	r.conn.Close()
 	r.system.Close()
+	// A check that a peer asked for may still be under way.
+	r.files.Lock()
+	defer r.files.Unlock()
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.running.Load().stop()
 }
 
-// Check reads all of this replica's files, and names the first damage at or before commit through.
-func (r *Replica) Check(through uint64) error { return check(r.config.Dir, math.MaxInt, through) }
-
 // Close hands over what this server leads, and stops it.
 func (r *Replica) Close() error {
-	r.close()
+	r.closing.Do(func() {
+		r.stopTending()
+		r.handOver()
+		r.halt()
+		if last := r.running.Load(); last.holdsLog && last.heard.failedWrite.Load() == nil && !r.damaged.Load() {
+			// Without the mark the next start checks more, and that is all.
+			_ = os.WriteFile(filepath.Join(r.config.Dir, cleanMark), nil, 0o600)
+		}
+	})
 	return nil
 }
