@@ -10,25 +10,43 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/backup"
+	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/internal/local"
+	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
 // Carriers lists the providers whose snapshots and restore points travel in a backup.
-func (b *Boxes) Carriers() []string {
-	return slices.DeleteFunc(b.ProviderIDs(b.node), func(id string) bool {
-		_, carries := b.host.providers[id].(local.Carrier)
-		return !carries
-	})
+func (b *Boxes) Carriers() (ids []string) {
+	for _, node := range b.Nodes() {
+		for _, id := range b.ProviderIDs(node) {
+			if p, err := b.providerOn(node, id); err == nil && remote.Is[local.Carrier](p) {
+				ids = append(ids, id)
+			}
+		}
+	}
+	slices.Sort(ids)
+	return slices.Compact(ids)
 }
 
-// ExportSaved writes a snapshot or a restore point of one of the Carriers. What no second try would bring is backup.Lost.
+// ExportSaved writes a snapshot or a restore point of one of the Carriers. What no second try would bring is backup.Lost,
+// and so is what a silent node has, which must not keep the rest from being backed up.
 func (b *Boxes) ExportSaved(ctx context.Context, saved box.Saved, earlier string, to io.Writer) error {
-	err := b.host.providers[saved.Provider].(local.Carrier).ExportSaved(ctx, saved.ID, earlier, to)
-	if errors.Is(err, provider.ErrNoSaved) || errors.Is(err, local.ErrTooDeep) {
+	p, err := b.providerOn(saved.Node, saved.Provider)
+	if protocol.CodeOf(err) == protocol.CodeNodeSilent {
+		return backup.Lost("its node, " + saved.Node + ", could not be reached")
+	}
+	carrier, carries := remote.As[local.Carrier](p)
+	if err != nil || !carries {
+		return backup.Lost("its node, " + saved.Node + ", cannot hand it over")
+	}
+	switch err := carrier.ExportSaved(ctx, saved.ID, earlier, to); {
+	case errors.Is(err, provider.ErrNoSaved), errors.Is(err, local.ErrTooDeep):
 		return backup.Lost(err.Error())
-	} else if err != nil {
+	case errors.Is(err, nodelink.ErrCut):
+		return backup.Lost("the link to its node, " + saved.Node + ", was cut")
+	case err != nil:
 		return fmt.Errorf("copying %s: %w", saved.ID, err)
 	}
 	return nil

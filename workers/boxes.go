@@ -5,6 +5,7 @@ import (
 	"errors"
 	"log/slog"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -48,6 +49,7 @@ type Boxes struct {
 	ledger   Ledger
 	secrets  secrets
 
+	links atomic.Uint64 // how many there have been
 	mu    sync.Mutex
 	sites map[string]*site // by node; nil once closed
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/internal/gateway"
 	"github.com/berthworks/berth/workers/internal/local"
+	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -75,10 +76,7 @@ func cannotFilter(p provider.Provider) error {
 	return cannot(p, "hold a box to network rules, or choose its source address", "leave those out, or use the provider local")
 }
 
-func filters(p provider.Provider) bool {
-	_, can := p.(provider.Networker)
-	return can
-}
+func filters(p provider.Provider) bool { return remote.Is[provider.Networker](p) }
 
 // wantsNetwork reports whether a box that is to boot would be less than was asked for without a way out.
 func (b *Boxes) wantsNetwork(ctx context.Context, p provider.Provider, row box.Box) (bool, error) {
@@ -110,13 +108,13 @@ func (b *Boxes) AdmitEgress(ctx context.Context, row box.Box) error {
 		return nil
 	}
 	// Any other failure passes, or means that the box has just stopped running.
-	if err := b.openWay(ctx, p, row, row.Boot, opening{MustWork: true}); protocol.CodeOf(err) != "" {
+	if err := b.giveWay(ctx, p, row, row.Boot, opening{MustWork: true}); protocol.CodeOf(err) != "" {
 		return err
 	}
 	return nil
 }
 
-func (b *Boxes) openWay(ctx context.Context, p provider.Provider, row box.Box, boot string, how opening) error {
+func (b *Boxes) giveWay(ctx context.Context, p provider.Provider, row box.Box, boot string, how opening) error {
 	at, err := b.siteOf(row.Spec.Node)
 	if err != nil || !filters(p) {
 		return err
@@ -126,12 +124,12 @@ func (b *Boxes) openWay(ctx context.Context, p provider.Provider, row box.Box, b
 
 // join gives a box that has just got processes its way out.
 func (b *Boxes) join(ctx context.Context, p provider.Provider, row box.Box, boot string, mustWork bool) error {
-	return b.openWay(ctx, p, row, boot, opening{IsLatest: true, MustWork: mustWork})
+	return b.giveWay(ctx, p, row, boot, opening{IsLatest: true, MustWork: mustWork})
 }
 
 // rejoin takes up a box that another process has booted. If that fails, the next command or probe tries again.
 func (b *Boxes) rejoin(ctx context.Context, p provider.Provider, row box.Box) {
-	_ = b.openWay(ctx, p, row, row.Boot, opening{})
+	_ = b.giveWay(ctx, p, row, row.Boot, opening{})
 }
 
 // leave does nothing for a silent node, which looks after its ways when it next has a leader.

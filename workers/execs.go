@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -23,7 +24,11 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	if err != nil {
 		return nil, err
 	}
-	guest, err := p.Connect(ctx, refOf(job.Box))
+	if _, isFar := p.(*remote.Provider); !isFar { // another node does both by itself, which saves two round trips
+		b.rejoin(ctx, p, job.Box)
+		defer b.host.network.record(job.Box.ID) // so that its denials are in the log before its end is
+	}
+	guest, err := connectForExec(ctx, p, job.Box)
 	if firstAttempt && errors.Is(err, provider.ErrAsleep) {
 		return &events.ExecDeferred{}, nil
 	} else if err != nil {
@@ -41,7 +46,7 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	}
 	command.Env = append(fromSecrets, command.Env...)
 	err = guest.Start(ctx, command)
-	if firstAttempt && errors.Is(err, provider.ErrOtherBoot) {
+	if firstAttempt && (errors.Is(err, provider.ErrOtherBoot) || errors.Is(err, remote.ErrFoundAsleep)) {
 		return &events.ExecDeferred{}, nil
 	}
 	var result provider.Result
@@ -61,6 +66,13 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 		finished.Recording = b.sealRecording(ctx, terminals, *job.Exec)
 	}
 	return finished, nil
+}
+
+func connectForExec(ctx context.Context, p provider.Provider, row box.Box) (provider.Box, error) {
+	if far, isFar := p.(*remote.Provider); isFar {
+		return far.ForExec(refOf(row), runOf(row, row.Boot))
+	}
+	return p.Connect(ctx, refOf(row))
 }
 
 func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
@@ -116,7 +128,11 @@ func (b *Boxes) Settled(ctx context.Context, claim rules.Claim, outcome rules.Ou
 	ctx, cancel := context.WithTimeout(ctx, probeTimeout)
 	defer cancel()
 	// The box may well be on its way out, and the guest bounds what it keeps, so a failure is of no account.
-	if guest, err := b.Connect(ctx, job.Box); err == nil {
+	p, err := b.providerOf(job.Box)
+	if err != nil {
+		return
+	}
+	if guest, err := connectForExec(ctx, p, job.Box); err == nil {
 		_ = guest.Forget(ctx, job.Exec.ID)
 		_ = guest.Close()
 	}

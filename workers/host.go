@@ -8,6 +8,7 @@ import (
 	"maps"
 	"net/netip"
 	"slices"
+	"sync"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -24,7 +25,7 @@ type HostConfig struct {
 	Aliases map[string]netip.AddrPort
 	// Sources has the local address of each slot of the pool.
 	Sources map[events.EgressAddress]netip.Addr
-	// Scratch is a folder of the Host's own, for the archives that a leader sends. It is made when it is needed.
+	// Scratch is a folder of the Host's own, for the archives that a leader sends. The first Lend empties it.
 	Scratch string
 	Logger  *slog.Logger
 }
@@ -34,6 +35,7 @@ type Host struct {
 	config    HostConfig
 	providers map[string]provider.Provider
 	network   *network
+	tidied    sync.Once
 }
 
 // NewHost returns a Host.

@@ -7,11 +7,12 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
 func keeperOf(p provider.Provider) (provider.Keeper, error) {
-	if keeper, can := p.(provider.Keeper); can {
+	if keeper, can := remote.As[provider.Keeper](p); can {
 		return keeper, nil
 	}
 	return nil, cannot(p, "keep a box's files", "move files with `berth cp`")
@@ -19,10 +20,10 @@ func keeperOf(p provider.Provider) (provider.Keeper, error) {
 
 func remove(ctx context.Context, p provider.Provider, job box.Job) (events.Payload, error) {
 	row := job.Box
-	keeper, keeps := p.(provider.Keeper)
+	keeper, keeps := remote.As[provider.Keeper](p)
 	name, removed := row.RestorePointName(), &events.BoxRemoved{}
 	if keeps && row.KeepsWork() {
-		if sleeper, sleeps := p.(provider.Sleeper); sleeps && job.HoldsOnlyCopy() {
+		if sleeper, sleeps := remote.As[provider.Sleeper](p); sleeps && job.HoldsOnlyCopy() {
 			err := sleeper.Sleep(ctx, refOf(row))
 			if err == nil {
 				err = keeper.Snapshot(ctx, refOf(row), name)
@@ -57,7 +58,7 @@ func (b *Boxes) cleanUp(ctx context.Context, litter box.Cleanup) error {
 		defer b.leave(litter.Node, ref)
 		return p.Remove(ctx, ref)
 	}
-	if keeper, keeps := p.(provider.Keeper); keeps {
+	if keeper, keeps := remote.As[provider.Keeper](p); keeps {
 		return keeper.DeleteSaved(ctx, litter.ID)
 	}
 	return nil

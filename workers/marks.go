@@ -5,6 +5,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -14,7 +15,7 @@ func snapshot(ctx context.Context, p provider.Provider, job box.Job) (events.Pay
 		return nil, err
 	}
 	ref, name := refOf(job.Box), job.Snapshot.ID
-	marker, marks := p.(provider.Marker)
+	marker, marks := remote.As[provider.Marker](p)
 	if !marks || job.Snapshot.Purpose == "" {
 		return asFinding(&events.SnapshotSaved{}, keeper.Snapshot(ctx, ref, name))
 	}
@@ -36,7 +37,7 @@ func (b *Boxes) Edit(ctx context.Context, row box.Box, edits []provider.Edit) er
 	if err != nil {
 		return err
 	}
-	editor, can := p.(provider.Editor)
+	editor, can := remote.As[provider.Editor](p)
 	if !can {
 		return cannot(p, "merge edits into a box", "take them out with `berth diff`, and apply that patch in the box")
 	}

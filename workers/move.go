@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/internal/local"
+	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -29,7 +30,7 @@ func (b *Boxes) moversOn(route events.Route, id string) (from, to mover, _ error
 		if err != nil {
 			return nil, nil, err
 		}
-		if ends[i], _ = p.(mover); ends[i] == nil {
+		if ends[i], _ = p.(mover); ends[i] == nil || !remote.Is[local.Receiver](p) {
 			return nil, nil, cannot(p, "move files between nodes", "take them out with `berth cp`")
 		}
 	}

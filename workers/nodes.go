@@ -15,7 +15,8 @@ type site struct {
 	providers map[string]provider.Provider
 	ways      ways
 	// cut is closed once the link to the node has ended. It is nil for the leader's own.
-	cut <-chan struct{}
+	cut    <-chan struct{}
+	serial uint64
 }
 
 func (b *Boxes) siteOf(node string) (*site, error) {

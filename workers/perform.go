@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/scrub"
+	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -75,8 +76,6 @@ func (b *Boxes) attempt(ctx context.Context, action rules.Action, job box.Job) (
 		return nil, err
 	}
 	if action.Kind == box.ActionExec {
-		b.rejoin(ctx, p, job.Box)
-		defer b.host.network.record(job.Box.ID) // so that its denials are in the log before its end is; another node does so itself
 		return b.exec(ctx, p, job, action.Attempt == 1)
 	}
 	return within(ctx, b.limit(action, job), func(ctx context.Context) (events.Payload, error) { return b.perform(ctx, p, action.Kind, job) })
@@ -129,7 +128,7 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		}
 		return asFinding(&events.BoxPaused{}, p.Pause(ctx, refOf(row)))
 	case box.ActionSleep:
-		sleeper, can := p.(provider.Sleeper)
+		sleeper, can := remote.As[provider.Sleeper](p)
 		if !can {
 			return nil, cannot(p, "end a box's processes and keep its files", "pause the box, or remove it")
 		}
@@ -141,7 +140,7 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 	case box.ActionResume:
 		return b.resume(ctx, p, row)
 	case box.ActionShape:
-		shaper, can := p.(provider.Shaper)
+		shaper, can := remote.As[provider.Shaper](p)
 		if !can {
 			return nil, cannot(p, "change the limits of a box that runs", "save the shape with --next-restart")
 		}

@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/sha256"
 	"crypto/tls"
+	"errors"
 	"fmt"
 	"slices"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/secret"
 	"github.com/berthworks/berth/workers/internal/gateway"
@@ -101,7 +103,11 @@ func (b *Boxes) secretEnv(ctx context.Context, guest provider.Box, job box.Job) 
 	if err != nil || len(hosts) == 0 {
 		return env, err
 	}
-	if err := b.trust(ctx, guest, job.Box, hosts); err != nil {
+	if err := b.trust(ctx, guest, job.Box, hosts); errors.Is(err, nodelink.ErrCut) {
+		return nil, err
+	} else if errors.Is(err, provider.ErrAsleep) || errors.Is(err, provider.ErrNoBox) {
+		return env, nil // which its start finds too
+	} else if err != nil {
 		// The command may be running already. If not, only its requests to those hosts fail.
 		b.logger.Warn("a box could not be given the certificate for its secrets", "box", job.Box.ID, "error", err)
 		return env, nil

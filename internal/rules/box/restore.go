@@ -138,13 +138,13 @@ type Holdings struct {
 
 // Saved names a snapshot or a restore point at its provider.
 type Saved struct {
-	ID, Provider string
+	ID, Node, Provider string
 	// Series is the same for the marks and bases of one box, which share files.
 	Series string
 }
 
 func (s Snapshot) saved() Saved {
-	saved := Saved{ID: s.ID, Provider: s.Spec.Provider}
+	saved := Saved{ID: s.ID, Node: s.Spec.Node, Provider: s.Spec.Provider}
 	if s.Purpose != "" {
 		saved.Series = s.Box
 	}
