@@ -26,24 +26,24 @@ func (l auditedLog) Stored(ctx context.Context, after, through uint64, visit fun
 	return l.Engine.Stored(ctx, engine.Filter{After: after}, through, visit)
 }
 
-func (s *Server) startAudit(startCtx context.Context) error {
-	head, err := s.auditHead(startCtx)
+func (t *term) startAudit(startCtx context.Context) error {
+	head, err := t.auditHead(startCtx)
 	if err != nil {
 		return err
 	}
 	notary := audit.NewNotary(audit.Config{
-		Log: auditedLog{s.service.Engine}, Installation: head.Installation,
-		KeyPath: s.home.Path(home.AuditKey), Dir: s.home.Path(home.Audit), Now: s.config.now, Logger: s.config.Logger,
+		Log: auditedLog{t.service.Engine}, Installation: head.Installation,
+		KeyPath: t.home.Path(home.AuditKey), Dir: t.home.Path(home.Audit), Now: t.config.now, Logger: t.config.Logger,
 	})
-	s.service.Audit = service.AuditParts{Notary: notary}
+	t.service.Audit = service.AuditParts{Notary: notary}
 	// Boxes do not need the key, so only those who ask for a signature are refused.
 	if _, err := notary.Key(); err != nil {
-		s.config.Logger.Warn("nothing can be signed for an audit", "error", err)
+		t.config.Logger.Warn("nothing can be signed for an audit", "error", err)
 	}
 	ctx, cancel := context.WithCancel(context.WithoutCancel(startCtx))
 	var growing sync.WaitGroup
-	growing.Go(func() { s.growTree(ctx, notary) })
-	s.onClose(func() error {
+	growing.Go(func() { t.growTree(ctx, notary) })
+	t.onClose(func() error {
 		cancel()
 		growing.Wait()
 		return notary.Close()
@@ -51,27 +51,27 @@ func (s *Server) startAudit(startCtx context.Context) error {
 	return nil
 }
 
-func (s *Server) auditHead(ctx context.Context) (head audit.Head, err error) {
-	err = s.service.Engine.ReadLocal(ctx, func(v *state.View) error {
+func (t *term) auditHead(ctx context.Context) (head audit.Head, err error) {
+	err = t.service.Engine.ReadLocal(ctx, func(v *state.View) error {
 		head = service.AuditHead(v)
 		return nil
 	})
 	return head, err
 }
 
-func (s *Server) growTree(ctx context.Context, notary *audit.Notary) {
+func (t *term) growTree(ctx context.Context, notary *audit.Notary) {
 	for tried := uint64(0); ; {
 		select {
 		case <-time.After(treeInterval):
 		case <-ctx.Done():
 			return
 		}
-		head, err := s.auditHead(ctx)
-		if err == nil && head.Position >= tried+treeLag && s.reserve.Check() == nil {
+		head, err := t.auditHead(ctx)
+		if err == nil && head.Position >= tried+treeLag && t.reserve.Check() == nil {
 			tried, err = head.Position, notary.CatchUp(ctx, head)
 		}
 		if err != nil && ctx.Err() == nil {
-			s.config.Logger.Warn("the audit tree could not be brought up to date", "error", err)
+			t.config.Logger.Warn("the audit tree could not be brought up to date", "error", err)
 		}
 	}
 }

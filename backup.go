@@ -24,7 +24,7 @@ const (
 	restoredHome  = ".berth-restored"
 )
 
-func (s *Server) offerBackups() { s.service.Backups.AuditKey = s.home.Path(home.AuditKey) }
+func (t *term) offerBackups() { t.service.Backups.AuditKey = t.home.Path(home.AuditKey) }
 
 // Restore makes an empty home a new incarnation of the server that a backup was taken of, whole or not at all. The boxes
 // that were live stay the original's until they are adopted. An empty dir means the default home.

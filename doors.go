@@ -4,9 +4,8 @@ import (
 	"context"
 	"crypto/tls"
 	"errors"
-	"log/slog"
+	"io/fs"
 	"net"
-	"net/http"
 	"os"
 	"slices"
 	"sync"
@@ -17,21 +16,16 @@ import (
 	"github.com/berthworks/berth/internal/unixsock"
 )
 
-const (
-	maxHeaderBytes = 64 << 10
-	headerTimeout  = 10 * time.Second
-	idleTimeout    = 2 * time.Minute
-	// drainTimeout is how long answers that are on their way get when the server stops.
-	drainTimeout = 2 * time.Second
-)
+const acceptPause = 50 * time.Millisecond
 
 func (s *Server) listen(at address) (net.Listener, error) {
-	listener, err := onKeptPort(at, s.node.Port, at.listen)
+	listener, err := onKeptPort(at, s.kept().Port, at.listen)
 	if err != nil {
 		return nil, err
 	}
+	bare := listener
 	s.onClose(func() error {
-		_ = listener.Close() // once the doors have opened, they have closed it
+		_ = bare.Close() // once the doors have opened, they have closed it
 		return nil
 	})
 	scheme, port := "http", listener.Addr().(*net.TCPAddr).Port
@@ -41,31 +35,21 @@ func (s *Server) listen(at address) (net.Listener, error) {
 		secure.NextProtos = slices.DeleteFunc(slices.Clone(secure.NextProtos), func(name string) bool { return name == "h2" })
 		scheme, listener = "https", tls.NewListener(listener, secure)
 	}
-	s.url = at.url(scheme, port)
-	if at.port == 0 && port != s.node.Port {
-		s.node.Port = port
-		return listener, s.home.WriteJSON(home.Node, s.node)
+	if s.url, s.port = at.url(scheme, port), port; at.port == 0 {
+		return listener, s.keep(func(node *nodeSettings) { node.Port = port })
 	}
 	return listener, nil
 }
 
-func (s *Server) openDoors(network net.Listener, natsAt address) error {
-	s.onClose(func() error {
-		s.hasSocket.Store(false)
-		s.home.Retract()
-		return nil
-	})
-	ports, err := s.openPorts(network.Addr().(*net.TCPAddr).Port)
-	if err != nil {
-		return err
+// openDoors starts to take connections, for as long as the node runs. A worker has only its socket.
+func (s *Server) openDoors(network net.Listener) error {
+	alone := httpapi.Alone{Status: s.status, Check: s.checkMachine, Stop: s.askStop, Trouble: s.trouble}
+	s.idle = s.serveInlets(s.config.Logger, alone.Handler(httpapi.Network), alone.Handler(httpapi.PrivateSocket))
+	if network != nil {
+		s.accept(network, httpapi.Network)
 	}
-	if err := s.openNATS(natsAt); err != nil {
-		return err
-	}
-	handler := ports.Before(httpapi.New(s.service, httpapi.Network, s.config.Logger))
-	s.serve(network, handler)
-	if !unixsock.Fits(s.home.Path(home.Socket)) {
-		return s.standInForSocket(network, handler)
+	if !unixsock.Fits(s.home.Path(home.Socket)) && network != nil {
+		return s.standInForSocket(network)
 	}
 	if err := s.home.Announce(home.Server{PID: os.Getpid(), URL: s.url}); err != nil {
 		return err
@@ -78,51 +62,70 @@ func (s *Server) openDoors(network net.Listener, natsAt address) error {
 	if err := os.Chmod(s.home.Path(home.Socket), 0o600); err != nil {
 		return errors.Join(err, socket.Close())
 	}
-	s.serve(socket, httpapi.New(s.service, httpapi.PrivateSocket, s.config.Logger))
-	s.hasSocket.Store(true)
+	s.accept(socket, httpapi.PrivateSocket)
+	s.work.Go(s.watchSocket)
 	return nil
 }
 
 // standInForSocket serves a home whose path is too long for one. Its clients use loopback and the token, and know neither
 // a certificate's name nor who signed it.
-func (s *Server) standInForSocket(plain net.Listener, handler http.Handler) (err error) {
+func (s *Server) standInForSocket(plain net.Listener) (err error) {
 	if s.config.TLS != nil {
 		if plain, err = (address{host: loopback}).listen(0); err != nil {
 			return err
 		}
-		s.serve(plain, handler)
+		s.accept(plain, httpapi.Network)
 	}
 	return s.home.Announce(home.Server{PID: os.Getpid(), URL: "http://" + plain.Addr().String()})
 }
 
-func (s *Server) serve(listener net.Listener, handler http.Handler) {
-	ctx, interrupt := context.WithCancel(context.Background())
-	// Shutdown does not wait for WebSockets, so every handler holds this, and closing takes it.
-	var handling sync.RWMutex
-	server := &http.Server{
-		Handler: http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-			handling.RLock()
-			defer handling.RUnlock()
-			handler.ServeHTTP(w, r)
-		}),
-		BaseContext:    func(net.Listener) context.Context { return ctx },
-		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
-		ErrorLog: slog.NewLogLogger(s.config.Logger.Handler(), slog.LevelWarn),
+// watchSocket makes way for a new server when this one's socket has been deleted, by itself or with the whole home.
+func (s *Server) watchSocket() {
+	for pause(s.ctx, time.Second) {
+		if _, err := os.Lstat(s.home.Path(home.Socket)); errors.Is(err, fs.ErrNotExist) {
+			s.config.Logger.Warn("the server can no longer be reached, and asks to be stopped", "error", err)
+			s.askStop()
+			return
+		}
 	}
-	served := make(chan error, 1)
-	go func() { served <- server.Serve(listener) }()
-	s.onClose(func() error {
-		interrupt()
-		drainCtx, cancel := context.WithTimeout(context.Background(), drainTimeout)
-		defer cancel()
-		if server.Shutdown(drainCtx) != nil {
-			_ = server.Close()
+}
+
+// pause returns false if ctx ends first.
+func pause(ctx context.Context, duration time.Duration) bool {
+	select {
+	case <-time.After(duration):
+		return true
+	case <-ctx.Done():
+		return false
+	}
+}
+
+// accept gives each connection to this node's term, or else to the leader's.
+func (s *Server) accept(listener net.Listener, kind httpapi.Listener) {
+	s.onClose(acceptAll(listener, func(conn net.Conn) {
+		if t := s.term.Load(); t != nil && t.inlets[kind].offer(conn) || s.forwardHTTP(conn, kind) || s.idle[kind].offer(conn) {
+			return
 		}
-		handling.Lock()
-		defer handling.Unlock()
-		if err := <-served; !errors.Is(err, http.ErrServerClosed) {
-			return err
+		_ = conn.Close()
+	}))
+}
+
+// acceptAll calls take, which must not wait for the peer, until the function that it returns has closed the listener.
+func acceptAll(listener net.Listener, take func(net.Conn)) (stop func() error) {
+	ctx, cancel := context.WithCancel(context.Background())
+	var accepting sync.WaitGroup
+	accepting.Go(func() {
+		for ctx.Err() == nil {
+			if conn, err := listener.Accept(); err == nil {
+				take(conn)
+			} else {
+				pause(ctx, acceptPause) // as when the process is out of descriptors
+			}
 		}
-		return nil
 	})
+	return func() error {
+		cancel()
+		defer accepting.Wait()
+		return listener.Close()
+	}
 }

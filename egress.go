@@ -2,14 +2,12 @@ package berth
 
 import (
 	"cmp"
-	"context"
 	"net/netip"
 	"os"
 	"slices"
 	"strings"
 	"unicode"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/egress"
@@ -74,13 +72,4 @@ func (c EgressConfig) pool() (slots []events.EgressAddress, sources map[events.E
 		slots, sources[slot] = append(slots, slot), source.Unmap()
 	}
 	return slots, sources, nil
-}
-
-// describeAddressPool comes before the doors open. If it fails, a box that gets a slot which has gone makes no connections.
-func (s *Server) describeAddressPool(ctx context.Context) {
-	slots, _, _ := s.config.Egress.pool() // which the start has checked
-	describe := egress.DescribePool{Node: s.node.Name, Slots: slots}
-	if _, err := engine.Do[any](ctx, s.service.Engine, engine.Request{Actor: events.SystemActor, Command: describe}); err != nil {
-		s.config.Logger.Warn("the pool of source addresses could not be recorded", "error", err)
-	}
 }

@@ -7,6 +7,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
 )
@@ -19,15 +20,15 @@ type embeddedDoor struct {
 	calling sync.RWMutex
 }
 
-func (s *Server) openEmbeddedDoor() {
-	door := &s.embedded
+func (t *term) openEmbeddedDoor() {
+	door := &t.embedded
 	door.ops = map[string]service.Op{}
 	for _, op := range service.Table() {
 		door.ops[op.Name] = op
 	}
 	var interrupt context.CancelFunc
 	door.open, interrupt = context.WithCancel(context.Background())
-	s.onClose(func() error {
+	t.onClose(func() error {
 		interrupt()
 		door.calling.Lock()
 		defer door.calling.Unlock()
@@ -37,14 +38,27 @@ func (s *Server) openEmbeddedDoor() {
 
 // callEmbedded passes the request through JSON, so that Go values mean what they would at any door, and the server keeps
 // none of the caller's memory.
-func callEmbedded[Answer any](ctx context.Context, s *Server, op string, request any) (none Answer, _ error) {
+func callEmbedded[Request, Answer any](
+	ctx context.Context, s *Server, op string, request Request, elsewhere func(*client.Client, context.Context, Request) (Answer, error),
+) (none Answer, _ error) {
+	t := s.term.Load()
+	if t == nil && s.ctx.Err() != nil {
+		return none, service.Coded(s.ctx.Err())
+	} else if t == nil { // another server leads
+		c, err := client.New(client.Options{Home: s.Home()})
+		if err != nil {
+			return none, err
+		}
+		defer c.Close()
+		return elsewhere(c, ctx, request)
+	}
 	body, err := json.Marshal(request)
 	if err != nil {
 		return none, protocol.Errorf(protocol.CodeInvalidRequest, "give only values that JSON can hold, and text in UTF-8", "the request cannot be put in JSON: %v", err)
 	} else if len(body) > protocol.MaxRequestSize {
 		return none, protocol.Errorf(protocol.CodeRequestTooLarge, "put large content in a box, and give its path", "the request has %d bytes, and may have %d", len(body), protocol.MaxRequestSize)
 	}
-	door := &s.embedded
+	door := &t.embedded
 	door.calling.RLock()
 	defer door.calling.RUnlock()
 	if err := door.open.Err(); err != nil {
@@ -53,7 +67,7 @@ func callEmbedded[Answer any](ctx context.Context, s *Server, op string, request
 	call, cancel := context.WithCancel(ctx)
 	defer cancel()
 	defer context.AfterFunc(door.open, cancel)()
-	answer, err := door.ops[op].Invoke(call, s.service, service.Caller{Session: s.service.Owner()}, body)
+	answer, err := door.ops[op].Invoke(call, t.service, service.Caller{Session: t.service.Owner()}, body)
 	switch {
 	case err == nil:
 		return answer.(Answer), nil
@@ -66,7 +80,7 @@ func callEmbedded[Answer any](ctx context.Context, s *Server, op string, request
 // StartRun starts a run of a workflow as the actor admin, without a connection. One that fails is an answer, and no error.
 // If ctx ends or the server closes first, the run goes on. It has no request key: for that, use package client.
 func (s *Server) StartRun(ctx context.Context, r protocol.StartRunRequest) (protocol.Run, error) {
-	run, err := callEmbedded[protocol.Run](ctx, s, protocol.OpRunStart, r)
+	run, err := callEmbedded(ctx, s, protocol.OpRunStart, r, (*client.Client).StartRun)
 	// These bytes are those of the server's cached rows.
 	run.Inputs, run.Outputs = bytes.Clone(run.Inputs), bytes.Clone(run.Outputs)
 	copyOutputs(run.Steps)
@@ -82,5 +96,5 @@ func copyOutputs(steps []protocol.RunStep) {
 
 // PollTasks lets a worker of package tasks serve the runs of the actor admin, without a connection.
 func (s *Server) PollTasks(ctx context.Context, r protocol.PollRequest) (protocol.Polled, error) {
-	return callEmbedded[protocol.Polled](ctx, s, protocol.OpTaskPoll, r)
+	return callEmbedded(ctx, s, protocol.OpTaskPoll, r, (*client.Client).PollTasks)
 }

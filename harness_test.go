@@ -26,13 +26,15 @@ type node struct {
 	ctx    context.Context // turns a hang into a failure
 	config berth.Config
 	server *berth.Server
+	others []*node // that have joined it
+	homes  string  // of those
 }
 
 func startNode(t *testing.T, config berth.Config) *node {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
 	config.Home = t.TempDir()
-	n := &node{t: t, ctx: ctx, config: config}
+	n := &node{t: t, ctx: ctx, config: config, homes: t.TempDir()}
 	n.start()
 	var err error
 	n.Client, err = client.New(client.Options{Home: config.Home})
@@ -41,6 +43,12 @@ func startNode(t *testing.T, config berth.Config) *node {
 		defer cancel()
 		defer n.stop()
 		defer n.Close()
+		for _, other := range n.others {
+			defer func() {
+				other.Close()
+				other.stop()
+			}()
+		}
 		boxes, err := n.Boxes(ctx, protocol.ListRequest{})
 		want.NoError(t, err)
 		for _, box := range boxes {

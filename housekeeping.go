@@ -2,15 +2,11 @@ package berth
 
 import (
 	"context"
-	"errors"
-	"io/fs"
-	"os"
 	"sync"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
-	"github.com/berthworks/berth/internal/home"
 )
 
 const (
@@ -23,10 +19,10 @@ const (
 )
 
 // startHousekeeping waits a little for the first probe, so that boxes which a reboot has put to sleep are not shown as running.
-func (s *Server) startHousekeeping(startCtx context.Context) {
+func (t *term) startHousekeeping(startCtx context.Context) {
 	ctx, cancel := context.WithCancel(context.WithoutCancel(startCtx))
 	var chores sync.WaitGroup
-	s.onClose(func() error {
+	t.onClose(func() error {
 		cancel()
 		chores.Wait()
 		return nil
@@ -40,48 +36,37 @@ func (s *Server) startHousekeeping(startCtx context.Context) {
 					return
 				}
 				if err := chore(ctx); err != nil && ctx.Err() == nil {
-					s.config.Logger.Warn(failure, "error", err)
+					t.config.Logger.Warn(failure, "error", err)
 				}
 			}
 		})
 	}
-	s.describeAddressPool(startCtx)
 	adopted := make(chan struct{})
 	markAdopted := sync.OnceFunc(func() { close(adopted) })
 	repeat(0, probeInterval, "the boxes could not be probed", func(ctx context.Context) error {
 		defer markAdopted()
-		return s.service.ProbeAll(ctx)
+		return t.service.ProbeAll(ctx)
 	})
-	interval := min(collectInterval, 30*s.config.patience)
-	repeat(interval, interval, "orphans could not be collected", s.collect)
+	interval := min(collectInterval, 30*t.config.patience)
+	repeat(interval, interval, "orphans could not be collected", t.collect)
 	repeat(0, reclaimInterval, "restore points could not be deleted", func(ctx context.Context) error {
-		return s.service.Reclaim(ctx, func() bool { return s.reserve.Check() != nil })
+		return t.service.Reclaim(ctx, func() bool { return t.reserve.Check() != nil })
 	})
-	repeat(interval, interval, "content that has outlived its retention could not be erased", s.service.EraseExpired)
-	repeat(time.Second, time.Second, "the server can no longer be reached, and asks to be stopped", s.watchSocket)
+	repeat(interval, interval, "content that has outlived its retention could not be erased", t.service.EraseExpired)
+	if t.shared {
+		return // a change of leader has no time for that
+	}
 	select {
 	case <-adopted:
 	case <-time.After(adoptionWait):
 	}
 }
 
-// watchSocket makes way for a new server when this one's socket has been deleted, by itself or with the whole home.
-func (s *Server) watchSocket(context.Context) error {
-	if !s.hasSocket.Load() {
-		return nil
-	}
-	if _, err := os.Lstat(s.home.Path(home.Socket)); errors.Is(err, fs.ErrNotExist) && s.hasSocket.Swap(false) {
-		s.askStop()
-		return err
-	}
-	return nil
-}
-
-func (s *Server) collect(ctx context.Context) error {
-	report, err := s.service.Collect(ctx, service.System, protocol.CollectRequest{})
+func (t *term) collect(ctx context.Context) error {
+	report, err := t.service.Collect(ctx, service.System, protocol.CollectRequest{})
 	for _, orphan := range report.Orphans {
 		if !orphan.Known {
-			s.config.Logger.Warn("a box that the ledger does not know is left for `berth gc --force`", "box", orphan.Box, "provider", orphan.Provider)
+			t.config.Logger.Warn("a box that the ledger does not know is left for `berth gc --force`", "box", orphan.Box, "provider", orphan.Provider)
 		}
 	}
 	if err == nil && len(report.Errors) > 0 {

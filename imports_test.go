@@ -28,6 +28,7 @@ var mayImport = map[string][]string{
 	"workers":              {"events", "internal/rules"},
 	"internal/api":         {"events", "internal/state", "internal/rules", "engine", "projections", "workers"},
 	"internal/logstore":    {"events", "engine"},
+	"internal/fleet":       {"events"},
 	"client":               {"events"},
 	"tasks":                {"events"},
 	"internal/deviceagent": {"events", "client"},

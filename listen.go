@@ -61,13 +61,15 @@ func (a address) listen(port int) (net.Listener, error) {
 }
 
 // url keeps a name that was given, since a certificate is likely to be for that.
-func (a address) url(scheme string, port int) string {
+func (a address) url(scheme string, port int) string { return scheme + "://" + a.forOthers(port) }
+
+func (a address) forOthers(port int) string {
 	host := a.host
 	if ip, _ := netip.ParseAddr(host); host == "" || ip.IsUnspecified() {
 		machine, _ := os.Hostname()
 		host = cmp.Or(machine, "localhost")
 	}
-	return scheme + "://" + net.JoinHostPort(host, strconv.Itoa(port))
+	return net.JoinHostPort(host, strconv.Itoa(port))
 }
 
 // onKeptPort opens a door at its port. If that is to be picked, it tries the one that was picked before.

@@ -17,29 +17,33 @@ func checkNATSPort(at address) error {
 	return listener.Close()
 }
 
-func (s *Server) openNATS(at address) error {
-	door, err := onKeptPort(at, s.node.NATSPort, func(port int) (*natsapi.Door, error) {
+func (t *term) openNATS() (err error) {
+	t.nats, err = onKeptPort(t.natsAt, t.kept().NATSPort, func(port int) (*natsapi.Door, error) {
 		return natsapi.Open(natsapi.Config{
-			Service: s.service, Dir: s.home.Path(home.NATS), Host: at.bound(), Port: port, TLS: s.config.TLS,
-			LowDisk: s.reserve.Check, Logger: s.config.Logger,
+			Service: t.service, Dir: t.home.Path(home.NATS), Host: t.natsAt.bound(), Port: port, TLS: t.config.TLS,
+			LowDisk: t.reserve.Check, Logger: t.config.Logger,
 		})
 	})
 	if err != nil {
 		return err
 	}
-	s.onClose(door.Close)
-	scheme, port := "nats", door.ListeningPort()
+	t.onClose(t.nats.Close)
+	t.announceNATS(t.nats.ListeningPort())
+	return nil
+}
+
+func (s *Server) announceNATS(port int) {
+	scheme := "nats"
 	if s.config.TLS != nil {
 		scheme = "tls"
 	}
-	s.natsURL.Store(new(at.url(scheme, port)))
-	if at.port == 0 && port != s.node.NATSPort {
-		s.node.NATSPort = port
-		if err := s.home.WriteJSON(home.Node, s.node); err != nil {
-			s.config.Logger.Warn("the NATS port could not be kept for the next start", "error", err)
-		}
+	s.natsURL.Store(new(s.natsAt.url(scheme, port)))
+	if s.natsAt.port != 0 {
+		return
 	}
-	return nil
+	if err := s.keep(func(node *nodeSettings) { node.NATSPort = port }); err != nil {
+		s.config.Logger.Warn("the NATS port could not be kept for the next start", "error", err)
+	}
 }
 
 // NATSURL returns the address of the NATS door, which takes the same tokens as the HTTP API.

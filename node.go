@@ -17,8 +17,30 @@ const firstNode = "main"
 type nodeSettings struct {
 	Name string `json:"name"`
 	// The ports that were picked for port 0.
-	Port     int `json:"port,omitempty"`
-	NATSPort int `json:"natsPort,omitempty"`
+	Port      int `json:"port,omitempty"`
+	NATSPort  int `json:"natsPort,omitempty"`
+	FleetPort int `json:"fleetPort,omitempty"`
+	RoutePort int `json:"routePort,omitempty"`
+	// FleetHost is where a server last listened for its fleet, which depends on finding it there again.
+	FleetHost string `json:"fleetHost,omitempty"`
+	// ExternalLog says that the log is on a cluster of the operator's.
+	ExternalLog bool `json:"externalLog,omitempty"`
+}
+
+func (s *Server) kept() nodeSettings {
+	s.settings.Lock()
+	defer s.settings.Unlock()
+	return s.node
+}
+
+func (s *Server) keep(change func(*nodeSettings)) error {
+	s.settings.Lock()
+	defer s.settings.Unlock()
+	before := s.node
+	if change(&s.node); s.node == before {
+		return nil
+	}
+	return s.home.WriteJSON(home.Node, s.node)
 }
 
 func loadNodeSettings(dir home.Dir) (nodeSettings, error) {

@@ -28,14 +28,14 @@ func (c Config) checkPorts(api address) error {
 	return err
 }
 
-// openPorts returns their door, for a server that listens on serverPort. It comes before any other, which may ask for a URL.
-func (s *Server) openPorts(serverPort int) (*portproxy.Door, error) {
-	domain, err := portproxy.ParseDomain(s.config.Ports.Domain, s.config.TLS != nil)
+// openPorts returns their door. It comes before any other, which may ask for a URL.
+func (t *term) openPorts() (*portproxy.Door, error) {
+	domain, err := portproxy.ParseDomain(t.config.Ports.Domain, t.config.TLS != nil)
 	if err != nil {
 		return nil, err
 	}
-	s.service.Ports.URL = func(box string, port int) string { return domain.URL(box, port, serverPort) }
-	door := portproxy.New(portproxy.Config{Service: s.service, Domain: domain, Timeout: s.config.Ports.Timeout, Logger: s.config.Logger})
-	s.onClose(door.Close)
+	t.service.Ports.URL = func(box string, port int) string { return domain.URL(box, port, t.port) }
+	door := portproxy.New(portproxy.Config{Service: t.service, Domain: domain, Timeout: t.config.Ports.Timeout, Logger: t.config.Logger})
+	t.onClose(door.Close)
 	return door, nil
 }

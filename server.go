@@ -6,21 +6,15 @@ import (
 	"crypto/tls"
 	"errors"
 	"log/slog"
+	"net"
 	"slices"
 	"sync"
 	"sync/atomic"
 	"time"
 
-	"github.com/berthworks/berth/engine"
-	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/home"
-	"github.com/berthworks/berth/internal/logstore"
 	"github.com/berthworks/berth/internal/reserve"
-	"github.com/berthworks/berth/internal/rules/all"
-	noderules "github.com/berthworks/berth/internal/rules/node"
-	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/projections"
 	"github.com/berthworks/berth/workers"
 	"github.com/berthworks/berth/workers/provider"
@@ -44,6 +38,10 @@ type Config struct {
 	Egress EgressConfig
 	// Ports says how visitors reach the ports of boxes.
 	Ports PortConfig
+	// Fleet says how this node belongs to a fleet, if it does.
+	Fleet FleetConfig
+	// NATS keeps the log on a cluster of the operator's, in place of the home.
+	NATS NATSConfig
 	// Logger hears of faults. The default discards.
 	Logger *slog.Logger
 	// Progress hears how many of the log's commits have been read, while the projections catch up or are rebuilt.
@@ -55,28 +53,58 @@ type Config struct {
 
 // Server is a running node.
 type Server struct {
+	closers
 	config  Config
 	home    home.Dir
-	node    nodeSettings
 	url     string
+	port    int
+	natsAt  address
 	natsURL atomic.Pointer[string] // a client may ask while the door is opening
 	started time.Time
 
-	reserve *reserve.Reserve
-	log     *logstore.Store
-	service *service.Service
-	steps   *service.Steps
+	// name is fixed once the node has joined. The rest of its settings change under the lock.
+	name     string
+	settings sync.Mutex
+	node     nodeSettings
+
+	reserve   *reserve.Reserve
+	providers []provider.Provider
+	host      *workers.Host
+	// Only a server has these. The log is its own until a fleet shares one.
+	log   logStore
+	store *projections.Store
+
+	// ctx ends the work that outlasts terms.
+	ctx  context.Context
+	work sync.WaitGroup
+	// term is set while this node serves as the leader.
+	term  atomic.Pointer[term]
+	fleet fleetParts
+	// idle takes the connections that no leader can.
+	idle inlets
 	// replaying admits one replay at a time to the scratch folder.
 	replaying chan struct{}
 
-	hasSocket atomic.Bool
-	embedded  embeddedDoor
-
-	// closers undo the start, last first.
-	closers   []func() error
-	close     func() error
 	stopAsked chan struct{}
 	askStop   func()
+}
+
+// closers undo a start, last first.
+type closers struct {
+	list []func() error
+	once sync.Once
+	err  error
+}
+
+func (c *closers) onClose(closer func() error) { c.list = append(c.list, closer) }
+
+func (c *closers) close() error {
+	c.once.Do(func() {
+		for _, closer := range slices.Backward(c.list) {
+			c.err = errors.Join(c.err, closer())
+		}
+	})
+	return c.err
 }
 
 // Start takes the home, recovers from its log, adopts its boxes and opens the doors. The context bounds only the start.
@@ -94,12 +122,6 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 	}
 	s := &Server{config: config, home: dir, started: config.now().UTC().Truncate(time.Millisecond), replaying: make(chan struct{}, 1), stopAsked: make(chan struct{})}
 	s.askStop = sync.OnceFunc(func() { close(s.stopAsked) })
-	s.close = sync.OnceValue(func() (err error) {
-		for _, closer := range slices.Backward(s.closers) {
-			err = errors.Join(err, closer())
-		}
-		return err
-	})
 	if err := s.start(ctx); err != nil {
 		_ = s.Close() // the first error is the one to tell
 		return nil, s.explainStart(ctx, err)
@@ -117,18 +139,66 @@ func (s *Server) explainStart(ctx context.Context, err error) error {
 	return s.home.Unusable(err)
 }
 
-func (s *Server) onClose(closer func() error) { s.closers = append(s.closers, closer) }
-
 func (s *Server) start(ctx context.Context) error {
 	httpAt, natsAt, err := s.config.addresses()
 	if err != nil {
 		return err
 	}
+	s.natsAt = natsAt
+	if err := s.takeHome(); err != nil {
+		return err
+	}
+	invitation, err := s.openMembership()
+	if err != nil {
+		return err
+	}
+	// Before anything is stored, so that a port which is taken costs no epoch and no invitation.
+	var listener net.Listener
+	if !s.fleet.isWorker {
+		if listener, err = s.listen(httpAt); err != nil {
+			return err
+		}
+		if err := checkNATSPort(natsAt); err != nil {
+			return err
+		}
+		if err := s.openStores(ctx, invitation); err != nil {
+			return err
+		}
+	}
+	if err := s.openHost(); err != nil {
+		return err
+	}
+	var stop context.CancelFunc
+	s.ctx, stop = context.WithCancel(context.WithoutCancel(ctx))
+	s.onClose(s.fleet.close)
+	s.onClose(func() error {
+		stop()
+		s.work.Wait()
+		return s.fleet.termErr
+	})
+	if err := s.enterFleet(ctx, invitation); err != nil {
+		return err
+	}
+	var first *term
+	if s.hasOnlyLog() {
+		if first, err = s.openTerm(ctx, s.log, s.config.Progress); err != nil {
+			return err
+		}
+	}
+	s.work.Go(func() { s.leadOrFollow(first) })
+	if err := s.openDoors(listener); err != nil {
+		return err
+	}
+	return s.awaitLeader(ctx)
+}
+
+func (s *Server) takeHome() error {
 	unlock, err := s.home.Lock()
 	if err != nil {
 		return err
 	}
 	s.onClose(func() error {
+		s.home.Retract()
 		unlock()
 		return nil
 	})
@@ -137,115 +207,37 @@ func (s *Server) start(ctx context.Context) error {
 	if _, err := finishRepair(s.home); err != nil {
 		return err
 	}
-	if s.node, err = loadNodeSettings(s.home); err != nil {
-		return err
-	}
-	// Before anything is stored, so that a port which is taken costs no epoch.
-	listener, err := s.listen(httpAt)
-	if err != nil {
-		return err
-	}
-	if err := checkNATSPort(natsAt); err != nil {
-		return err
-	}
-	if err := s.startService(ctx); err != nil {
-		return err
-	}
-	token, err := adminToken(s.home)
-	if err != nil {
-		return err
-	}
-	s.service.OpenSessions(token)
-	s.onClose(s.service.CloseSessions)
-	if err := s.startAudit(ctx); err != nil {
-		return err
-	}
-	s.offerBackups()
-	// Before any door opens, so that nothing is read or sealed with a key which the log has given up.
-	if err := s.service.EraseExpired(ctx); err != nil {
-		s.config.Logger.Warn("an erasure could not be finished", "error", err)
-	}
-	s.startHousekeeping(ctx)
-	s.steps.Service = s.service
-	close(s.steps.Ready)
-	s.openEmbeddedDoor()
-	return s.openDoors(listener, natsAt)
+	s.node, err = loadNodeSettings(s.home)
+	s.name = s.node.Name
+	return err
 }
 
-func (s *Server) startService(ctx context.Context) (err error) {
-	logger := s.config.Logger
-	s.log, err = logstore.Open(ctx, logstore.Config{
-		Dir: s.home.Path(home.Log), Anchored: engine.LastAnchored(s.home.Path(home.Anchor)), OnDiskFull: s.reserve.ReleaseForLog, Logger: logger,
-	})
-	if err != nil {
-		return err
-	}
-	s.onClose(s.log.Close)
-	store, err := s.openProjections(home.Projections)
-	if err != nil {
-		return err
-	}
-	s.onClose(store.Close)
-	sealer, err := vault.Open(s.home.Path(home.Keys), s.home.Path(home.Blobs), s.config.now)
-	if err != nil {
-		return err
-	}
+func (s *Server) openHost() error {
 	aliases, aliasErr := s.config.Egress.aliases()
 	_, sources, poolErr := s.config.Egress.pool()
 	if err := cmp.Or(aliasErr, poolErr); err != nil {
 		return err
 	}
-	local, err := workers.Local(s.home.Path(home.Local), string(s.home), logger)
+	local, err := workers.Local(s.home.Path(home.Local), string(s.home), s.config.Logger)
 	if err != nil {
 		return err
 	}
-	host := workers.NewHost(workers.HostConfig{
-		Providers: append([]provider.Provider{local}, s.config.Providers...), Capacity: s.config.Capacity, Aliases: aliases, Sources: sources, Logger: logger,
+	s.providers = append([]provider.Provider{local}, s.config.Providers...)
+	s.host = workers.NewHost(workers.HostConfig{
+		Providers: s.providers, Capacity: s.config.Capacity, Aliases: aliases, Sources: sources, Scratch: s.home.Path(home.Seeds), Logger: s.config.Logger,
 	})
-	s.onClose(host.Close)
-	boxes := workers.NewBoxes(workers.BoxesConfig{
-		Node: s.node.Name, Host: host, Vault: sealer, Uploads: s.home.Path(home.Uploads),
-		Patience: s.config.patience, Logger: logger,
-	})
-	s.onClose(boxes.Close)
-
-	s.steps = &service.Steps{Performer: boxes, Ready: make(chan struct{})}
-	pool := workers.NewPool(s.node.Name, s.steps, logger)
-	e, err := engine.Open(ctx, engine.Config{
-		Log: s.log, Store: store, Transport: pool, Node: s.node.Name,
-		Rules:      all.Sets(),
-		AnchorPath: s.home.Path(home.Anchor), LowDisk: s.reserve.Check, Progress: s.config.Progress, Now: s.config.now, Logger: logger,
-	})
-	if err != nil {
-		return err
-	}
-	s.onClose(e.Close)
-	s.service = &service.Service{Engine: e, Vault: sealer, Boxes: boxes, Node: s.node.Name, Server: introspection{s}}
-	s.service.Merges = service.NewMergeParts(s.home.Path(home.Merging))
-	if err := s.home.Remove(home.Merging); err != nil {
-		return err
-	}
-	boxes.UseSecrets(s.service.SecretsOf, s.home.Path(home.AuthorityKey))
-	s.service.Egress = service.EgressParts{Engine: e}
-	s.onClose(boxes.UseNetwork(s.service.Egress))
-	pool.Start(e)
-	s.onClose(pool.Close)
-	if err := e.Lead(ctx); err != nil {
-		return err
-	}
-	describe := noderules.Describe{Node: s.node.Name, NodeDescribed: events.NodeDescribed{Providers: host.Offers(), Version: Version()}}
-	_, err = engine.Do[any](ctx, e, engine.Request{Actor: events.SystemActor, Command: describe})
-	return err
+	s.onClose(s.host.Close)
+	return nil
 }
 
 // Home returns the absolute path of the server's data folder.
 func (s *Server) Home() string { return string(s.home) }
 
-// URL returns the address of the HTTP API. Its token is in the file admin.token of the home.
+// URL returns the address of the HTTP API, which a worker lacks. Its token is in the file admin.token of the home.
 func (s *Server) URL() string { return s.url }
 
-// StopRequested is closed once a client has asked the server to stop, or its socket has been deleted, so that none can.
-// Whoever started it should then call Close.
+// StopRequested is closed once a client has asked the server to stop, or its socket has been deleted, so that none can, or
+// its fleet has removed it. Whoever started it should then call Close.
 func (s *Server) StopRequested() <-chan struct{} { return s.stopAsked }
 
 // Close stops the server and waits for all its goroutines. Boxes and their commands go on running.

@@ -8,6 +8,7 @@ import (
 	"syscall"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/client"
@@ -27,7 +28,8 @@ func (a *app) serveCommand() *cobra.Command {
 
 Other commands start a server in the background when there is none, so this is for service managers and for watching.`,
 		Example: "  berth serve\n  berth serve --listen 127.0.0.1:7420\n" +
-			"  berth serve --listen :7420 --nats-listen :4222 --tls-cert cert.pem --tls-key key.pem",
+			"  berth serve --listen :7420 --nats-listen :4222 --tls-cert cert.pem --tls-key key.pem\n" +
+			"  berth serve --join URL --node build-3 --node-label zone=b",
 		Args: takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: standalone(func(ctx context.Context, _ []string) (err error) {
 			if (certFile == "") != (keyFile == "") {
@@ -57,11 +59,25 @@ Other commands start a server in the background when there is none, so this is f
 	command.Flags().Var(parsed[int]{&bounds.Boxes, parseCount}, "max-boxes", "let at most `N` boxes have processes at once (default 1024)")
 	command.Flags().Var(parsed[int64]{&bounds.MemoryMB, parseMemory}, "max-memory", "let the memory limits of those add up to `SIZE` (default: the machine's memory)")
 	command.Flags().Var(parsed[float64]{&bounds.CPUs, parseCPUs}, "max-cpus", "let their processor limits add up to `N` (default: 8 for each of the machine's)")
+	addFleetFlags(command.Flags(), &config)
 	addEgressServerFlags(command.Flags(), &config.Egress)
 	addPortServerFlags(command.Flags(), &config.Ports)
 	command.Flags().BoolVar(&background, backgroundFlag, false, "report the start to the command that asked for it")
 	command.Flags().Lookup(backgroundFlag).Hidden = true
 	return command
+}
+
+func addFleetFlags(flags *pflag.FlagSet, config *berth.Config) {
+	fleet, nats := &config.Fleet, &config.NATS
+	flags.StringVar(&fleet.Join, "join", "", "join a fleet with the `URL` that berth node invite has printed")
+	flags.StringVar(&fleet.Name, "node", "", "the `NAME` to join under (default: the role and a number)")
+	flags.StringVar(&fleet.Listen, "fleet-listen", "", "the `ADDR` at which other nodes reach this server; it takes the next port too")
+	flags.StringToStringVar(&fleet.Labels, "node-label", nil, "a label, as `K=V`, by which boots can choose this node")
+	flags.StringVar(&nats.URL, "nats", "", "keep the log on the NATS cluster at `URL`, with commas between its servers")
+	flags.StringVar(&nats.Credentials, "nats-creds", "", "the .creds `FILE` for that cluster")
+	flags.StringVar(&nats.CAFile, "nats-ca", "", "the PEM `FILE` with the certificates to trust for it")
+	flags.StringSliceVar(&nats.Monitors, "nats-monitor", nil, "the `URL` of each of its servers' monitoring (default: port 8222)")
+	flags.BoolVar(&nats.AssumeFsync, "assume-fsync", false, "do not check that it syncs every write")
 }
 
 func (a *app) serveInForeground(ctx context.Context, config berth.Config) error {
@@ -78,7 +94,9 @@ func (a *app) serveInForeground(ctx context.Context, config berth.Config) error 
 }
 
 func (a *app) announce(ctx context.Context, server *berth.Server) error {
-	if !a.json {
+	if !a.json && server.URL() == "" {
+		return a.out.linef("berth is hosting boxes in %s, as a worker", server.Home())
+	} else if !a.json {
 		return a.out.linef("berth is serving %s at %s and %s", server.Home(), server.URL(), server.NATSURL())
 	}
 	c, err := client.New(client.Options{Home: server.Home()})

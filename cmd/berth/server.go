@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"context"
 	"fmt"
 	"runtime"
@@ -71,6 +72,9 @@ func (a *app) printStatus(ctx context.Context) error {
 		{"version", status.Version}, {"node", status.Node}, {"home", status.Home}, {"url", status.URL},
 		{"nats", status.NATSURL}, {"started", a.out.time(status.StartedAt)}, {"events", fmt.Sprint(status.Position)},
 		{"replicas", fmt.Sprint(status.Replicas)},
+	}
+	if status.Leader != status.Node {
+		fields = append(fields, [2]string{"leader", cmp.Or(status.Leader, "none")})
 	}
 	if status.LowDisk {
 		fields = append(fields, [2]string{"disk", "nearly full: only commands that end something are accepted"})

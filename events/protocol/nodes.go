@@ -20,6 +20,7 @@ const (
 	CodeNodeSilent   Code = "node_silent"
 	CodeNodeInUse    Code = "node_in_use"
 	CodeJoinRefused  Code = "join_refused"
+	CodeNoQuorum     Code = "no_quorum"
 )
 
 // NodeInviteRequest asks for a URL with which one node can join.

@@ -86,6 +86,7 @@ type ServerStatus struct {
 	PID          int         `json:"pid" doc:"Only for admins, like home."`
 	Version      string      `json:"version"`
 	Node         string      `json:"node"`
+	Leader       string      `json:"leader" doc:"The node that decides, or empty while there is none."`
 	Home         string      `json:"home"`
 	URL          string      `json:"url"`
 	NATSURL      string      `json:"natsUrl"`

@@ -37,6 +37,9 @@ const (
 	AdminToken   = "admin.token"
 	ServerLog    = "server.log"
 	Device       = "device"
+	Fleet        = "fleet"
+	Replica      = "replica"
+	Seeds        = "seeds"
 
 	run        = "run"
 	serverLock = run + "/server.lock"

@@ -86,7 +86,12 @@ func wrap(ctx context.Context, conn net.Conn, err error) (*Stream, error) {
 	if err != nil {
 		return nil, err
 	}
-	return &Stream{conn, context.AfterFunc(ctx, func() { _ = hangUp(conn) })}, nil
+	return Over(ctx, conn), nil
+}
+
+// Over returns a whole connection as one stream, for what is said before it becomes a Link.
+func Over(ctx context.Context, conn net.Conn) *Stream {
+	return &Stream{conn, context.AfterFunc(ctx, func() { _ = hangUp(conn) })}
 }
 
 // hangUp also ends the reads that are waiting, which closing alone would not.

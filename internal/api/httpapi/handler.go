@@ -171,6 +171,10 @@ func (h *handler) fail(w http.ResponseWriter, r *http.Request, failure *protocol
 	if failure.Code == protocol.CodeInternal {
 		h.logger.Error("a request failed", "path", r.URL.Path, "error", failure.Message)
 	}
+	writeFailure(w, failure)
+}
+
+func writeFailure(w http.ResponseWriter, failure *protocol.Error) {
 	if failure.RetryAfterMs > 0 {
 		w.Header().Set("Retry-After", strconv.FormatInt((failure.RetryAfterMs+999)/1000, 10))
 	}
@@ -200,7 +204,7 @@ func statusOf(code protocol.Code) int {
 		return http.StatusInternalServerError
 	case protocol.CodeProviderFailed, protocol.CodeTransferFailed, protocol.CodeDeviceUnreachable, protocol.CodeDeviceFailed:
 		return http.StatusBadGateway
-	case protocol.CodeUnavailable:
+	case protocol.CodeUnavailable, protocol.CodeNoQuorum:
 		return http.StatusServiceUnavailable
 	case protocol.CodeDiskFull:
 		return http.StatusInsufficientStorage

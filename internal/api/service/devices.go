@@ -43,7 +43,8 @@ func (s *Service) PairDevice(ctx context.Context, caller Caller, r protocol.Pair
 		return protocol.Invitation{}, protocol.Errorf(protocol.CodeAlreadyIssued, "if it never reached you, ask for another",
 			"the join URL was made by an earlier request with this key, and is given only once")
 	}
-	return protocol.Invitation{Device: row.ID, JoinURL: s.Server.Describe().URL + "/#" + token, ExpiresAt: row.ExpiresAt}, nil
+	server, err := s.Server.Describe(ctx)
+	return protocol.Invitation{Device: row.ID, JoinURL: server.URL + "/#" + token, ExpiresAt: row.ExpiresAt}, err
 }
 
 // EnrolDevice uses a join token up. One that is not valid takes no turn in the sequencer's queue.

@@ -75,7 +75,8 @@ func (s *Service) Gatherer(ctx context.Context) prometheus.Gatherer {
 			value.Set(1)
 		}
 	}
-	described, healthy := s.Server.Describe(), s.Healthy(ctx) == nil
+	described, err := s.Server.Describe(ctx)
+	healthy := err == nil && s.Healthy(ctx) == nil
 	gauge("build_info", "Always 1.", "version").WithLabelValues(described.Version).Set(1)
 	flag("healthy", "1 while the sequencer answers.", healthy)
 	flag("low_disk", "1 while only commands that end something are accepted.", described.LowDisk)
@@ -128,7 +129,7 @@ func (s *Service) Healthy(ctx context.Context) error {
 
 // Ready returns nil if the server is healthy and takes every kind of command.
 func (s *Service) Ready(ctx context.Context) error {
-	if s.Server.Describe().LowDisk {
+	if described, _ := s.Server.Describe(ctx); described.LowDisk {
 		return protocol.Errorf(protocol.CodeDiskFull, "remove boxes, or free other space", "the disk is nearly full")
 	}
 	return s.Healthy(ctx)

@@ -19,6 +19,7 @@ const drainPoll = 100 * time.Millisecond
 
 func nodeOps() []Op {
 	return []Op{
+		define(protocol.OpNodeInvite, Command, Admins, (*Service).InviteNode, "Make a URL with which one node can join, which is given only once"),
 		define(protocol.OpNodeList, Query, Readers, (*Service).ListNodes, "List the nodes of the fleet"),
 		define(protocol.OpNodeDrain, Command, Admins, (*Service).DrainNode, "Move a node's boxes to others, and answer once that is done or after 30 seconds"),
 		define(protocol.OpNodeRemove, Command, Admins, (*Service).RemoveNode, "Take a node out of the fleet for good"),
@@ -26,7 +27,7 @@ func nodeOps() []Op {
 }
 
 // Via returns the node through which a request came.
-func (s *Service) Via(context.Context) string { return s.Node }
+func (s *Service) Via(ctx context.Context) string { return s.Server.Via(ctx) }
 
 // ListNodes implements protocol.OpNodeList.
 func (s *Service) ListNodes(ctx context.Context, caller Caller, _ protocol.Empty) (list protocol.NodeList, err error) {

@@ -1,6 +1,7 @@
 package service
 
 import (
+	"cmp"
 	"context"
 	"slices"
 
@@ -11,23 +12,27 @@ import (
 // Status implements protocol.OpServerStatus.
 func (s *Service) Status(ctx context.Context, caller Caller, _ protocol.Empty) (protocol.ServerStatus, error) {
 	log, err := s.Engine.Status(ctx)
-	status := s.Server.Describe()
+	status, describeErr := s.Server.Describe(ctx)
 	status.Position, status.Installation = log.Position, log.Installation
 	if status.Actor, status.Role = caller.Actor, caller.Role; caller.Role != events.RoleAdmin {
 		status.PID, status.Home = 0, ""
 	}
-	return status, err
+	return status, cmp.Or(err, describeErr)
 }
 
 // Check implements protocol.OpServerCheck.
 func (s *Service) Check(ctx context.Context, _ Caller, _ protocol.Empty) (protocol.Checks, error) {
-	checks := append(s.Boxes.Check(ctx), s.Server.Check(ctx)...)
+	checks, err := s.Server.Check(ctx)
+	return Verdict(checks), err
+}
+
+// Verdict sums checks up.
+func Verdict(checks []protocol.Check) protocol.Checks {
 	failed := slices.ContainsFunc(checks, func(c protocol.Check) bool { return c.Status == protocol.CheckFailed })
-	return protocol.Checks{OK: !failed, Checks: checks}, nil
+	return protocol.Checks{OK: !failed, Checks: checks}
 }
 
 // Stop implements protocol.OpServerStop. It works on a server whose engine has halted, too.
-func (s *Service) Stop(context.Context, Caller, protocol.Empty) (protocol.Empty, error) {
-	s.Server.Stop()
-	return protocol.Empty{}, nil
+func (s *Service) Stop(ctx context.Context, _ Caller, _ protocol.Empty) (protocol.Empty, error) {
+	return protocol.Empty{}, s.Server.Stop(ctx)
 }

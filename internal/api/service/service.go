@@ -16,6 +16,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/mirror"
 	"github.com/berthworks/berth/internal/reserve"
@@ -52,14 +53,19 @@ type Service struct {
 	erasing sync.Mutex
 }
 
-// Server is what the service needs of the process around it.
+// Server is what the service needs of the process around it. In a fleet, each method is about the server that a request has
+// come in at.
 type Server interface {
+	// Via returns its name.
+	Via(ctx context.Context) string
 	// Describe fills in all of the status but what the engine knows.
-	Describe() protocol.ServerStatus
-	Check(ctx context.Context) []protocol.Check
+	Describe(ctx context.Context) (protocol.ServerStatus, error)
+	Check(ctx context.Context) ([]protocol.Check, error)
 	Replay(ctx context.Context) (engine.Replayed, error)
 	// Stop asks for a shutdown, and does not wait for it.
-	Stop()
+	Stop(ctx context.Context) error
+	// OpenFleet lets other nodes join, and returns the URL of an invitation.
+	OpenFleet(ctx context.Context, role events.NodeRole, secret string) (string, error)
 }
 
 // change is a command with the request that it came from, which a repeat under the same key must match.
