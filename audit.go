@@ -34,6 +34,7 @@ func (t *term) startAudit(startCtx context.Context) error {
 	notary := audit.NewNotary(audit.Config{
 		Log: auditedLog{t.service.Engine}, Installation: head.Installation,
 		KeyPath: t.home.Path(home.AuditKey), Dir: t.home.Path(home.Audit), Now: t.config.now, Logger: t.config.Logger,
+		Mirror: t.files,
 	})
 	t.service.Audit = service.AuditParts{Notary: notary}
 	// Boxes do not need the key, so only those who ask for a signature are refused.

@@ -150,6 +150,7 @@ var rights = slices.Concat([]right{
 	{"event.list", ``, "AOGSPU"},
 	{"event.list", `{"box":"dev"}`, "AOGU"},
 	{"log.replay", ``, "AU"},
+	{"node.invite", `{"role":"worker"}`, "A"},
 	{"node.list", ``, "AOGSU"},
 	{"node.drain", `{"node":"main","cancel":true}`, "A"},
 	{"node.remove", `{"node":"main"}`, "A"}, // which gets as far as refusing to remove the leader

@@ -73,14 +73,17 @@ func (t *term) startService(ctx context.Context, progress func(done, total uint6
 	logger := t.config.Logger
 	t.service = &service.Service{Node: t.name, Server: introspection{t}, Merges: service.NewMergeParts(t.home.Path(home.Merging))}
 	t.files = mirror.Lead(mirror.LeadConfig{Home: t.home, Logger: logger, Quorum: t.fileQuorum, GivenUp: t.service.GivenUp})
+	t.service.Mirror = t.files
 	t.onClose(t.files.Close)
 	sealer, err := vault.Open(t.home.Path(home.Keys), t.home.Path(home.Blobs), t.now)
 	if err != nil {
 		return err
 	}
+	sealer.UseMirror(t.files)
 	boxes := workers.NewBoxes(workers.BoxesConfig{
 		Node: t.name, Host: t.host, Vault: sealer, Uploads: t.home.Path(home.Uploads), Patience: t.config.patience, Logger: logger,
 	})
+	boxes.UseMirror(t.files)
 	t.onClose(boxes.Close)
 
 	t.steps = &service.Steps{Performer: boxes, Service: t.service, Ready: t.opened}
@@ -128,7 +131,11 @@ func (t *term) command(ctx context.Context, command rules.Command) error {
 }
 
 func (t *term) openDoors(ctx context.Context) error {
-	token, err := adminToken(t.home)
+	var token string
+	err := t.files.Settle(home.AdminToken, func() (err error) {
+		token, err = adminToken(t.home)
+		return err
+	})
 	if err != nil {
 		return err
 	}
