@@ -10,7 +10,6 @@ import (
 	"golang.org/x/mod/sumdb/tlog"
 
 	"github.com/berthworks/berth/events/protocol"
-
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/mirror"
 )

@@ -32,7 +32,7 @@ func (m *Leader) Share(path string) error {
 	if err != nil {
 		return err
 	}
-	holders, err := majority(m.term, m, m.config.patience, func(ctx context.Context, p *peer) (nodelink.None, error) {
+	holders, err := majority(m.term, m, m.config.wait, func(ctx context.Context, p *peer) (nodelink.None, error) {
 		return nodelink.None{}, m.push(ctx, p, f)
 	})
 	switch {

@@ -49,7 +49,7 @@ func (m *Leader) Gather(ctx context.Context) error {
 	if m.alone() {
 		return nil
 	}
-	return m.gather(ctx, m.config.patience, home.Keys, home.Uploads, home.Blobs)
+	return m.gather(ctx, m.config.wait, home.Keys, home.Uploads, home.Blobs)
 }
 
 func (m *Leader) gather(ctx context.Context, wait time.Duration, folders ...string) error {
@@ -64,7 +64,7 @@ func (m *Leader) Level(ctx context.Context) error {
 	if m.alone() {
 		return nil
 	}
-	if _, err := majority(ctx, m, m.config.patience, func(context.Context, *peer) (nodelink.None, error) { return nodelink.None{}, nil }); err != nil {
+	if _, err := majority(ctx, m, m.config.wait, func(context.Context, *peer) (nodelink.None, error) { return nodelink.None{}, nil }); err != nil {
 		return err
 	}
 	peers := m.attached()
@@ -90,7 +90,7 @@ func (m *Leader) Level(ctx context.Context) error {
 
 // keepLevel pauses between passes, for longer each time that one fails.
 func (m *Leader) keepLevel(p *peer) {
-	shortest, longest := p.patience/5, 4*p.patience
+	shortest, longest := m.config.wait/5, 4*m.config.wait
 	for pause := shortest; ; {
 		err := m.level(p.attached, p)
 		if err == nil {
@@ -286,9 +286,10 @@ func (p pass) give(ctx context.Context, f file) error {
 func (p pass) mend(ctx context.Context, f file) error {
 	err := p.fetch(ctx, f, nil)
 	if err == nil {
-		return p.push(ctx, p.peer, f)
-	}
-	if errors.Is(err, fs.ErrNotExist) {
+		if err = p.push(ctx, p.peer, f); !isSettled(err) {
+			return err
+		}
+	} else if errors.Is(err, fs.ErrNotExist) {
 		err = errDamaged
 	}
 	p.config.Logger.Warn("no server that answers has a sound copy of a file", "path", f.path, "error", err)

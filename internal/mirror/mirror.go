@@ -43,7 +43,7 @@ type LeadConfig struct {
 	// until no earlier leader can commit any more.
 	GivenUp func(ctx context.Context, path string) (bool, error)
 
-	patience time.Duration
+	patience, wait time.Duration
 }
 
 // Leader keeps the other servers' files level with this one's, for one term.
@@ -65,7 +65,7 @@ type Leader struct {
 
 // Lead begins a term. It touches no file and starts nothing.
 func Lead(config LeadConfig) *Leader {
-	config.patience = cmp.Or(config.patience, defaultPatience)
+	config.patience, config.wait = cmp.Or(config.patience, defaultPatience), cmp.Or(config.wait, defaultPatience)
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	m := &Leader{config: config, store: &store{home: config.Home}, peers: map[string]*peer{}, sharedKeys: map[string]int{}}
 	m.singles = agreement{busy: make(gate, 1), inUse: map[string][]byte{}}

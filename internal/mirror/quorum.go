@@ -13,8 +13,8 @@ import (
 const (
 	// maxBacklog bounds the calls to one server that nobody waits for. What does not fit is left to levelling.
 	maxBacklog = 64
-	// retriesPerPatience is how often a call that waits for a majority tries those who have failed or have just linked.
-	retriesPerPatience = 50
+	// retriesPerWait is how often a call that waits for a majority tries those who have failed or have just linked.
+	retriesPerWait = 50
 )
 
 func unavailable(format string, args ...any) error {
@@ -116,7 +116,7 @@ func majority[Answer any](ctx context.Context, m *Leader, wait time.Duration, do
 		}
 	}
 	callTheRest()
-	retry := time.NewTicker(m.config.patience / retriesPerPatience)
+	retry := time.NewTicker(m.config.wait / retriesPerWait)
 	defer retry.Stop()
 	for {
 		needed, others := m.config.Quorum()

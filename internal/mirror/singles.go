@@ -139,7 +139,7 @@ func (m *Leader) takeTurn(ctx context.Context) error {
 	if own, err = m.store.promise(turn); err != nil {
 		return err
 	}
-	promises, err := majority(ctx, m, m.config.patience, func(ctx context.Context, p *peer) (promise, error) { return promiseCall.ask(ctx, p, turn) })
+	promises, err := majority(ctx, m, m.config.wait, func(ctx context.Context, p *peer) (promise, error) { return promiseCall.ask(ctx, p, turn) })
 	if err != nil {
 		return err
 	}
@@ -210,7 +210,7 @@ func (m *Leader) propose(ctx context.Context, next proposal) error {
 	if err != nil {
 		return err
 	}
-	turns, err := majority(ctx, m, m.config.patience, func(ctx context.Context, p *peer) (uint64, error) { return acceptCall.ask(ctx, p, next) })
+	turns, err := majority(ctx, m, m.config.wait, func(ctx context.Context, p *peer) (uint64, error) { return acceptCall.ask(ctx, p, next) })
 	if err != nil {
 		return err
 	}
