@@ -126,8 +126,8 @@ func (s *Server) roster() (roster fleet.Roster) {
 
 // hasOnlyLog reports whether this server leads without an election.
 func (s *Server) hasOnlyLog() bool {
-	roster := s.roster()
-	return roster.Installation == "" || roster.Stage < fleet.Replicated && roster.Founder == s.name
+	member := s.fleet.member.Load()
+	return member == nil || member.LeadsAlone()
 }
 
 // enterFleet takes up the node's place in its fleet, if it has or is invited to one.

@@ -98,6 +98,8 @@ func TestASingleNodeGrowsIntoAFleetThatOutlivesIt(t *testing.T) {
 	}
 
 	third.stop()
+	_, err = berth.Repair(ctx, third.config.Home)
+	want.Code(t, err, protocol.CodeHomeUnusable)
 	_, err = second.Boot(ctx, protocol.BootRequest{})
 	want.Contains(t, want.Code(t, err, protocol.CodeNoQuorum).Message, "1 of the 3 servers")
 	first.start()

@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io/fs"
@@ -11,6 +12,7 @@ import (
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/fleet"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/logstore"
@@ -50,8 +52,22 @@ func Repair(ctx context.Context, dir string) (protocol.Repair, error) {
 	return report, err
 }
 
+// checkLogIsOwn keeps a repair from taking a log that is elsewhere for one that has been lost.
+func checkLogIsOwn(at home.Dir) error {
+	settings, settingsErr := loadNodeSettings(at)
+	member, err := fleet.Open(fleet.Config{Dir: at.Path(home.Fleet)})
+	if err = cmp.Or(settingsErr, err); err == nil && (settings.ExternalLog || member != nil && !member.LeadsAlone()) {
+		return protocol.Errorf(protocol.CodeHomeUnusable, "a damaged replica is fetched again from the others; if all are damaged, restore a backup",
+			"%s has no log of its own to repair, as that is kept by a cluster", at)
+	}
+	return err
+}
+
 func repair(ctx context.Context, at home.Dir) (protocol.Repair, error) {
 	if _, err := finishRepair(at); err != nil {
+		return protocol.Repair{}, err
+	}
+	if err := checkLogIsOwn(at); err != nil {
 		return protocol.Repair{}, err
 	}
 	remains := salvage(at)

@@ -44,7 +44,7 @@ func (s *Server) keepReplica(member *fleet.Member) {
 		} else if !slices.Equal(routes, known) {
 			err = replica.SetRoutes(routes)
 		}
-		if err != nil {
+		if err != nil && s.ctx.Err() == nil {
 			s.config.Logger.Error("this server's replica of the log does not work", "error", err)
 			pause(s.ctx, standBack)
 			continue

@@ -109,6 +109,12 @@ func (m *Member) roster() Roster {
 	return roster
 }
 
+// LeadsAlone reports whether this is the founder of a fleet whose log is not replicated yet.
+func (m *Member) LeadsAlone() bool {
+	roster := m.roster()
+	return roster.Stage < Replicated && roster.Founder == m.Name
+}
+
 // Advance moves the fleet to a later stage. Only the founder does, and the others learn it from that one.
 func (m *Member) Advance(to Stage) error {
 	m.mu.Lock()

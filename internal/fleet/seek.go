@@ -40,10 +40,10 @@ func (m *Member) Seek(ctx context.Context, seeker Seeker) (*Following, error) {
 		wait = serverSeekPause
 	}
 	for {
-		roster := m.roster()
-		if roster.Stage < Replicated && roster.Founder == m.Name {
+		if m.LeadsAlone() {
 			return nil, ctx.Err()
 		}
+		roster := m.roster()
 		var fitness Fitness
 		if m.Role == events.NodeServer && roster.Stage == Replicated {
 			fitness = seeker.Fitness(ctx)
