@@ -242,6 +242,23 @@ func TestAnErasureOverwritesEveryCopy(t *testing.T) {
 	want.Equal(t, f.holders(kept.blobPath()), "01234")
 }
 
+func TestAnErasureSaysSoWhenAServerCannotDelete(t *testing.T) {
+	f := newFleet(t, 3)
+	f.lead(0, 1)
+	sealed := f.seal("ana")
+	f.cut(1)
+	routes := nodelink.Routes{}
+	mirror.Follow(mirror.Config{Home: f.homes[1]}, routes)
+	nodelink.Method[any, any]{Name: "mirror.drop"}.Handle(routes, func(context.Context, any) (any, error) { return nil, fs.ErrPermission })
+	f.linkTo(1, routes)
+	f.givenUp.Store(sealed.keyPath(), true)
+	want.Code(t, f.vault.Destroy([]string{sealed.Key}), protocol.CodeUnavailable)
+	want.Equal(t, f.holders(sealed.keyPath()), "1")
+	f.cut(1)
+	f.link(1)
+	eventually(t, "it has erased", func() bool { return f.holders(sealed.keyPath()) == "" })
+}
+
 func TestATransferThatAnErasureOvertakesStoresNothing(t *testing.T) {
 	f := newFleet(t, 2)
 	f.lead(0, 1)
