@@ -155,7 +155,8 @@ func (m *Leader) Erase(paths ...string) error {
 		dropped.peer.fallBehind()
 		if m.term.Err() != nil {
 			return errTermEnded()
-		} else if errors.Is(dropped.err, errAway) {
+		}
+		if errors.Is(dropped.err, errAway) {
 			m.config.Logger.Warn("a server that does not answer will delete its copies when it is back", "node", dropped.peer.node)
 		} else {
 			errs = append(errs, unavailable("a copy could not be deleted yet, and berth goes on trying: %v", dropped.err))

@@ -263,11 +263,12 @@ func (p pass) reconcile(ctx context.Context, f file, here, there bool, transfers
 
 func (p pass) take(ctx context.Context, f file) error {
 	err := p.pull(ctx, p.peer, f, nil)
-	if err == nil {
+	switch {
+	case err == nil:
 		p.othersFallBehind(p.peer)
-	} else if errors.Is(err, errDamaged) {
+	case errors.Is(err, errDamaged):
 		return p.mend(ctx, f)
-	} else if isSettled(err) {
+	case isSettled(err):
 		return nil
 	}
 	return err

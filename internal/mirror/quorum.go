@@ -128,11 +128,12 @@ func majority[Answer any](ctx context.Context, m *Leader, wait time.Duration, do
 		select {
 		case result := <-results:
 			delete(running, result.peer)
-			if isSettled(result.err) {
+			switch {
+			case isSettled(result.err):
 				return nil, result.err
-			} else if result.err != nil {
+			case result.err != nil:
 				why = fmt.Sprintf(" (%v)", result.err)
-			} else if !answered[result.peer.node] {
+			case !answered[result.peer.node]:
 				answers, answered[result.peer.node] = append(answers, result.answer), true
 			}
 		case <-retry.C:

@@ -47,7 +47,7 @@ func (c *checked) Read(into []byte) (int, error) {
 	n, err := c.from.Read(into)
 	c.progress()
 	c.hash.Write(into[:n])
-	ended := err == io.EOF //nolint:errorlint // only the bare one is an end
+	ended := err == io.EOF
 	if c.file.kind == keyFile {
 		c.material = append(c.material, into[:n]...)
 		if len(c.material) > keyfile.Size || ended && !keyfile.Intact(c.file.name(), c.material) {
