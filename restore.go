@@ -8,6 +8,7 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
+	"slices"
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
@@ -79,7 +80,7 @@ func build(ctx context.Context, at home.Dir, from *backup.Reader) (report protoc
 	restored := &events.LogRestored{From: from.Header.Incarnation, TakenAt: from.Header.TakenAt, Carried: from.Header.Carried}
 	status, err := engine.Reincarnate(ctx, config, restored, func(v *state.View) (drafts []rules.Draft) {
 		drafts, report.UnknownBoxes = box.Disown(v, missing)
-		return append(drafts, workflow.Disown(v)...)
+		return slices.Concat(drafts, box.Gather(v, firstNode, from.Header.Carried, missing), workflow.Disown(v))
 	})
 	report.Incarnation = status.Incarnation
 	return report, err

@@ -19,6 +19,9 @@ import (
 
 // Carriers lists the providers whose snapshots and restore points travel in a backup.
 func (b *Boxes) Carriers() (ids []string) {
+	if b.host.network.leaders.inFleet.Load() {
+		ids = []string{local.ID} // which a silent node may have, even if no other does
+	}
 	for _, node := range b.Nodes() {
 		for _, id := range b.ProviderIDs(node) {
 			if p, err := b.providerOn(node, id); err == nil && remote.Is[local.Carrier](p) {

@@ -60,6 +60,8 @@ type backupPlan struct {
 	cut  engine.Cut
 	held box.Holdings
 	keys []vault.KeyFile
+	// carriers are noted once, since nodes come and go.
+	carriers []string
 }
 
 // Backup writes a backup, and holds up nothing however slowly that is read. A failure after the first byte is told in
@@ -77,7 +79,7 @@ func (s *Service) Backup(ctx context.Context, caller Caller, to io.Writer) error
 	}
 	w := backup.NewWriter(to, backup.Header{
 		Installation: plan.cut.Installation, Incarnation: plan.cut.Incarnation, TakenAt: s.Vault.Now().UTC(),
-		Commit: plan.cut.Commit, Hash: plan.cut.Hash, Position: plan.cut.Position, Carried: s.Boxes.Carriers(),
+		Commit: plan.cut.Commit, Hash: plan.cut.Hash, Position: plan.cut.Position, Carried: plan.carriers,
 	})
 	if err := s.writeBackup(ctx, w, plan); err != nil {
 		return w.Finish(Coded(err))
@@ -89,8 +91,9 @@ func (s *Service) planBackup(ctx context.Context) (plan backupPlan, err error) {
 	s.erasing.Lock()
 	defer s.erasing.Unlock()
 	var names []string
+	plan.carriers = s.Boxes.Carriers()
 	err = s.Engine.Read(ctx, func(v *state.View) (err error) {
-		plan.cut, plan.held = engine.CutOf(v), box.HoldingsOf(v, s.Node)
+		plan.cut, plan.held = engine.CutOf(v), box.HoldingsOf(v)
 		// After the cut, since a key is on disk before a commit names it.
 		names, err = s.Vault.Names()
 		names = slices.DeleteFunc(names, func(name string) bool { return retention.IsErased(v, name) })
@@ -127,15 +130,15 @@ func (s *Service) writeBackup(ctx context.Context, w *backup.Writer, plan backup
 			return err
 		}
 	}
-	carriers, latest := s.Boxes.Carriers(), map[string]string{}
+	latest := map[[2]string]string{} // by node and series
 	for _, saved := range plan.held.Saved {
-		if !slices.Contains(carriers, saved.Provider) {
+		if !slices.Contains(plan.carriers, saved.Provider) {
 			continue
 		}
 		if err := w.Item(backup.Item{Kind: backup.Saved, Name: saved.ID}, func(to io.Writer) error {
-			err := s.exportSaved(ctx, saved, latest[saved.Series], to)
+			err := s.exportSaved(ctx, saved, latest[[2]string{saved.Node, saved.Series}], to)
 			if err == nil && saved.Series != "" {
-				latest[saved.Series] = saved.ID
+				latest[[2]string{saved.Node, saved.Series}] = saved.ID
 			}
 			return err
 		}); err != nil {

@@ -50,6 +50,17 @@ func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
 	return drafts, boxes
 }
 
+// Gather returns the events that follow those of Disown, and say that what a backup has carried from other nodes lies
+// on the one that has restored it.
+func Gather(v *state.View, on string, carried, missing []string) (drafts []rules.Draft) {
+	for _, id := range Kept.Scan(v, "", "") {
+		if s, _ := Snapshots.Get(v, id); s.Spec.Node != on && slices.Contains(carried, s.Spec.Provider) && !slices.Contains(missing, id) {
+			drafts = append(drafts, aboutFiles(s.Box, &events.SnapshotMoved{Route: events.Route{From: s.Spec.Node, To: on}, Snapshots: []string{id}})...)
+		}
+	}
+	return drafts
+}
+
 // NotAdopted refuses the use of a disowned box.
 func (b Box) NotAdopted() *protocol.Error {
 	return protocol.Errorf(protocol.CodeBoxNotAdopted,
@@ -151,12 +162,11 @@ func (s Snapshot) saved() Saved {
 	return saved
 }
 
-// HoldingsOf returns the saved files of a node, and all uploads.
-func HoldingsOf(v *state.View, node string) (held Holdings) {
+// HoldingsOf returns those of all nodes.
+func HoldingsOf(v *state.View) (held Holdings) {
 	for _, id := range Kept.Scan(v, "", "") {
-		if snapshot, _ := Snapshots.Get(v, id); snapshot.Spec.Node == node {
-			held.Saved = append(held.Saved, snapshot.saved())
-		}
+		snapshot, _ := Snapshots.Get(v, id)
+		held.Saved = append(held.Saved, snapshot.saved())
 	}
 	for id, archive := range uploads.Scan(v, "", "") {
 		if archive.Users > 0 {
