@@ -12,7 +12,9 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/internal/testrig"
@@ -131,16 +133,19 @@ func (p *pair) boot(r protocol.BootRequest) protocol.Box {
 	return booted
 }
 
-func (p *pair) start(box, script string) protocol.Exec {
+// start runs a script that nobody waits for.
+func (p *pair) start(id, script string) (exec string) {
 	p.t.Helper()
-	exec, err := p.StartExec(p.ctx, p.caller, protocol.ExecRequest{Box: box, Args: []string{"sh", "-c", script}})
+	sealed, err := p.Vault.SealJSON(p.caller.Actor, vault.Commands, events.CommandLine{Args: []string{"sh", "-c", script}})
 	want.NoError(p.t, err)
+	exec = ident.New()
+	p.rig.Must(box.StartExec{ID: exec, Box: id, Request: events.ExecRequested{Command: sealed}})
 	return exec
 }
 
-func (p *pair) sh(box, script string) string {
+func (p *pair) sh(id, script string) string {
 	p.t.Helper()
-	exec, err := p.RunExec(p.ctx, p.caller, protocol.ExecRequest{Box: box, Args: []string{"sh", "-c", script}})
+	exec, err := p.RunExec(p.ctx, p.caller, protocol.ExecRequest{Box: id, Args: []string{"sh", "-c", script}})
 	want.NoError(p.t, err)
 	if exec.ExitCode != nil && *exec.ExitCode == 127 {
 		testenv.Missing(p.t, "curl", "install the package curl")

@@ -67,8 +67,8 @@ func TestACommandOnAnotherNodeRunsOnceThroughACutLinkAndAFailover(t *testing.T) 
 
 	p.sh(id, "printf 'went ' > go")
 	var ended box.Exec
-	want.NoError(t, p.Engine.Await(p.ctx, "exec/"+exec.ID, func(v *state.View) (bool, error) {
-		ended, _ = box.Execs.Get(v, exec.ID)
+	want.NoError(t, p.Engine.Await(p.ctx, "exec/"+exec, func(v *state.View) (bool, error) {
+		ended, _ = box.Execs.Get(v, exec)
 		return ended.Result != nil, nil
 	}))
 	stdout, err := p.Vault.Captured(ended.Result.Stdout)
