@@ -63,7 +63,7 @@ func (b *Boxes) UseNetwork(ledger Ledger) (stop func() error) {
 	resign := n.follow(ownLeader{ledger, b})
 	return func() error {
 		if n.leaders.inFleet.Load() {
-			n.record("")
+			n.recordSoon()
 		} else {
 			n.leaveAll()
 		}

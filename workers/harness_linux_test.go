@@ -77,6 +77,11 @@ func openLocal(t testing.TB) provider.Provider {
 	return local
 }
 
+// door is where requests come in.
+type door struct{ service.Server }
+
+func (door) Via(context.Context) string { return testrig.Node }
+
 // lead begins a term, and links far.
 func (p *pair) lead() {
 	sealer, err := vault.Open(filepath.Join(p.dir, "keys"), filepath.Join(p.dir, "blobs"), time.Now)
@@ -87,7 +92,7 @@ func (p *pair) lead() {
 	pool := workers.NewPool(testrig.Node, boxes, testrig.Quiet)
 	p.rig.Config.Transport, p.rig.Config.Now = pool, time.Now
 	want.NoError(p.t, p.rig.Open())
-	s := &service.Service{Engine: p.rig.Engine, Vault: sealer, Boxes: boxes, Node: testrig.Node, Egress: service.EgressParts{Engine: p.rig.Engine}}
+	s := &service.Service{Engine: p.rig.Engine, Vault: sealer, Boxes: boxes, Node: testrig.Node, Server: door{}, Egress: service.EgressParts{Engine: p.rig.Engine}}
 	boxes.UseSecrets(s.SecretsOf, filepath.Join(p.dir, "authority"))
 	stopNetwork := boxes.UseNetwork(s.Egress)
 	pool.Start(s.Engine)

@@ -60,8 +60,8 @@ func (h *Host) Lend(routes nodelink.Routes, link *nodelink.Link) (end func()) {
 }
 
 // RecordEgress sends the leader the decisions that are still being counted. A node that is stopping calls it while it
-// has its link.
-func (h *Host) RecordEgress() { h.network.record("") }
+// has its link. It takes a second at most.
+func (h *Host) RecordEgress() { h.network.recordSoon() }
 
 // aroundExec does on the node what a leader does around a command in a box of its own.
 func (n *network) aroundExec(note jsontext.Value) (after func()) {

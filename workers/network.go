@@ -7,10 +7,14 @@ import (
 	"net/netip"
 	"slices"
 	"sync"
+	"time"
 
 	"github.com/berthworks/berth/workers/internal/gateway"
 	"github.com/berthworks/berth/workers/provider"
 )
+
+// partingLimit is how long the last decisions can hold up a change of leader, or the stop of a node.
+const partingLimit = time.Second
 
 // network is the ways out of the boxes on this machine.
 type network struct {
@@ -190,16 +194,35 @@ func (n *network) shut(e *exit) {
 }
 
 func (n *network) record(id string) {
-	exits := []*exit{n.find(id)}
-	if id == "" {
-		exits = n.all()
+	if id != "" {
+		n.find(id).record()
+		return
 	}
-	for _, e := range exits {
-		if e == nil {
-			continue
-		}
-		if <-e.opened; e.err == nil {
-			_ = e.gateway.Record() // which keeps what it cannot store
-		}
+	var recording sync.WaitGroup
+	for _, e := range n.all() {
+		recording.Go(e.record)
+	}
+	recording.Wait()
+}
+
+// recordSoon is for a leader that is about to go, and may be unable to store anything. The next one gets the rest.
+func (n *network) recordSoon() {
+	recorded := make(chan struct{})
+	go func() {
+		defer close(recorded)
+		n.record("")
+	}()
+	select {
+	case <-recorded:
+	case <-time.After(partingLimit):
+	}
+}
+
+func (e *exit) record() {
+	if e == nil {
+		return
+	}
+	if <-e.opened; e.err == nil {
+		_ = e.gateway.Record() // which keeps what it cannot store
 	}
 }

@@ -6,7 +6,9 @@ import (
 	"fmt"
 	"io"
 	"net/netip"
+	"slices"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/backup"
@@ -77,12 +79,12 @@ func TestACommandOnAnotherNodeRunsOnceThroughACutLinkAndAFailover(t *testing.T) 
 
 func TestACommandWakesABoxThatFellAsleepUnnoticedOnAnotherNode(t *testing.T) {
 	t.Parallel()
-	real := openLocal(t)
-	p := newPair(t, netip.AddrPort{}, plain{real})
+	near := openLocal(t)
+	p := newPair(t, netip.AddrPort{}, plain{near})
 	id := p.boot(protocol.BootRequest{Node: far, Provider: "plain"}).ID
-	refs, err := real.List(p.ctx)
+	refs, err := near.List(p.ctx)
 	want.NoError(t, err)
-	want.NoError(t, real.(provider.Sleeper).Sleep(p.ctx, refs[0]))
+	want.NoError(t, near.(provider.Sleeper).Sleep(p.ctx, refs[0]))
 	want.Equal(t, p.sh(id, "printf awake"), "awake")
 }
 
@@ -138,15 +140,21 @@ func TestABackupCarriesTheSnapshotsOfAnotherNodeOrListsThemAsMissing(t *testing.
 	want.Equal(t, backUp(), "0 [{saved "+snapshot.ID+" its node, n2, could not be reached}]")
 }
 
+// BenchmarkWarmExec takes turns between the nodes, so that other load on the machine falls on both.
 func BenchmarkWarmExec(b *testing.B) {
 	p := newPair(b, netip.AddrPort{})
-	for _, name := range []string{testrig.Node, far} {
-		request := protocol.ExecRequest{Box: p.boot(protocol.BootRequest{Node: name}).ID, Args: []string{"true"}}
-		b.Run(name, func(b *testing.B) {
-			for b.Loop() {
-				_, err := p.RunExec(p.ctx, p.caller, request)
-				want.NoError(b, err)
-			}
-		})
+	ids := [2]string{p.boot(protocol.BootRequest{Node: testrig.Node}).ID, p.boot(protocol.BootRequest{Node: far}).ID}
+	var took [2][]time.Duration
+	for b.Loop() {
+		for i, id := range ids {
+			began := time.Now()
+			_, err := p.RunExec(p.ctx, p.caller, protocol.ExecRequest{Box: id, Args: []string{"true"}})
+			want.NoError(b, err)
+			took[i] = append(took[i], time.Since(began))
+		}
+	}
+	for i, unit := range []string{"median-µs-on-leader", "median-µs-on-other"} {
+		slices.Sort(took[i])
+		b.ReportMetric(float64(took[i][len(took[i])/2].Microseconds()), unit)
 	}
 }

@@ -80,7 +80,7 @@ func (s source) Read(into []byte) (int, error) {
 		return 0, unreadable{err}
 	}
 	n, err := s.from.Read(into)
-	if err != nil && err != io.EOF { //nolint:errorlint // only the bare one is an end
+	if err != nil && err != io.EOF { // only the bare one is an end
 		err = unreadable{err}
 	}
 	return n, err

@@ -74,7 +74,7 @@ type tamedReader struct{ from io.Reader }
 
 func (r tamedReader) Read(into []byte) (int, error) {
 	n, err := r.from.Read(into)
-	if err == nil || err == io.EOF { //nolint:errorlint // only the bare one is an end
+	if err == nil || err == io.EOF {
 		return n, err
 	}
 	return n, Tame(err)

@@ -26,10 +26,10 @@ func TestContract(t *testing.T) {
 	t.Parallel()
 	needBoxes(t)
 	dir := t.TempDir()
-	real := openLocal(t, dir)
+	near := openLocal(t, dir)
 	providertest.Run(t, providertest.Subject{
 		Open: func(t *testing.T) provider.Provider {
-			p, cut := lend(t, real)
+			p, cut := lend(t, near)
 			return linked{p, cut}
 		},
 		Leftovers: func(t *testing.T, ref provider.Ref) []string {
@@ -37,6 +37,6 @@ func TestContract(t *testing.T) {
 			want.NoError(t, err)
 			return folders
 		},
-		Halt: func(t *testing.T, ref provider.Ref) { want.NoError(t, real.(provider.Sleeper).Sleep(t.Context(), ref)) },
+		Halt: func(t *testing.T, ref provider.Ref) { want.NoError(t, near.(provider.Sleeper).Sleep(t.Context(), ref)) },
 	})
 }

@@ -57,9 +57,9 @@ func serve(t testing.TB, routes nodelink.Routes) (link *nodelink.Link, stop func
 }
 
 // lend fails the test if content is left in transit.
-func lend(t testing.TB, real provider.Provider) (_ *Provider, cut func()) {
+func lend(t testing.TB, near provider.Provider) (_ *Provider, cut func()) {
 	routes, scratch := nodelink.Routes{}, filepath.Join(t.TempDir(), "scratch")
-	described := Serve(routes, Config{Providers: []provider.Provider{real}, Scratch: scratch})
+	described := Serve(routes, Config{Providers: []provider.Provider{near}, Scratch: scratch})
 	link, stop := serve(t, routes)
 	p, err := New(link, described[0])
 	want.NoError(t, err)
@@ -79,9 +79,9 @@ type farBox struct {
 
 func bootFar(t testing.TB) farBox {
 	needBoxes(t)
-	real, ref := openLocal(t, t.TempDir()), newRef()
-	t.Cleanup(func() { want.NoError(t, real.Remove(context.Background(), ref)) })
-	p, cut := lend(t, real)
+	near, ref := openLocal(t, t.TempDir()), newRef()
+	t.Cleanup(func() { want.NoError(t, near.Remove(context.Background(), ref)) })
+	p, cut := lend(t, near)
 	t.Cleanup(cut)
 	instance, err := p.Boot(t.Context(), provider.Spec{Ref: ref})
 	want.NoError(t, err)

@@ -56,12 +56,12 @@ func (p *Provider) Boot(ctx context.Context, spec provider.Spec) (instance provi
 	r := request{Spec: spec, Archive: spec.Seed.Archive != ""}
 	var send func(*nodelink.Stream) error
 	if r.Spec.Seed.Archive = ""; r.Archive {
-		archive, err := os.Open(spec.Seed.Archive)
-		if errors.Is(err, fs.ErrNotExist) {
+		switch archive, err := os.Open(spec.Seed.Archive); {
+		case errors.Is(err, fs.ErrNotExist):
 			r.Spec.Seed.Archive = goneArchive
-		} else if err != nil {
+		case err != nil:
 			return instance, err
-		} else {
+		default:
 			defer archive.Close()
 			send = sending(ctx, archive)
 		}
