@@ -41,8 +41,8 @@ func pause(ctx context.Context, d time.Duration) bool {
 
 // Arrange takes one step toward a log that lies on the named servers alone: on five if there are five, and else on three.
 func (r *Replica) Arrange(ctx context.Context, servers []string) error {
-	if !slices.Contains(servers, r.config.Node) {
-		return fmt.Errorf("the servers %v do not include this one, %s", servers, r.config.Node)
+	if len(servers) < 2 || !slices.Contains(servers, r.config.Node) {
+		return fmt.Errorf("the log needs this server, %s, and at least one more, and cannot be arranged on %v", r.config.Node, servers)
 	}
 	info, err := r.info(ctx)
 	if err != nil {

@@ -8,6 +8,7 @@ import (
 	"crypto/tls"
 	"encoding/json"
 	"errors"
+	"flag"
 	"io"
 	"os"
 	"os/exec"
@@ -31,6 +32,8 @@ type childConfig struct {
 func TestMain(m *testing.M) {
 	var c childConfig
 	if json.Unmarshal([]byte(os.Getenv(childVariable)), &c) != nil {
+		// These tests mostly wait for Raft's timers, so more of them can run at once than there are cores.
+		_ = flag.Set("test.parallel", "16")
 		os.Exit(m.Run())
 	}
 	_, err := OpenReplica(context.Background(), ReplicaConfig{
@@ -101,6 +104,7 @@ func TestTheLogOutlivesALeaderThatFallsSilentAndIsThenKilled(t *testing.T) {
 		wantLog(t, f.replicas[1], n)
 	}
 	f.awaitFiles(2, 20)
+	want.NoError(t, r.Attract(ctx))
 
 	want.NoError(t, child.Process.Kill())
 	_ = child.Wait()

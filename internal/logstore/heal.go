@@ -121,15 +121,14 @@ func (r *Replica) suspect() {
 
 // scrub looks for damage in files that nobody reads, and wherever it is suspected.
 func (r *Replica) scrub(ctx context.Context) {
-	due := time.NewTimer(firstScrub)
-	defer due.Stop()
+	defer r.scrubDue.Stop()
 	for {
 		select {
 		case <-ctx.Done():
 			return
 		case <-r.suspicion:
-		case <-due.C:
-			due.Reset(scrubInterval)
+		case <-r.scrubDue.C:
+			r.scrubDue.Reset(scrubInterval)
 			slowly := func() bool { return len(r.suspicion) == 0 && pause(ctx, scrubPause) }
 			if flaws, err := (surveyor{dir: r.config.Dir, between: slowly}).flaws(); err == nil && len(flaws) == 0 {
 				continue

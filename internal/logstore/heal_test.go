@@ -91,14 +91,19 @@ func TestReplicasThatAreAllDamagedMendEachOther(t *testing.T) {
 	flip(t, firstBlock(f.configs[leader].Dir), 5)
 	want.Contains(t, want.Code(t, f.replicas[leader].Check(30), protocol.CodeLogDamaged).Message, "at commit 5:")
 	f.awaitHealed(leader, 30)
+	follower := (leader + 1) % 3
+	flip(t, firstBlock(f.configs[follower].Dir), 6)
+	f.replicas[follower].scrubDue.Reset(0)
+	f.awaitHealed(follower, 30)
 
 	for i, r := range f.replicas {
-		r.halt()
 		want.NoError(t, r.Close())
 		flip(t, firstBlock(f.configs[i].Dir), uint64(10*i+10))
 	}
 	for i := range f.replicas {
-		want.Equal(t, f.open(i).running.Load().holdsLog && i == 0, false)
+		if r := f.open(i); i == 0 {
+			want.Equal(t, r.running.Load().holdsLog, false)
+		}
 	}
 	for i := range f.replicas {
 		f.awaitHealed(i, 30)

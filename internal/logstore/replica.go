@@ -67,6 +67,7 @@ type Replica struct {
 	crashed    bool
 	damaged    atomic.Bool
 	condemned  atomic.Pointer[error]
+	scrubDue   *time.Timer
 	suspicion  chan struct{}
 	complaints rate.Sometimes
 
@@ -116,6 +117,7 @@ func OpenReplica(ctx context.Context, config ReplicaConfig) (_ *Replica, err err
 		r.halt()
 		return nil, err
 	}
+	r.scrubDue = time.NewTimer(firstScrub)
 	tending.Go(func() { r.tend(life) })
 	tending.Go(func() { r.scrub(life) })
 	return r, nil

@@ -87,18 +87,29 @@ func TestTheLogGrowsToFiveReplicasAndReplacesAServer(t *testing.T) {
 		f.awaitReplicas(0, replicas)
 	}
 
-	f.add(1)
-	arrange(3, "s0", "s1", "s2", "s3")
-	// The fourth server has no replica, and learns that at once.
-	_, err := f.replicas[3].readFromPeer(t.Context(), "s3", 1, 1)
-	want.Contains(t, err.Error(), "status 503")
-	wantLog(t, f.replicas[3], 20)
 	want.NoError(t, f.replicas[1].Close())
-	arrange(3, "s0", "s2", "s3")
+	eventually(t, "the removal", func() error {
+		err := r.Arrange(t.Context(), []string{"s0", "s2"})
+		if _, members, _ := r.members(t.Context()); err == nil && len(members) != 2 {
+			err = errors.New("it is still a member")
+		}
+		return err
+	})
+	f.awaitReplicasOf(0, 3, 2)
+	want.Contains(t, r.Arrange(t.Context(), []string{"s0"}).Error(), "at least one more")
 	fill(t, r, 21, 25)
+	f.add(1)
+	arrange(3, "s0", "s2", "s3")
 	f.awaitFiles(3, 25)
 
-	f.add(2)
+	f.add(1)
+	arrange(3, "s0", "s2", "s3", "s4")
+	// The fourth server has no replica, and learns that at once.
+	_, err := f.replicas[4].readFromPeer(t.Context(), "s4", 1, 1)
+	want.Contains(t, err.Error(), "status 503")
+	wantLog(t, f.replicas[4], 25)
+
+	f.add(1)
 	arrange(5, "s0", "s2", "s3", "s4", "s5")
 	fill(t, r, 26, 30)
 	f.awaitFiles(4, 30)
