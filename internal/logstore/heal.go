@@ -1,6 +1,7 @@
 package logstore
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -102,6 +103,7 @@ func (r *Replica) inspect(ctx context.Context) bool {
 			r.config.Logger.Warn("mended this replica of the log from another; check the disk", "damage", f.error())
 		}
 		mended = flaws[0]
+		r.running.Load().mended.Store(true)
 	}
 	return false
 }
@@ -134,7 +136,10 @@ func (r *Replica) scrub(ctx context.Context) {
 				continue
 			}
 		}
-		for !r.inspect(ctx) && r.damaged.Load() && r.condemned.Load() == nil && pause(ctx, retryInterval) {
+		for !r.inspect(ctx) && r.damaged.Load() && r.condemned.Load() == nil {
+			if !pause(ctx, retryInterval) {
+				return
+			}
 		}
 		pause(ctx, suspicionRest)
 	}
@@ -154,10 +159,14 @@ func (r *Replica) tend(ctx context.Context) {
 				r.condemn(loss)
 			}
 			if now.heard.failedRead.Swap(false) {
+				now.misread.Store(true)
 				r.suspect()
 			}
 			if r.damaged.Load() {
 				err = r.standBack(ctx)
+			} else if now.misread.Load() && now.mended.Load() {
+				r.handOver()
+				err = r.start(ctx, true)
 			}
 		}
 		if err != nil && ctx.Err() == nil {
@@ -205,7 +214,7 @@ func (r *Replica) standBack(ctx context.Context) error {
 		if r.yield(ctx) || !condemned {
 			return nil
 		}
-		return r.start(ctx, false)
+		return r.leave(ctx)
 	}
 	if !condemned {
 		return nil
@@ -216,7 +225,27 @@ func (r *Replica) standBack(ctx context.Context) error {
 	if _, err := r.othersSuffice(ask); err != nil || !r.isNextToLeave(ask) {
 		return nil //nolint:nilerr // it stays as a follower
 	}
+	return r.leave(ctx)
+}
+
+func (r *Replica) leave(ctx context.Context) error {
+	r.left = r.running.Load().group()
 	return r.start(ctx, false)
+}
+
+// isMissed reports whether another damaged server left along with this one, so that each waits for a quorum that needs
+// the other. This one may then vote again, provided that a sound replica has nothing to learn from it.
+func (r *Replica) isMissed(ctx context.Context) bool {
+	var anotherLeft, soundIsAhead bool
+	for _, peer := range r.left.Peers {
+		if peer.Name == r.config.Node {
+			continue
+		}
+		s := r.standingOf(ctx, peer.Name)
+		anotherLeft = anotherLeft || s.Damaged && s.Term == 0
+		soundIsAhead = soundIsAhead || !s.Damaged && cmp.Or(cmp.Compare(s.LastTerm, r.left.PTerm), cmp.Compare(s.LastIndex, r.left.PIndex)) >= 0
+	}
+	return anotherLeft && soundIsAhead
 }
 
 // yield hands the lead to a sound replica that keeps up, and reports whether it is rid of it.
@@ -250,6 +279,8 @@ func (r *Replica) rejoin(ctx context.Context) error {
 	leader, err := r.othersSuffice(ctx)
 	if err == nil {
 		err = r.vouch(ctx, leader)
+	} else if r.isMissed(ctx) {
+		return r.start(ctx, true)
 	}
 	if err != nil {
 		pause(ctx, askAgain)
@@ -262,6 +293,7 @@ func (r *Replica) rejoin(ctx context.Context) error {
 		return err
 	}
 	r.config.Logger.Warn("set this replica of the log aside, and is fetching it again; check the disk", "folder", filepath.Join(r.config.Dir, asideDir))
+	r.left = server.RaftzGroup{}
 	r.condemned.Store(nil)
 	r.damaged.Store(false)
 	return r.start(ctx, true)

@@ -7,6 +7,7 @@ import (
 	"os"
 	"path/filepath"
 	"runtime"
+	"sync"
 	"testing"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -24,6 +25,19 @@ func flip(t testing.TB, path string, number uint64) {
 	at := bytes.Index(data, commitNumbered(number))
 	want.Equal(t, at > 0, true)
 	overwrite(t, path, at, []byte{data[at] ^ 1})
+}
+
+func flipInRecord(t testing.TB, path string, number uint64, offset int) {
+	t.Helper()
+	data, err := os.ReadFile(path)
+	want.NoError(t, err)
+	for at, record := range (block{stream: "BERTH_LOG", index: 1}).records(data) {
+		if record.Number == number {
+			overwrite(t, path, at.offset+offset, []byte{data[at.offset+offset] ^ 0x40})
+			return
+		}
+	}
+	t.Fatalf("commit %d is not in %s", number, path)
 }
 
 func overwrite(t testing.TB, path string, at int, data []byte) {
@@ -159,13 +173,7 @@ func TestALeaderThatHasLostCommitsHandsOverAndIsFetchedAgain(t *testing.T) {
 	want.NoError(t, r.Attract(t.Context()))
 
 	// A flipped bit in a record's length makes JetStream cut the file off there.
-	data, err := os.ReadFile(firstBlock(r.config.Dir))
-	want.NoError(t, err)
-	for at, record := range (block{stream: "BERTH_LOG", index: 1}).records(data) {
-		if record.Number == 20 {
-			overwrite(t, firstBlock(r.config.Dir), at.offset+2, []byte{0x40})
-		}
-	}
+	flipInRecord(t, firstBlock(r.config.Dir), 20, 2)
 	eventually(t, "the loss", func() error {
 		runtime.GC() // the cache is held weakly
 		_, _ = r.readFromPeer(t.Context(), "s0", 1, last)
@@ -180,6 +188,65 @@ func TestALeaderThatHasLostCommitsHandsOverAndIsFetchedAgain(t *testing.T) {
 		f.awaitHealed(i, last+5)
 		want.Equal(t, f.wasSetAside(i), i == 0)
 	}
+}
+
+func TestAFollowerThatCatchesUpFromADamagedLeaderEndsUpWhole(t *testing.T) {
+	t.Parallel()
+	// With a bad checksum the leader refuses to send the commit. With a bad length it cuts its file off there.
+	for name, offset := range map[string]int{"checksum": recordHeaderSize + 1, "length": 2} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			f := filledFleet(t, 5)
+			r := f.replicas[0]
+			want.NoError(t, r.Attract(t.Context()))
+			want.NoError(t, f.replicas[2].Close())
+			fill(t, r, 6, 30)
+			f.awaitFiles(0, 30)
+			// After a restart these commits are neither in the Raft log nor in memory.
+			want.NoError(t, r.Close())
+			r = f.open(0)
+			eventually(t, "the lead", func() error {
+				if err := r.Attract(t.Context()); err != nil || r.Leads() {
+					return err
+				}
+				return errNoQuorum
+			})
+			flipInRecord(t, firstBlock(r.config.Dir), 20, offset)
+			runtime.GC() // the file's cache is held weakly
+
+			f.open(2)
+			fill(t, r, 31, 35)
+			for i := range f.replicas {
+				f.awaitHealed(i, 35)
+			}
+			want.Equal(t, f.wasSetAside(1), false)
+			wantLog(t, r, 35)
+		})
+	}
+}
+
+func TestTwoCondemnedServersThatLeaveAtOnceDoNotWaitForEachOther(t *testing.T) {
+	t.Parallel()
+	f := filledFleet(t, 5)
+	want.NoError(t, f.replicas[0].Attract(t.Context()))
+	for _, r := range f.replicas[1:] {
+		r.stopTending()
+		r.condemn(errors.New("a test says so"))
+	}
+	for _, r := range f.replicas[1:] {
+		want.NoError(t, r.leave(t.Context()))
+	}
+	var tending sync.WaitGroup
+	t.Cleanup(tending.Wait)
+	for _, r := range f.replicas[1:] {
+		tending.Go(func() { r.tend(t.Context()) })
+	}
+	for i := 1; i < 3; i++ {
+		f.awaitHealed(i, 5)
+		want.Equal(t, f.wasSetAside(i), true)
+	}
+	fill(t, f.replicas[0], 6, 6)
+	wantLog(t, f.replicas[0], 6)
 }
 
 func TestAReaderGetsWhatOneReplicaLacksOrHasWrongFromAnother(t *testing.T) {

@@ -63,10 +63,12 @@ type Replica struct {
 	system              *nats.Conn
 
 	// files lets one check or repair run at a time, and guards crashed: whether the server's last stop was one.
-	files      sync.Mutex
-	crashed    bool
-	damaged    atomic.Bool
-	condemned  atomic.Pointer[error]
+	files     sync.Mutex
+	crashed   bool
+	damaged   atomic.Bool
+	condemned atomic.Pointer[error]
+	// left is where this server stood in the Raft group when it last left it, condemned. Only tend uses it.
+	left       server.RaftzGroup
 	scrubDue   *time.Timer
 	suspicion  chan struct{}
 	complaints rate.Sometimes
@@ -85,6 +87,8 @@ type runningServer struct {
 	heard *natsLogger
 	// holdsLog is false for a server that only passes requests on. It neither votes nor touches its files.
 	holdsLog bool
+	// A server that has read bad bytes keeps them in memory after they are mended, for as long as anybody asks for them.
+	misread, mended atomic.Bool
 }
 
 // OpenReplica starts this server's part of the cluster. It does not wait for the others.

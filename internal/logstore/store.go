@@ -1,7 +1,8 @@
-// Package logstore runs the embedded NATS server that holds the log, and looks after its files.
+// Package logstore keeps the log in NATS, and looks after its files: on one embedded server (Store), on a cluster of them
+// (Replica), or on a cluster that somebody else runs (External). Copy moves a log from one to another.
 //
 // JetStream cuts a block file off at the first record that fails its checksum, and with it all the intact ones behind.
-// So the files are checked before it may touch them, and a damaged store is only ever read.
+// So the files are checked before it may touch them, and a damaged Store is only ever read. A Replica is healed.
 package logstore
 
 import (
