@@ -105,7 +105,13 @@ func (s *Server) follow(leader *fleet.Following) {
 		mirror.Follow(mirror.Config{Home: s.home, Logger: s.config.Logger}, routes)
 	}
 	defer s.forwardTo(leader)()
-	leader.Serve(s.ctx, routes)
+	linked, hangUp := context.WithCancel(context.WithoutCancel(s.ctx))
+	defer hangUp()
+	defer context.AfterFunc(s.ctx, func() {
+		s.host.RecordEgress() // which needs the link still
+		hangUp()
+	})()
+	leader.Serve(linked, routes)
 	if s.ctx.Err() == nil {
 		s.config.Logger.Warn("the link to the leader has ended", "leader", leader.Leader)
 	}
