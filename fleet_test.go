@@ -139,3 +139,25 @@ func TestAServerThatDoesNotLeadOpensEveryDoorUnderItsOwnCertificate(t *testing.T
 	default:
 	}
 }
+
+func TestABackupOfAFleetRestoresAsOneNodeWithAllItsSnapshots(t *testing.T) {
+	t.Parallel()
+	first := startNode(t, talking(t, "main", berth.Config{}))
+	first.join(events.NodeWorker, "worker", berth.Config{})
+	first.drainAll("main")
+	far := first.boot(protocol.BootRequest{})
+	first.sh(far.ID, "echo kept > file")
+	snapshot, err := first.Snapshot(first.ctx, protocol.SnapshotRequest{Box: far.ID})
+	want.NoError(t, err)
+	t.Cleanup(first.dropAllSaved)
+	file, summary := first.backUp()
+	want.Equal(t, len(summary.Missing), 0)
+
+	restored, _ := restoredNode(t, berth.Config{}, file)
+	want.Equal(t, restored.sh(restored.boot(protocol.BootRequest{From: snapshot.ID}).ID, "cat file"), "kept\n")
+	want.Equal(t, []any{restored.listed("worker").Name, restored.shown(far.ID).State}, []any{"", protocol.BoxUnknown})
+	restored.join(events.NodeWorker, "new", berth.Config{})
+	want.Equal(t, restored.boot(protocol.BootRequest{Node: "new"}).Node, "new")
+	want.Equal(t, first.sh(far.ID, "cat file"), "kept\n")
+	restored.wantEqualReplay()
+}

@@ -50,7 +50,7 @@ func (t *term) startHousekeeping(startCtx context.Context) {
 	interval := min(collectInterval, 30*t.config.patience)
 	repeat(interval, interval, "orphans could not be collected", t.collect)
 	repeat(0, reclaimInterval, "restore points could not be deleted", func(ctx context.Context) error {
-		return t.service.Reclaim(ctx, func() bool { return t.reserve.Check() != nil })
+		return t.service.Reclaim(ctx, t.name, func() bool { return t.reserve.Check() != nil })
 	})
 	repeat(interval, interval, "content that has outlived its retention could not be erased", t.service.EraseExpired)
 	if t.shared {

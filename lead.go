@@ -19,7 +19,7 @@ import (
 )
 
 const (
-	logWatch = 500 * time.Millisecond
+	logWatch, diskWatch = 500 * time.Millisecond, 5 * time.Second
 	// logPatience is longer than an election of JetStream's takes.
 	logPatience = 12 * time.Second
 )
@@ -195,17 +195,6 @@ func (t *term) miss(ctx context.Context, name string) {
 	}
 }
 
-// missOthers is for a single node whose log has come from a fleet's backup.
-func (t *term) missOthers(ctx context.Context) error {
-	ledger, err := t.readNodes(ctx)
-	for _, other := range ledger.Nodes {
-		if err == nil && other.Name != t.name && !ledger.Silent[other.Name] {
-			err = t.command(ctx, node.Miss{Node: other.Name})
-		}
-	}
-	return err
-}
-
 func (t *term) describeSelf(ctx context.Context) error {
 	slots, _, _ := t.config.Egress.pool() // which the start has checked
 	described := t.described()
@@ -256,7 +245,15 @@ func (t *term) servePeer(ctx context.Context, peer *fleet.Peer) {
 		pause(ctx, time.Second) // since it will be back at once
 		return
 	}
-	<-ctx.Done()
+	isLow := func() bool {
+		status, err := statusMethod.Call(ctx, peer.Link, none{})
+		return err == nil && status.LowDisk
+	}
+	for pause(ctx, diskWatch) {
+		if err := t.service.Reclaim(ctx, peer.Name, isLow); err != nil && ctx.Err() == nil {
+			t.config.Logger.Warn("restore points could not be deleted", "node", peer.Name, "error", err)
+		}
+	}
 }
 
 func (t *term) welcome(ctx context.Context, peer *fleet.Peer, described events.NodeDescribed, slots []events.EgressAddress) error {

@@ -8,7 +8,6 @@ import (
 	"log/slog"
 	"os"
 	"path/filepath"
-	"slices"
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
@@ -79,8 +78,8 @@ func build(ctx context.Context, at home.Dir, from *backup.Reader) (report protoc
 	config := engine.Config{Log: log, Store: store, Rules: all.Sets(), Node: firstNode, AnchorPath: at.Path(home.Anchor)}
 	restored := &events.LogRestored{From: from.Header.Incarnation, TakenAt: from.Header.TakenAt, Carried: from.Header.Carried}
 	status, err := engine.Reincarnate(ctx, config, restored, func(v *state.View) (drafts []rules.Draft) {
-		drafts, report.UnknownBoxes = box.Disown(v, missing)
-		return slices.Concat(drafts, box.Gather(v, firstNode, from.Header.Carried, missing), workflow.Disown(v))
+		drafts, report.UnknownBoxes = box.Disown(v, firstNode, missing)
+		return append(drafts, workflow.Disown(v)...)
 	})
 	report.Incarnation = status.Incarnation
 	return report, err

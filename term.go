@@ -114,12 +114,10 @@ func (t *term) takeOver(ctx context.Context) error {
 	if err := t.service.Engine.Lead(ctx); err != nil {
 		return err
 	}
-	if t.fleet.member.Load() == nil {
-		if err := t.missOthers(ctx); err != nil {
+	if t.fleet.member.Load() != nil {
+		if err := t.gather(ctx); err != nil {
 			return err
 		}
-	} else if err := t.gather(ctx); err != nil {
-		return err
 	}
 	t.pool.Start(t.service.Engine)
 	return t.describeSelf(ctx)

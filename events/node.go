@@ -26,7 +26,7 @@ type NodeInvited struct {
 // NodeJoined says that a machine belongs to the fleet.
 type NodeJoined struct {
 	Role NodeRole `json:"role"`
-	// Key is the SHA-256 of the public key by which the others know it.
+	// Key is the SHA-256 of the public key by which the others know it. A restored copy has none.
 	Key string `json:"key"`
 	// Invitation is the hash of the one that it used up. The first node needs none.
 	Invitation string `json:"invitation,omitzero"`

@@ -28,7 +28,10 @@ type LogRestored struct {
 }
 
 // BoxDisowned says that a box was live when the backup was taken. It belongs to the original, and is left alone.
-type BoxDisowned struct{}
+type BoxDisowned struct {
+	// Node stands in for the one that had the box, if that was another.
+	Node string `json:"node,omitzero"`
+}
 
 // BoxAdopted records a person's word that the original is gone, so that what it had of a box is managed from here.
 type BoxAdopted struct {

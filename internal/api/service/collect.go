@@ -123,10 +123,10 @@ func (s *Service) collect(ctx context.Context, caller Caller, found orphan, r pr
 	return action, err
 }
 
-// Reclaim deletes restore points that can be spared, oldest first, for as long as the disk is low.
-func (s *Service) Reclaim(ctx context.Context, isLow func() bool) error {
+// Reclaim deletes restore points that can be spared, oldest first, for as long as a node's disk is low.
+func (s *Service) Reclaim(ctx context.Context, node string, isLow func() bool) error {
 	for isLow() {
-		id, err := engine.Do[string](ctx, s.Engine, engine.Request{Actor: events.SystemActor, Command: box.Reclaim{Node: s.Node}})
+		id, err := engine.Do[string](ctx, s.Engine, engine.Request{Actor: events.SystemActor, Command: box.Reclaim{Node: node}})
 		if err != nil || id == "" {
 			return err
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
@@ -205,6 +206,7 @@ func TestARestoredCopyGoesOnWithNoMove(t *testing.T) {
 	s.work(box.ActionSleep, &events.BoxSlept{})
 	s.reincarnate(0)
 	s.wantNothingPending()
-	drain := s.node("n2").Drain
-	want.Equal(t, []any{drain.Pending, drain.Staying, s.node("n1").Providers["local"].Used}, []any{0, 6, events.Capacity{}})
+	heir := s.node(testrig.Node)
+	want.Equal(t, []any{heir.Boxes, heir.Providers["local"].Used, len(s.Events(engine.Filter{Type: "node.removed"}))}, []any{6, events.Capacity{}, 1})
+	s.WantEqualReplay()
 }

@@ -1,6 +1,7 @@
 package box
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -29,13 +31,23 @@ func lastRebirth(v *state.View) rebirth {
 }
 
 // Disown returns the events that follow log.restored, and how many boxes they leave to the original. Missing lists the
-// snapshots and restore points that the backup lacked. Each event needs a commit's room only for itself.
-func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
+// snapshots and restore points that the backup lacked. The heir is the one node that stands in for all that there were.
+// Each event needs a commit's room only for itself.
+func Disown(v *state.View, heir string, missing []string) (drafts []rules.Draft, boxes int) {
 	for subject := range Cleanups.Scan(v, "", "") {
 		drafts = append(drafts, abandonCleanup(v, subject))
 	}
 	for _, id := range Live.Scan(v, "", "") {
-		drafts, boxes = append(drafts, about(id, &events.BoxDisowned{})...), boxes+1
+		disowned := &events.BoxDisowned{}
+		if box, _ := Boxes.Get(v, id); box.Spec.Node != heir {
+			disowned.Node = heir
+		}
+		drafts, boxes = append(drafts, about(id, disowned)...), boxes+1
+	}
+	for _, id := range Kept.Scan(v, "", "") {
+		if s, _ := Snapshots.Get(v, id); s.Spec.Node != heir {
+			drafts = append(drafts, aboutFiles(s.Box, &events.SnapshotMoved{Route: events.Route{From: s.Spec.Node, To: heir}, Snapshots: []string{id}})...)
+		}
 	}
 	for _, m := range moves.Scan(v, "", "") {
 		drafts = append(drafts, m.failed(&events.Failure{
@@ -47,18 +59,7 @@ func Disown(v *state.View, missing []string) (drafts []rules.Draft, boxes int) {
 			drafts = append(drafts, snapshot.drop(events.ReasonNotInBackup))
 		}
 	}
-	return drafts, boxes
-}
-
-// Gather returns the events that follow those of Disown, and say that what a backup has carried from other nodes lies
-// on the one that has restored it.
-func Gather(v *state.View, on string, carried, missing []string) (drafts []rules.Draft) {
-	for _, id := range Kept.Scan(v, "", "") {
-		if s, _ := Snapshots.Get(v, id); s.Spec.Node != on && slices.Contains(carried, s.Spec.Provider) && !slices.Contains(missing, id) {
-			drafts = append(drafts, aboutFiles(s.Box, &events.SnapshotMoved{Route: events.Route{From: s.Spec.Node, To: on}, Snapshots: []string{id}})...)
-		}
-	}
-	return drafts
+	return append(drafts, node.LeaveOnly(v, heir)...), boxes
 }
 
 // NotAdopted refuses the use of a disowned box.
@@ -83,6 +84,7 @@ func (e *evolution) custody() {
 		e.leave(protocol.BoxUnknown, "")
 		e.endStep()
 		e.stopReading()
+		box.Spec.Node = cmp.Or(p.Node, box.Spec.Node)
 		box.Disowned, box.Purge, box.Cause, box.Error = true, false, e.cause(events.ReasonRestored), rules.FailureOf(box.NotAdopted())
 	case *events.BoxAdopted:
 		if box.Adopted = e.fact.Position; box.Disowned {

@@ -18,7 +18,7 @@ import (
 )
 
 // reincarnate restores the scene's log in place, that long after its backup, and returns how many commits that took.
-func (s scene) reincarnate(after time.Duration, carried ...string) uint64 {
+func (s scene) reincarnate(after time.Duration) uint64 {
 	s.T.Helper()
 	s.Story()
 	s.Stop()
@@ -27,9 +27,9 @@ func (s scene) reincarnate(after time.Duration, carried ...string) uint64 {
 	want.NoError(s.T, err)
 	before, config := engine.StatusIn(store), s.Config
 	config.Store = store
-	status, err := engine.Reincarnate(s.T.Context(), config, &events.LogRestored{Carried: carried}, func(v *state.View) []rules.Draft {
-		drafts, _ := box.Disown(v, nil)
-		return append(drafts, box.Gather(v, testrig.Node, carried, nil)...)
+	status, err := engine.Reincarnate(s.T.Context(), config, &events.LogRestored{}, func(v *state.View) []rules.Draft {
+		drafts, _ := box.Disown(v, testrig.Node, nil)
+		return drafts
 	})
 	want.NoError(s.T, err)
 	want.NoError(s.T, store.Close())
@@ -114,13 +114,4 @@ func TestWorkInAnOldBackupOutlivesItsRestoreByADay(t *testing.T) {
 	s.reincarnate(400 * 24 * time.Hour)
 	s.told("")
 	want.Equal(t, s.reason("restorePoint").Due, s.Clock.Now().Add(24*time.Hour))
-}
-
-func TestWhatABackupHasCarriedFromAnotherNodeLiesOnTheRestoredOne(t *testing.T) {
-	s := fleet(t, "n1", "n2").up(protocol.BootRequest{Node: "n2"})
-	s.Must(box.TakeSnapshot{ID: "s", Request: protocol.SnapshotRequest{Box: s.box().ID}})
-	s.work(box.ActionSnapshot, &events.SnapshotSaved{})
-	s.reincarnate(time.Minute, "local")
-	want.Equal(t, s.placed(boot("fork", protocol.BootRequest{From: "s"})), "n1")
-	s.WantEqualReplay()
 }

@@ -125,7 +125,7 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 		return
 	}
 	n, known := Nodes.Get(&tx.View, name)
-	if !known {
+	if _, joins := fact.Payload.(*events.NodeJoined); !known || n.Removed && joins {
 		n = Node{Name: name, Role: events.NodeServer, JoinedAt: fact.Time}
 		roster.Put(tx, "", slices.Sorted(slices.Values(append(slices.Clip(Names(&tx.View)), name))))
 	}
@@ -151,6 +151,24 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 		roster.Put(tx, "", slices.DeleteFunc(slices.Clone(Names(&tx.View)), func(other string) bool { return other == name }))
 	}
 	Nodes.Put(tx, name, n)
+}
+
+// LeaveOnly returns the events by which a restored copy of a fleet becomes a single node.
+func LeaveOnly(v *state.View, heir string) (drafts []rules.Draft) {
+	add := func(name string, payload events.Payload) { drafts = append(drafts, About(name, payload).Events...) }
+	n, _ := Nodes.Get(v, heir)
+	if n.Key != "" {
+		add(heir, &events.NodeJoined{Role: events.NodeServer})
+	}
+	if n.Draining {
+		add(heir, &events.NodeDrainSet{})
+	}
+	for _, name := range Names(v) {
+		if name != heir {
+			add(name, &events.NodeRemoved{})
+		}
+	}
+	return drafts
 }
 
 // About returns a decision that stores one event about a node.
