@@ -73,7 +73,8 @@ func (m *Leader) Fetch(path string) error {
 	return err
 }
 
-// FetchKeyThat is Fetch for a key whose damage shows only in its use: it takes the first copy that fits.
+// FetchKeyThat is Fetch for a key whose damage shows only in its use: it takes the first copy that fits. fits may
+// still be running when it returns.
 func (m *Leader) FetchKeyThat(key string, fits func(material []byte) bool) error {
 	f := classify(KeyPath(key))
 	if m.alone() || f.kind != keyFile {

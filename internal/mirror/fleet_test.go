@@ -52,8 +52,11 @@ type wire struct {
 	received atomic.Int64
 	// cutAfter is how many bytes the follower gets before the link is cut, unless it is 0.
 	cutAfter atomic.Int64
-	link     *nodelink.Link
-	close    func()
+	// stopAt is how many it gets before it takes no more, unless that is 0.
+	stopAt atomic.Int64
+	closed chan struct{}
+	link   *nodelink.Link
+	close  func()
 }
 
 func (w *wire) Read(into []byte) (int, error) {
@@ -62,6 +65,9 @@ func (w *wire) Read(into []byte) (int, error) {
 	defer w.stopped.RUnlock()
 	if limit := w.cutAfter.Load(); w.received.Add(int64(n)) > limit && limit > 0 {
 		return 0, errors.Join(net.ErrClosed, w.Close())
+	}
+	if limit := w.stopAt.Load(); w.received.Load() > limit && limit > 0 {
+		<-w.closed
 	}
 	return n, err
 }
@@ -122,11 +128,12 @@ func (f *fleet) link(server int) {
 
 func (f *fleet) linkTo(server int, routes nodelink.Routes) {
 	near, far := net.Pipe()
-	w := &wire{Conn: far, link: nodelink.New(near, false)}
+	w := &wire{Conn: far, closed: make(chan struct{}), link: nodelink.New(near, false)}
 	var serving sync.WaitGroup
 	serving.Go(func() { nodelink.New(w, true).Serve(context.Background(), routes) })
 	detach := f.Attach(fmt.Sprint(server), w.link)
 	w.close = func() {
+		close(w.closed)
 		_ = w.link.Close()
 		detach()
 		serving.Wait()

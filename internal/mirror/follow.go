@@ -102,7 +102,7 @@ func (q question[Request, Answer]) handle(routes nodelink.Routes, answer func(ct
 	})
 }
 
-func (q question[Request, Answer]) ask(ctx context.Context, p *peer, request Request) (Answer, error) {
+func (q question[Request, Answer]) ask(ctx context.Context, p *peer, request Request) (none Answer, _ error) {
 	var latest step[Answer]
 	err := p.call(ctx, func(ctx context.Context, progress func()) error {
 		stream, err := q.method().Open(ctx, p.link, request)
@@ -116,5 +116,8 @@ func (q question[Request, Answer]) ask(ctx context.Context, p *peer, request Req
 		}
 		return err
 	})
-	return latest.Answer, err
+	if err != nil {
+		return none, err
+	}
+	return latest.Answer, nil
 }

@@ -102,7 +102,7 @@ func (m *Leader) Attach(node string, link *nodelink.Link) (detach func()) {
 	return detach
 }
 
-// Close ends the term, and waits for its goroutines. The links stay open.
+// Close ends the term and its transfers. The links stay open, and a write that is stuck on one ends with it.
 func (m *Leader) Close() error {
 	if m != nil {
 		m.mu.Lock()

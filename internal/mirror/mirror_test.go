@@ -148,6 +148,26 @@ func TestASilentServerCountsAsAway(t *testing.T) {
 	eventually(t, "it has erased", func() bool { return f.holders(sealed.keyPath())+f.holders(sealed.blobPath()) == "" })
 }
 
+func TestATermEndsWhileAConnectionTakesNoBytes(t *testing.T) {
+	f := newFleet(t, 3)
+	f.patience = time.Hour
+	f.lead(0, 1)
+	f.level()
+	w := f.links[1]
+	w.stopAt.Store(w.received.Load() + 100<<10)
+	f.write(0, mirror.UploadPath("u"), random(1<<20))
+	shared := make(chan error)
+	go func() { shared <- f.Share(mirror.UploadPath("u")) }()
+	eventually(t, "the connection is full", func() bool { return w.received.Load() > w.stopAt.Load() })
+	want.NoError(t, f.Close())
+	want.Code(t, <-shared, protocol.CodeUnavailable)
+	select {
+	case <-w.link.Done():
+		t.Error("the term has ended only with the link")
+	default:
+	}
+}
+
 func TestWhatAServerThatIsAwayMayHaveIsNotCalledErased(t *testing.T) {
 	for name, part := range map[string]func(item) string{"key": item.keyPath, "blob": item.blobPath} {
 		t.Run(name, func(t *testing.T) {

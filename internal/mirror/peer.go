@@ -37,7 +37,8 @@ func (p *peer) fallBehind() {
 	}
 }
 
-// call ends an exchange that has made no progress for too long.
+// call ends an exchange that has made no progress for too long. It does not wait for one that it has ended, since a write
+// to a connection that is full heeds no context. So what an exchange sets may be read only after a success.
 func (p *peer) call(caller context.Context, exchange func(ctx context.Context, progress func()) error) error {
 	ctx, cancel := within(caller, p.attached)
 	defer cancel()
@@ -46,7 +47,20 @@ func (p *peer) call(caller context.Context, exchange func(ctx context.Context, p
 		cancel()
 	})
 	defer watchdog.Stop()
-	err := exchange(ctx, func() { watchdog.Reset(p.patience) })
+	ended := make(chan error, 1)
+	go func() {
+		ended <- exchange(ctx, func() {
+			if ctx.Err() == nil {
+				watchdog.Reset(p.patience)
+			}
+		})
+	}()
+	var err error
+	select {
+	case err = <-ended:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
 	switch {
 	case err == nil:
 		p.silent.Store(false)
