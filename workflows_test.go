@@ -136,6 +136,23 @@ func TestACommandOutlivesItsServerAndEndsWithItsStep(t *testing.T) {
 	want.Equal(t, timed.Error.Code, protocol.CodeTimedOut)
 }
 
+func TestFinallyWaitsForACancelledCommandToEnd(t *testing.T) {
+	n := startForRuns(t)
+	n.sh(n.boot(protocol.BootRequest{Name: "dev"}).ID, "mkfifo gate started")
+	id := n.startRun(`"boxes":{"b":{"use":"dev"}},"finally":[{"id":"last","box":"b","run":"true"}],
+		"steps":[{"id":"long","box":"b","run":"trap '' TERM; echo > started; cat gate"}]`)
+	n.sh("dev", "cat started")
+	want.NoError(t, failure(n.CancelRun(n.ctx, protocol.CancelRunRequest{Run: id})))
+	run := n.awaitRun(id, is(events.RunCancelled))
+	var order []string
+	for _, event := range n.events(protocol.EventsRequest{Type: "exec"}) {
+		if event.Subject == "exec/"+run.Steps[0].Exec || event.Subject == "exec/"+run.Steps[1].Exec {
+			order = append(order, event.Type)
+		}
+	}
+	want.Equal(t, strings.Join(order, " "), "exec.requested exec.cancel_requested exec.finished exec.requested exec.finished")
+}
+
 func TestARunHoldsASyncAndCommandsADevice(t *testing.T) {
 	t.Parallel()
 	m := startSyncing(t)

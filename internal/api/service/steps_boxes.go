@@ -4,21 +4,28 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/workflow"
+	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/vault"
 )
 
 const (
 	artifactSide = "artifact"
 	maxArtifact  = 64 << 20
+	// cancelledWait outlasts a cancelled command's grace, unless its box is frozen or silent.
+	cancelledWait = 5 * time.Second
 )
 
 // needBox returns the id of the run's box with a name, once that has booted.
@@ -33,7 +40,27 @@ func (w *stepWork) needBox(ctx context.Context, name string) (string, error) {
 		}
 	}
 	held, _ := w.Place.Run.Box(name)
-	return held.Box, w.awaitBooted(ctx, held.Box)
+	if err := w.awaitBooted(ctx, held.Box); err != nil || w.Place.Run.Stop == nil && w.Place.Run.Round == 0 {
+		return held.Box, err
+	}
+	return held.Box, w.awaitCancelled(ctx, held.Box)
+}
+
+// awaitCancelled keeps finally, or a retry, from working beside a command that is still in its grace after SIGTERM.
+func (w *stepWork) awaitCancelled(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, cancelledWait)
+	defer cancel()
+	err := w.Engine.Await(ctx, engine.BoxScope(id), func(v *state.View) (bool, error) {
+		row, _ := box.Boxes.Get(v, id)
+		return !slices.ContainsFunc(row.Execs, func(id string) bool {
+			exec, _ := box.Execs.Get(v, id)
+			return exec.Cancel != nil && exec.Result == nil
+		}), nil
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil
+	}
+	return err
 }
 
 func (w *stepWork) awaitBooted(ctx context.Context, id string) error {
