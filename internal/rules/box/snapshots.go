@@ -185,6 +185,19 @@ func (c DropSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, er
 	return rules.Decision{Events: []rules.Draft{snapshot.drop(events.ReasonRequested)}, Answer: answerSnapshot(snapshot.ID)}, nil
 }
 
+// AbandonFork returns the event that gives up a snapshot which was taken for a fork that will not come.
+func AbandonFork(v *state.View, id string) []rules.Draft {
+	switch snapshot, _ := Snapshots.Get(v, id); {
+	case !snapshot.ForFork:
+	case snapshot.State == SnapshotKept:
+		return []rules.Draft{snapshot.drop(events.ReasonRequested)}
+	case snapshot.State == SnapshotSaving:
+		why := protocol.Errorf(protocol.CodeRunEnded, "none is needed", "the step that was to fork the box has ended")
+		return []rules.Draft{snapshot.event(&events.SnapshotFailed{Error: *rules.FailureOf(why)})}
+	}
+	return nil
+}
+
 // Reclaim gives up the oldest mark of a node, or else its oldest restore point that can be spared. Its answer is that one's id, or nil.
 type Reclaim struct{ Node string }
 

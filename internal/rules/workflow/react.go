@@ -79,6 +79,8 @@ func (p Place) letGo(v *state.View, fact rules.Fact) []rules.Draft {
 		return asSystem(v, fact, box.Remove{Box: launched.Fork, Force: true, Purge: p.Attempt.State != events.RunFailed})
 	case launched.Exec != "":
 		return asSystem(v, fact, box.CancelExec{Exec: launched.Exec})
+	case launched.Snapshot != "":
+		return box.AbandonFork(v, launched.Snapshot)
 	case launched.Child != "":
 		return asSystem(v, fact, Cancel{Run: launched.Child, Force: p.Run.Stop != nil && p.Run.Stop.Force})
 	}
