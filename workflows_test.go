@@ -163,6 +163,14 @@ func TestARunHoldsASyncAndCommandsADevice(t *testing.T) {
 	want.NoError(t, failure(m.SignalRun(m.ctx, protocol.SignalRequest{Run: id, Name: "go"})))
 	want.Equal(t, m.awaitRun(id, is(events.RunFailed)).Error.Code, protocol.CodeDeviceRefused)
 	want.Equal(t, []int{len(m.flush("dev").HeldBy), len(m.events(protocol.EventsRequest{Type: "pairing.released"}))}, []int{0, 2})
+
+	id = m.startRun(`"boxes":{"b":{"use":"dev"}},"steps":[{"id":"still","box":"b","hold":"place"},{"id":"gate","wait":{"signal":"go"}}]`)
+	m.awaitRun(id, is(events.RunWaiting))
+	want.NoError(t, failure(m.CancelRun(m.ctx, protocol.CancelRunRequest{Run: id})))
+	want.NoError(t, failure(m.RetryRun(m.ctx, id)))
+	want.Equal(t, len(m.events(protocol.EventsRequest{Type: "pairing.held"})), 4)
+	want.NoError(t, failure(m.CancelRun(m.ctx, protocol.CancelRunRequest{Run: id})))
+	want.Equal(t, len(m.flush("dev").HeldBy), 0)
 }
 
 func TestWorkflowsThatStartEachOtherComeToAnEndWhichTheirOwnerSees(t *testing.T) {

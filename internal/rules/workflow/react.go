@@ -1,6 +1,8 @@
 package workflow
 
 import (
+	"maps"
+	"slices"
 	"strings"
 
 	"github.com/berthworks/berth/events"
@@ -38,7 +40,9 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 		}
 	case *events.RunFinished:
 		return run.letGo(v, fact)
-	case *events.RunRetried, *events.StepFannedOut:
+	case *events.RunRetried:
+		return append(run.holdAgain(v, fact), advance(v, run)...)
+	case *events.StepFannedOut:
 	default:
 		return nil
 	}
@@ -88,16 +92,39 @@ func (p Place) letGo(v *state.View, fact rules.Fact) []rules.Draft {
 }
 
 func (r Run) letGo(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
-	left := map[string]bool{}
+	lifted, left := map[string]bool{}, map[string]bool{}
 	for _, held := range r.Boxes {
+		if !lifted[held.Box] {
+			lifted[held.Box] = true
+			drafts = append(drafts, asSystem(v, fact, r.SyncHold(held.Box, true))...)
+		}
 		if held.Round == r.Round && !left[held.Box] {
 			left[held.Box] = true
-			drafts = append(drafts, asSystem(v, fact, r.SyncHold(held.Box, true))...)
 			drafts = append(drafts, asSystem(v, fact, box.Detach{Box: held.Box, Holder: r.Holder(), Remove: !held.Used})...)
 		}
 	}
 	definition, _ := Definitions.Get(v, r.Definition)
 	return append(drafts, definition.releaseUploads(v)...)
+}
+
+// holdAgain places the holds that the run's end has lifted, since a retry passes over the steps that placed them.
+func (r Run) holdAgain(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+	definition, _ := Definitions.Get(v, r.Definition)
+	latest := map[string]Place{} // by the box's id
+	for _, step := range definition.Workflow.Steps {
+		if held, _ := r.Box(step.Box); step.Hold != "" {
+			p, _ := placeIn(v, r, definition, events.StepRef{Step: step.ID})
+			if p.Attempt.State == events.RunSucceeded && p.Attempt.Position > latest[held.Box].Attempt.Position {
+				latest[held.Box] = p
+			}
+		}
+	}
+	for _, id := range slices.Sorted(maps.Keys(latest)) {
+		if latest[id].Step.Hold == "place" {
+			drafts = append(drafts, asSystem(v, fact, r.SyncHold(id, false))...)
+		}
+	}
+	return drafts
 }
 
 // SyncHold places or lifts the run's hold on its owner's syncs with a box.
