@@ -76,7 +76,9 @@ func TestFilesTravelBetweenARunsBoxesForksAndArtifacts(t *testing.T) {
 		{"id":"split","box":"b","fork":"c"},
 		{"id":"each","box":"c","isolate":true,"matrix":{"i":[1,2,3,4,5,6,7,8,9,10]},"parallel":10,"env":{"I":"${{ matrix.i }}"},
 			"run":"echo $I >> own; cat own got/f; ./p","outputs":{"said":"${{ stdout }}"}},
-		{"id":"missing","optional":true,"copy":{"from":"a:none","to":"b:none"}}]`), is(events.RunSucceeded))
+		{"id":"missing","optional":true,"copy":{"from":"a:none","to":"b:none"}},
+		{"id":"into","copy":{"from":"a:p","to":"b:got"}}, {"id":"below","copy":{"from":"artifact:program","to":"b:new/"}},
+		{"id":"both","box":"b","run":"got/p; new/program"}]`), is(events.RunSucceeded))
 	want.Equal(t, []any{len(run.Boxes), string(run.Steps[6].Items[9].Outputs), run.Steps[7].Error.Code}, []any{3, `{"said":"10\n$(id); 'x'ran\n"}`, protocol.CodeFileNotFound})
 	artifact, err := n.ReadArtifact(n.ctx, run.ID, "program")
 	want.NoError(t, err)

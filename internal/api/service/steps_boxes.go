@@ -6,6 +6,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"path"
 	"slices"
 	"strings"
 	"time"
@@ -167,13 +168,13 @@ func (w *stepWork) isolate(ctx context.Context, in string) (string, error) {
 
 // side is one of a copy. Box is empty for an artifact, whose name is then the Path.
 func (w *stepWork) side(ctx context.Context, text string) (at protocol.PathRequest, err error) {
-	name, path, _ := strings.Cut(text, ":")
-	if err = w.render(ctx, &path); err == nil && name != artifactSide {
+	name, rest, _ := strings.Cut(text, ":")
+	if err = w.render(ctx, &rest); err == nil && name != artifactSide {
 		at.Box, err = w.needBox(ctx, name)
-	} else if err == nil && (path == "" || box.CheckName(path) != nil) {
-		err = protocol.Errorf(protocol.CodeExpressionFailed, "use up to 63 letters, digits, _, . and -", "%.70q cannot be the name of an artifact", path)
+	} else if err == nil && (rest == "" || box.CheckName(rest) != nil) {
+		err = protocol.Errorf(protocol.CodeExpressionFailed, "use up to 63 letters, digits, _, . and -", "%.70q cannot be the name of an artifact", rest)
 	}
-	at.Path = cmp.Or(path, ".")
+	at.Path = cmp.Or(rest, ".")
 	return at, err
 }
 
@@ -189,6 +190,9 @@ func (w *stepWork) copy(ctx context.Context, _ string) error {
 	}
 	if from.Box == "" {
 		artifact, content, err := w.readArtifact(ctx, w.owner.Actor, w.Place.Run.ID, from.Path)
+		if err == nil && !artifact.Tree {
+			to.Path = w.placeForFile(ctx, to, from.Path)
+		}
 		if err == nil {
 			_, err = w.Upload(ctx, w.owner, Transfer{PathRequest: to, Tree: artifact.Tree, Mode: artifact.Mode}, bytes.NewReader(content))
 		}
@@ -199,6 +203,9 @@ func (w *stepWork) copy(ctx context.Context, _ string) error {
 		return err
 	}
 	source := Transfer{PathRequest: from, Tree: info.Kind == protocol.FileFolder, Mode: info.Mode}
+	if to.Box != "" && !source.Tree {
+		to.Path = w.placeForFile(ctx, to, from.Path)
+	}
 	content, sink := io.Pipe()
 	read := make(chan error, 1)
 	go func() {
@@ -218,6 +225,15 @@ func (w *stepWork) copy(ctx context.Context, _ string) error {
 		_ = content.Close()
 		return cmp.Or(err, <-read)
 	}
+}
+
+// placeForFile puts a file inside a folder that is named as its destination, as berth cp does.
+func (w *stepWork) placeForFile(ctx context.Context, to protocol.PathRequest, source string) string {
+	// What keeps it from looking will fail the copy too.
+	if existing, _ := w.Stat(ctx, w.owner, to); existing.Kind == protocol.FileFolder || strings.HasSuffix(to.Path, "/") {
+		return path.Join(to.Path, path.Base(source))
+	}
+	return to.Path
 }
 
 func (w *stepWork) keepArtifact(name string, source Transfer, from io.Reader) error {
