@@ -3,6 +3,7 @@ package events
 import (
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
 	"strings"
 
@@ -56,6 +57,9 @@ func byType(constructors ...func() Payload) map[string]func() Payload {
 	}
 	return types
 }
+
+// Types returns those of berth's own events, sorted.
+func Types() []string { return slices.Sorted(maps.Keys(catalogue)) }
 
 // VersionOf returns the version at which this release writes the payload.
 func VersionOf(Payload) int { return payloadVersion }

@@ -32,7 +32,8 @@ var Variables = []string{"inputs", "steps", "matrix", "run", "event", "stdout", 
 type Scope func(variable string, members []string) (any, error)
 
 // Use is a variable that an expression names, with the member that it takes of it if that is spelt out.
-type Use struct{ Variable, Member string }
+// Field and Key are the two members after that, as in steps.build.outputs.version.
+type Use struct{ Variable, Member, Field, Key string }
 
 type program struct {
 	cel.Program
@@ -90,16 +91,27 @@ func usesIn(tree *ast.AST) (uses []Use) {
 		if !isVariable(use.Variable) {
 			continue
 		}
-		if parent, has := name.Parent(); has && parent.Kind() == ast.SelectKind {
-			use.Member = parent.AsSelect().FieldName()
-		} else if has && parent.Kind() == ast.CallKind && takesMember(parent.AsCall().FunctionName()) {
-			if key := parent.AsCall().Args()[1]; key.Kind() == ast.LiteralKind {
-				use.Member, _ = key.AsLiteral().Value().(string)
+		for _, member := range []*string{&use.Member, &use.Field, &use.Key} {
+			if name, *member = memberOf(name); *member == "" {
+				break
 			}
 		}
 		uses = append(uses, use)
 	}
 	return uses
+}
+
+// memberOf returns the member that is taken of a value, if that is spelt out, and the expression that takes it.
+func memberOf(value ast.NavigableExpr) (parent ast.NavigableExpr, member string) {
+	parent, has := value.Parent()
+	if has && parent.Kind() == ast.SelectKind {
+		member = parent.AsSelect().FieldName()
+	} else if has && parent.Kind() == ast.CallKind && takesMember(parent.AsCall().FunctionName()) {
+		if key := parent.AsCall().Args()[1]; key.Kind() == ast.LiteralKind {
+			member, _ = key.AsLiteral().Value().(string)
+		}
+	}
+	return parent, member
 }
 
 func takesMember(function string) bool {

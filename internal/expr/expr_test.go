@@ -42,6 +42,6 @@ func TestWhatCannotBeEvaluatedSaysWhy(t *testing.T) {
 }
 
 func TestCheckNamesWhatIsUsed(t *testing.T) {
-	uses, err := CheckCondition(`steps.a.state == steps['b-c'].state && inputs.list.all(x, x in matrix)`)
-	want.Equal(t, []any{uses, err}, []any{[]Use{{"steps", "a"}, {"steps", "b-c"}, {"inputs", "list"}, {"matrix", ""}}, nil})
+	uses, err := CheckCondition(`steps.a.state == steps['b-c'].outputs.x && inputs.list.all(x, x in matrix)`)
+	want.Equal(t, []any{uses, err}, []any{[]Use{{"steps", "a", "state", ""}, {"steps", "b-c", "outputs", "x"}, {"inputs", "list", "", ""}, {"matrix", "", "", ""}}, nil})
 }

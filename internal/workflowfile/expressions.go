@@ -12,6 +12,7 @@ import (
 
 var (
 	runMembers   = []string{"id", "workflow", "state"}
+	stepMembers  = []string{"state", "outputs"}
 	eventMembers = []string{"type", "position", "time", "actor", "box", "subject", "data"}
 	// dashedMember finds a name that CEL would read as a subtraction.
 	dashedMember = regexp.MustCompile(`\b(inputs|steps|matrix)\.(\w+(?:-\w+)+)`)
@@ -120,7 +121,7 @@ func (c *checker) use(field string, use expr.Use, at place) {
 	case "event":
 		among("member of event", eventMembers)
 	case "steps":
-		c.useOfStep(field, use.Member, at)
+		c.useOfStep(field, use, at)
 	case "matrix":
 		switch {
 		case at.step == nil || len(at.step.Matrix) == 0:
@@ -137,7 +138,8 @@ func (c *checker) use(field string, use expr.Use, at place) {
 	}
 }
 
-func (c *checker) useOfStep(field, id string, at place) {
+func (c *checker) useOfStep(field string, use expr.Use, at place) {
+	id := use.Member
 	switch other := c.byID[id]; {
 	case at.steps == nil:
 		c.fail(field, "cannot use steps; only inputs, run and event are known here")
@@ -146,5 +148,12 @@ func (c *checker) useOfStep(field, id string, at place) {
 		c.unknown(field, "step", id, sortedKeys(c.byID))
 	case !at.steps(other):
 		c.fail(field, "the step %.70q does not come before this one; %s", id, at.step.howToFollow(other))
+	case use.Field != "" && !slices.Contains(stepMembers, use.Field):
+		c.unknown(field, "member of a step", use.Field, stepMembers)
+	case use.Field != "outputs" || use.Key == "" || other.Run == "" || len(other.Matrix) > 0:
+	case len(other.Outputs) == 0:
+		c.fail(field, `the step %.70q declares no outputs; give it some, such as outputs: {text: "${{ stdout }}"}`, id)
+	case !slices.Contains(sortedKeys(other.Outputs), use.Key):
+		c.unknown(field, "output", use.Key, sortedKeys(other.Outputs))
 	}
 }

@@ -116,6 +116,10 @@ func TestMistakesNameTheirLineFieldAndRemedy(t *testing.T) {
 		"- {id: a, task: t}\non: {cron: '@daily', timezone: Mars}":  {"on.timezone: \"Mars\" is no time zone"},
 		"- {id: a, task: t}\nfinally: [{id: b, needs: a, task: t}]": {":5: finally.0.needs: the steps of finally run one by one"},
 
+		"- {id: a, wait: {event: box.remved}}": {`:4: steps.0.wait.event: "box.remved" would never come`},
+		"- {id: a, box: ci, run: x}\n- {id: b, task: t, if: steps.a.output.x == steps.a.outputs.stdout}":                     {"did you mean outputs?", `"a" declares no outputs`},
+		"- {id: a, box: ci, run: x, outputs: {tag: v}}\n- {id: b, task: t, if: steps.a.outputs.tags == steps.a.outputs.tag}": {`:5: steps.1.if: unknown output "tags"; did you mean tag?`},
+
 		"- {id: a, box: ci, fork: twin}\n- {id: b, needs: [], box: twin, run: x, if: steps.a.state == 1}": {
 			`steps.1.box: the box "twin" is made by the step "a"`, `steps.1.if: the step "a" does not come before this one; add it to needs`,
 		},

@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/expr"
+	"github.com/berthworks/berth/internal/spelling"
 )
 
 // artifactSide stands in the place of a box, on one side of a copy.
@@ -209,6 +210,9 @@ func (c *checker) wait(field string, wait events.WaitStep, at place) {
 		}
 	case dotted && slices.Contains([]string{"run", "workflow", "action"}, family):
 		c.fail(field+".event", "no step can wait for %s.* events; have the other run publish an event, or run it as a child workflow", family)
+	case events.IsReserved(wait.Event) && !slices.Contains(events.Types(), wait.Event):
+		meant, _ := spelling.Nearest(wait.Event, events.Types())
+		c.fail(field+".event", "%.70q would never come, since berth has no such event and nobody can publish it; the nearest is %s", wait.Event, meant)
 	default:
 		c.name(field+".event", wait.Event, eventType)
 		c.condition(field+".if", wait.If, at)
