@@ -67,6 +67,11 @@ func compile(source string) (*program, error) {
 	checked, issues := env.Compile(source)
 	if issues.Err() != nil {
 		message, _, _ := strings.Cut(issues.Errors()[0].Message, " (in container")
+		if strings.Contains(message, "input '<EOF>'") {
+			message = "it ends too soon"
+		} else if len(message) > 80 {
+			message, _, _ = strings.Cut(message, " expecting {") // the names of the grammar's tokens
+		}
 		return nil, fmt.Errorf("%.80q is no valid expression: %.200s", source, strings.TrimPrefix(message, "Syntax error: "))
 	}
 	if err := checkBounded(checked.NativeRep()); err != nil {

@@ -125,8 +125,8 @@ func (c *checker) triggers() {
 	}
 	switch {
 	case on.Event != "":
-		if on.Event != new(events.ConversationSent).EventType() {
-			c.publishable("on.event", on.Event)
+		if sent := new(events.ConversationSent).EventType(); c.name("on.event", on.Event, eventType) && events.IsReserved(on.Event) && on.Event != sent {
+			c.fail("on.event", "%q is kept for berth's own events, of which only %s can start a run; a wait step can hear the others", on.Event, sent)
 		}
 		c.condition("on.if", on.If, place{onlyEvent: true})
 	case on.Cron == "":

@@ -43,6 +43,8 @@ func Load(name string, registry Registry) (File, error) {
 		file.Workflow.Workflow = workflowOf(checked)
 		if stem, _, _ := strings.Cut(filepath.Base(name), "."); file.Workflow.Name == "" && plainName.pattern.MatchString(stem) {
 			file.Workflow.Name = stem
+		} else if file.written.Kind == yamldoc.KindMap && file.written.Get("name") == nil {
+			r.Fail("name", 1, "is needed, since the file's own, %.70q, is not %s", stem, plainName.wants)
 		}
 		if err := (&boxReader{r, dir, registry}).readAll(checked.Get("boxes"), &file); err != nil {
 			return File{}, err

@@ -100,7 +100,7 @@ func TestMistakesNameTheirLineFieldAndRemedy(t *testing.T) {
 		"- {id: a, box: ci, run: x, env: {a-b: 1, C: [1]}}":         {"env.a-b: must be a variable's name", "env.C: must be text, a number or a boolean"},
 		"- {id: a, task: t, if: inputs.reff == 1}":                  {`unknown input "reff"; did you mean ref?`},
 		"- {id: a, task: t, if: inputs.dry-run}":                    {"is written inputs['dry-run']"},
-		"- {id: a, task: t, if: 1 +}":                               {"is no valid expression"},
+		"- {id: a, task: t, if: 1 +}":                               {"is no valid expression: it ends too soon"},
 		"- {id: a, task: t, if: run.name == stdout}":                {"unknown member of run", "only in the outputs of a run step"},
 		"- {id: a, task: t, matrix: {x: [1]}, if: matrix.x == 1}":   {"evaluated once"},
 		"- {id: a, task: t, matrix: {go: [1.20, 1.21], x: []}}":     {"1.20 would be read as the number 1.2", "matrix.x: must be a list"},
@@ -116,7 +116,8 @@ func TestMistakesNameTheirLineFieldAndRemedy(t *testing.T) {
 		"- {id: a, task: t}\non: {cron: '@daily', timezone: Mars}":  {"on.timezone: \"Mars\" is no time zone"},
 		"- {id: a, task: t}\nfinally: [{id: b, needs: a, task: t}]": {":5: finally.0.needs: the steps of finally run one by one"},
 
-		"- {id: a, wait: {event: box.remved}}": {`:4: steps.0.wait.event: "box.remved" would never come`},
+		"- {id: a, task: t}\non: {event: box.removed}":                                                                       {"only conversation.sent can start a run"},
+		"- {id: a, wait: {event: box.remved}}":                                                                               {`:4: steps.0.wait.event: "box.remved" would never come`},
 		"- {id: a, box: ci, run: x}\n- {id: b, task: t, if: steps.a.output.x == steps.a.outputs.stdout}":                     {"did you mean outputs?", `"a" declares no outputs`},
 		"- {id: a, box: ci, run: x, outputs: {tag: v}}\n- {id: b, task: t, if: steps.a.outputs.tags == steps.a.outputs.tag}": {`:5: steps.1.if: unknown output "tags"; did you mean tag?`},
 
@@ -139,6 +140,13 @@ func TestAFileThatIsNoWorkflowIsExplained(t *testing.T) {
 		_, err := loadIn(t, t.TempDir(), text)
 		wantProblems(t, want.Code(t, err, protocol.CodeWorkflowInvalid).Problems, cause)
 	}
+}
+
+func TestAFileWhoseNameWillNotDoIsToldSo(t *testing.T) {
+	name := filepath.Join(t.TempDir(), "01-build.yaml")
+	want.NoError(t, os.WriteFile(name, []byte("steps: [{id: a, task: t}]"), 0o600))
+	_, err := Load(name, nil)
+	wantProblems(t, want.Code(t, err, protocol.CodeWorkflowInvalid).Problems, `name: is needed, since the file's own, "01-build", is not a name`)
 }
 
 func TestBoxesAreFoundFromTheFilesFolder(t *testing.T) {
