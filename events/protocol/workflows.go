@@ -108,7 +108,7 @@ type RunListRequest struct {
 	Before uint64 `json:"before,omitzero" doc:"The next of the page before."`
 }
 
-// RunPage has runs without their steps, inputs and outputs.
+// RunPage has runs without their inputs and outputs, and of each step only its id, kind, state and attempts.
 type RunPage struct {
 	Runs []Run  `json:"runs"`
 	Next uint64 `json:"next,omitzero"`

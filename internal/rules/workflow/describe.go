@@ -14,7 +14,7 @@ import (
 
 const (
 	usualItems, mostItems = 32, 1000
-	pageSize              = 200
+	pageSize, pageSteps   = 200, 2000
 	// maxDescribedBytes is how much of outputs a description holds. Later ones are left out, but for a step by itself.
 	maxDescribedBytes = 512 << 10
 )
@@ -42,18 +42,29 @@ func List(v *state.View, actor string, r protocol.RunListRequest) protocol.RunPa
 	if r.Before > 0 {
 		from = newestFirst(r.Before - 1)
 	}
-	all, looked := access.Of(v, actor).ReadsAll(), 0
+	all, looked, steps := access.Of(v, actor).ReadsAll(), 0, 0
 	for key, id := range index.Scan(v, "", from) {
-		if looked++; len(page.Runs) == pageSize || looked > maxUnseen {
+		if looked++; len(page.Runs) == pageSize || steps >= pageSteps || looked > maxUnseen {
 			page.Next = ^state.KeyNumber(key) + 1
 			break
 		}
 		if run, _ := Runs.Get(v, id); all || run.Owner == actor {
 			d, _ := Definitions.Get(v, run.Definition)
-			page.Runs = append(page.Runs, run.summary(d))
+			page.Runs, steps = append(page.Runs, run.outline(v, d)), steps+len(run.Steps)
 		}
 	}
 	return page
+}
+
+// outline is a summary with how each step stands.
+func (r Run) outline(v *state.View, d Definition) protocol.Run {
+	described := r.summary(d)
+	for i, progress := range r.Steps {
+		p, _ := placeIn(v, r, d, events.StepRef{Step: d.step(i).ID})
+		step := p.describe(v, progress.State == events.StepPending, new(0))
+		described.Steps = append(described.Steps, protocol.RunStep{ID: step.ID, Kind: step.Kind, Finally: step.Finally, State: step.State, Attempts: step.Attempts})
+	}
+	return described
 }
 
 // Describe returns a run with all its steps, or with the one that is asked for.

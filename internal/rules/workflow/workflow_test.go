@@ -24,6 +24,7 @@ func TestStepsFollowTheirNeedsAndPassValuesOn(t *testing.T) {
 		"outputs":{"last":"${{ steps.join.outputs }}"}`))})
 	s.work("a apart", protocol.TaskResult{Output: []byte(`{"x":40}`)})
 	s.stands("r", "running: a=succeeded never=skipped b=running apart=succeeded join=pending")
+	want.Equal(t, s.runs().Runs[0].Steps[2], protocol.RunStep{ID: "b", Kind: "task", State: events.RunRunning, Attempts: 1})
 	s.work("b", done)
 	want.Equal(t, string(s.work("join", protocol.TaskResult{Output: []byte(`[1]`)})[0].Input), `{"sum":42,"text":"w-skipped"}`)
 	want.Equal(t, []string{string(s.run("r").State), string(s.run("r").Outputs)}, []string{"succeeded", `{"last":[1]}`})
