@@ -124,6 +124,8 @@ func TestACommandOutlivesItsServerAndEndsWithItsStep(t *testing.T) {
 	const flow = `"boxes":{"b":{"use":"dev"}},"steps":[{"id":"long","box":"b","run":"echo ran >> runs; echo > started; cat gate"}],"finally":[{"id":"last","box":"b","run":"echo last >> runs"}]`
 	id := n.startRun(flow)
 	n.sh("dev", "cat started")
+	want.NoError(t, failure(n.Pause(n.ctx, "dev")))
+	want.Contains(t, n.awaitRun(id, is(events.RunRunning)).Steps[0].WaitsFor, "its box is paused")
 	n.restart()
 	n.sh("dev", "echo > gate")
 	n.awaitRun(id, is(events.RunSucceeded))

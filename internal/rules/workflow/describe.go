@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/internal/expr"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -158,6 +159,11 @@ func (p Place) waitsFor(v *state.View) string {
 		return "event " + p.Step.Wait.Event
 	case p.Attempt.Queued != 0:
 		return "a worker for " + p.Step.Task.Name
+	case p.Attempt.Launched.Exec != "":
+		exec, _ := box.Execs.Get(v, p.Attempt.Launched.Exec)
+		if in, _ := box.Boxes.Get(v, exec.Box); in.State == protocol.BoxPaused && exec.Boot != "" {
+			return "`berth resume " + in.ID + "`, since its box is paused"
+		}
 	}
 	if action, _ := rules.Actions.Get(v, rules.ActionKey(p.Attempt.Position)); action.LastError != nil && action.Worker == "" {
 		return "another try, since " + action.LastError.Message
