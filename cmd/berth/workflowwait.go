@@ -77,7 +77,7 @@ func failureOfRun(run protocol.Run) error {
 	byCommand := func(step protocol.RunStep) bool {
 		return step.State == events.RunFailed && step.Kind == "run" && (step.Exec != "" || step.Failed > 0)
 	}
-	if !slices.ContainsFunc(run.Steps, byCommand) {
+	if cause.Code == protocol.CodeExpressionFailed || !slices.ContainsFunc(run.Steps, byCommand) {
 		remedy = cmp.Or(cause.Remedy, remedy)
 	}
 	return protocol.Errorf(cause.Code, remedy, "%s", joinGiven(": ", "run "+run.ID+" failed", cause.Message))
