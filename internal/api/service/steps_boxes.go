@@ -36,6 +36,9 @@ func (w *stepWork) needBox(ctx context.Context, name string) (string, error) {
 		if err == nil {
 			err = w.give(ctx, add)
 		}
+		if protocol.CodeOf(err) == protocol.CodeUploadNotFound && w.Place.Run.Round > 0 {
+			err = protocol.Errorf(protocol.CodeUploadNotFound, "start another run with `berth workflow run`", "the folder that box %s copies is no longer kept", name)
+		}
 		if _, held := w.Place.Run.Box(name); err != nil && !held {
 			return "", err
 		}

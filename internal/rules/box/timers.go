@@ -57,7 +57,7 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 		snapshot, _ := Snapshots.Get(v, timer.Target)
 		return []rules.Draft{snapshot.drop(events.ReasonExpired)}
 	case timerUpload:
-		return releaseUpload(v, timer.Target)
+		return expireUpload(v, timer.Target)
 	}
 	return nil
 }

@@ -1,6 +1,8 @@
 package box
 
 import (
+	"time"
+
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
@@ -13,6 +15,9 @@ type upload struct {
 	events.UploadStarted
 	Actor string `json:"actor"`
 	Users int    `json:"users,omitzero"`
+	// Spared counts those who may come back for it. While there are any, only its timer deletes it, at SparedUntil.
+	Spared      int  `json:"spared,omitzero"`
+	SparedUntil Mark `json:"sparedUntil,omitzero"`
 }
 
 var uploads = state.NewTable[upload]("upload")
@@ -52,7 +57,9 @@ func countUploadUsers(tx *state.Tx, id string, change int) {
 	if archive, ok := uploads.Get(&tx.View, id); ok {
 		archive.Users += change
 		uploads.Put(tx, id, archive)
-		rules.ClearTimer(tx, timerUpload, id)
+		if rules.ClearTimer(tx, timerUpload, id); archive.Users == 0 && archive.Spared > 0 {
+			rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerUpload, Target: id, Due: archive.SparedUntil.Time, Cause: archive.SparedUntil.Position})
+		}
 	}
 }
 
@@ -60,7 +67,13 @@ func countUploadUsers(tx *state.Tx, id string, change int) {
 func releaseUpload(v *state.View, id string) []rules.Draft {
 	if id == "" {
 		return nil
+	} else if archive, _ := uploads.Get(v, id); archive.Spared > 0 {
+		return nil
 	}
+	return expireUpload(v, id)
+}
+
+func expireUpload(v *state.View, id string) []rules.Draft {
 	if archive, ok := uploads.Get(v, id); ok && archive.Users == 0 {
 		return []rules.Draft{cleanup("", &events.CleanupRequested{Kind: events.LitterUpload, ID: id, Node: archive.Node})}
 	}
@@ -74,7 +87,18 @@ func KeepUpload(tx *state.Tx, owner, id string, change int) {
 	}
 }
 
-// ReleaseUpload follows the end of such a use.
+// SpareUpload counts someone who may come back for an owner's upload within a time.
+func SpareUpload(tx *state.Tx, fact rules.Fact, owner, id string, change int, within time.Duration) {
+	if archive, _ := uploads.Get(&tx.View, id); archive.Actor == owner {
+		if archive.Spared += change; change > 0 {
+			archive.SparedUntil = Mark{Position: fact.Position, Time: fact.Time.Add(within)}
+		}
+		uploads.Put(tx, id, archive)
+		countUploadUsers(tx, id, 0)
+	}
+}
+
+// ReleaseUpload follows the end of a use that KeepUpload has counted.
 func ReleaseUpload(v *state.View, owner, id string) []rules.Draft {
 	if archive, _ := uploads.Get(v, id); archive.Actor != owner {
 		return nil

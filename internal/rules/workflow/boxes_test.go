@@ -2,6 +2,7 @@ package workflow_test
 
 import (
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -38,4 +39,26 @@ func TestACancelledForkLeavesNoCopyBehind(t *testing.T) {
 			want.Equal(t, snapshot.State, box.SnapshotDeleting)
 		})
 	}
+}
+
+func TestACopiedFolderIsKeptForAWeekForARetry(t *testing.T) {
+	s := newScene(t)
+	defer s.WantEqualReplay()
+	for _, id := range []string{"mended", "left"} {
+		s.Must(box.StartUpload{ID: id, Node: testrig.Node})
+		d := s.define(`"steps":[{"id":"a",TASK}]`)
+		d.Uploads = []string{id}
+		s.Must(workflow.Start{ID: id, Define: &d})
+		s.work("a", failed)
+	}
+	s.Stop()
+	s.Clock.Advance(7*24*time.Hour - time.Second)
+	s.Start()
+	s.settle()
+	want.Equal(t, s.count(&events.CleanupRequested{}), 0)
+	s.Must(workflow.Retry{Run: "mended"})
+	s.Pass(time.Second)
+	want.Equal(t, s.count(&events.CleanupRequested{}), 1)
+	s.work("a", done)
+	want.Equal(t, s.count(&events.CleanupRequested{}), 2)
 }

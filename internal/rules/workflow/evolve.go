@@ -12,6 +12,9 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
+// uploadsKeptFor is for how long a run that has not succeeded can be retried from the folders that it copied.
+const uploadsKeptFor = 7 * 24 * time.Hour
+
 // evolution is one event being folded into one run.
 type evolution struct {
 	tx         *state.Tx
@@ -122,6 +125,14 @@ func (e *evolution) retry() {
 		}
 	}
 	e.live()
+	e.spareUploads(-1)
+}
+
+// spareUploads keeps the copied folders for a retry, since a box that had not changed or not booted leaves no restore point.
+func (e *evolution) spareUploads(change int) {
+	for _, id := range e.definition.Uploads {
+		box.SpareUpload(e.tx, e.fact, e.run.Owner, id, change, uploadsKeptFor)
+	}
 }
 
 func (e *evolution) finish(p *events.RunFinished) {
@@ -133,6 +144,9 @@ func (e *evolution) finish(p *events.RunFinished) {
 	rules.ClearTimer(e.tx, timerTimeout, run.ID)
 	rules.ClearTimer(e.tx, timerWake, run.ID)
 	if run.Parent == nil {
+		if p.State != events.RunSucceeded {
+			e.spareUploads(+1)
+		}
 		return
 	}
 	if parent, known := Find(&e.tx.View, *run.Parent); known && parent.Attempt.Launched.Child == run.ID && parent.Attempt.State == events.RunRunning {
