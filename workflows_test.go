@@ -207,3 +207,13 @@ func TestAMembersRunHasOnlyTheirRights(t *testing.T) {
 	want.Equal(t, len(refusal.Problems), 2)
 	want.Code(t, failure(n.WorkflowRun(n.ctx, protocol.RunQuery{})), protocol.CodeInvalidRequest)
 }
+
+func TestIsolatedItemsTakeTurnsWithinAQuota(t *testing.T) {
+	n := startForRuns(t)
+	request := protocol.TokenRequest{Name: "ana", Role: events.RoleMember}
+	request.MaxBoxes = 2
+	token, err := n.CreateToken(n.ctx, request)
+	want.NoError(t, err)
+	ana := n.with(token.Token)
+	ana.awaitRun(ana.startRun(`"boxes":{"b":{"boot":{}}},"steps":[{"id":"a","box":"b","isolate":true,"matrix":{"i":[1,2]},"run":"true"}]`), is(events.RunSucceeded))
+}

@@ -162,7 +162,9 @@ func (w *stepWork) isolate(ctx context.Context, in string) (string, error) {
 		if err == nil {
 			err = w.give(ctx, workflow.Launch{Job: w.job, Record: events.StepLaunched{Fork: fork.ID}, Command: fork})
 		}
-		if err != nil {
+		if protocol.CodeOf(err) == protocol.CodeQuotaExceeded {
+			return "", crowdedOut{err} // the forks of earlier attempts count until they have been removed
+		} else if err != nil {
 			return "", err
 		}
 	}
