@@ -58,12 +58,38 @@ func (a *app) workflowShowCommand() *cobra.Command {
 		Args:    takes(1, 1), ValidArgsFunction: completing(recentRuns),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			run, err := c.WorkflowRun(ctx, protocol.RunQuery{Run: args[0]})
+			for i := 0; err == nil && i < len(run.Steps); i++ {
+				err = addFailedItems(ctx, c, run.ID, &run.Steps[i])
+			}
 			if err != nil {
 				return err
 			}
 			return a.answer(run, func() error { return a.showRun(run) })
 		}),
 	}
+}
+
+// addFailedItems adds some of the failures that come after the first items, which are all that a run is described with.
+func addFailedItems(ctx context.Context, c *client.Client, run string, step *protocol.RunStep) error {
+	const most = 32
+	missing := min(step.Failed, most)
+	for _, item := range step.Items {
+		if item.State == events.RunFailed {
+			missing--
+		}
+	}
+	for from := len(step.Items) + 1; missing > 0 && from <= step.Count; {
+		page, err := c.WorkflowRun(ctx, protocol.RunQuery{Run: run, Step: step.ID, From: from})
+		if err != nil || len(page.Steps) == 0 || len(page.Steps[0].Items) == 0 {
+			return err
+		}
+		for _, item := range page.Steps[0].Items {
+			if from = item.Item + 1; item.State == events.RunFailed && missing > 0 {
+				step.Items, missing = append(step.Items, item), missing-1
+			}
+		}
+	}
+	return nil
 }
 
 func (a *app) showRun(run protocol.Run) error {
