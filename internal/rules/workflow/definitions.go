@@ -249,7 +249,8 @@ func (c Register) Decide(v *state.View, call rules.Call) (rules.Decision, error)
 	if old.ID != "" {
 		drafts = append(drafts, old.event(&events.WorkflowUnregistered{Reason: events.ReasonReplaced}))
 	}
-	decision.Events = append(drafts, d.event(added))
+	drafts = append(drafts, d.event(added))
+	decision.Events = drafts
 	return decision, nil
 }
 

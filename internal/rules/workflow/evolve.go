@@ -37,7 +37,8 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 func newestFirst(position uint64) string { return state.NumberKey(^position) }
 
 func evolveRun(tx *state.Tx, fact rules.Fact, id string) {
-	e, known := evolution{tx: tx, fact: fact}, true
+	var known bool
+	e := evolution{tx: tx, fact: fact}
 	started, starts := fact.Payload.(*events.RunStarted)
 	if starts {
 		e.run = Run{ID: id, Owner: started.Owner, Definition: started.Definition, Trigger: started.Trigger, Parent: started.Parent, Depth: started.Depth}

@@ -140,9 +140,10 @@ func (s *stepEvolution) end(p *events.StepFinished) {
 	if s.progress.Passed = max(s.progress.Passed, s.Ref.Item); wasActive {
 		s.progress.Active--
 	}
-	if p.State == events.RunSucceeded {
+	switch p.State {
+	case events.RunSucceeded:
 		s.progress.Succeeded++
-	} else if p.State == events.RunFailed {
+	case events.RunFailed:
 		s.progress.Failed++
 	}
 }
