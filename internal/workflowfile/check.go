@@ -12,6 +12,7 @@ import (
 	"regexp"
 	"slices"
 	"strings"
+	"sync"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -21,17 +22,22 @@ import (
 	"github.com/berthworks/berth/internal/spelling"
 )
 
+// lazyPattern compiles at the first use, as every start of the program would pay otherwise.
+func lazyPattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
+
 // nameRule is how one sort of name is spelt.
 type nameRule struct {
-	pattern *regexp.Regexp
+	pattern func() *regexp.Regexp
 	wants   string // completes "must be …"
 }
 
 var (
-	plainName    = nameRule{regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_-]{0,62}$`), "a name of up to 63 letters, digits, _ and - that begins with a letter"}
-	dottedName   = nameRule{regexp.MustCompile(`^[A-Za-z][A-Za-z0-9_.-]{0,62}$`), "a name of up to 63 letters, digits, _, . and - that begins with a letter"}
-	variableName = nameRule{regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*$`), "a variable's name, such as MY_VALUE"}
-	eventType    = nameRule{regexp.MustCompile(`^[A-Za-z0-9_:-]+(\.[A-Za-z0-9_:-]+)*$`), "the type of an event, such as ci:pushed"}
+	plainName    = nameRule{lazyPattern(`^[A-Za-z][A-Za-z0-9_-]{0,62}$`), "a name of up to 63 letters, digits, _ and - that begins with a letter"}
+	dottedName   = nameRule{lazyPattern(`^[A-Za-z][A-Za-z0-9_.-]{0,62}$`), "a name of up to 63 letters, digits, _, . and - that begins with a letter"}
+	variableName = nameRule{lazyPattern(`^[A-Za-z_][A-Za-z0-9_]*$`), "a variable's name, such as MY_VALUE"}
+	eventType    = nameRule{lazyPattern(`^[A-Za-z0-9_:-]+(\.[A-Za-z0-9_:-]+)*$`), "the type of an event, such as ci:pushed"}
 )
 
 // checker collects the problems of one definition.
@@ -80,7 +86,7 @@ func (c *checker) name(field, name string, rule nameRule) bool {
 	switch {
 	case name == "":
 		c.fail(field, "is missing; it must be %s", rule.wants)
-	case !rule.pattern.MatchString(name):
+	case !rule.pattern().MatchString(name):
 		c.fail(field, "must be %s, not %.70q", rule.wants, name)
 	default:
 		return true
@@ -94,7 +100,7 @@ func (c *checker) unknown(field, what, name string, known []string) {
 		return
 	}
 	advice := "; there are none"
-	known = slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !plainName.pattern.MatchString(name) })
+	known = slices.DeleteFunc(slices.Clone(known), func(name string) bool { return !plainName.pattern().MatchString(name) })
 	if meant, near := spelling.Nearest(name, known); near && meant != "" {
 		advice = "; did you mean " + meant + "?"
 	} else if len(known) > 0 {

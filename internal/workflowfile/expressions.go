@@ -2,7 +2,6 @@ package workflowfile
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -15,7 +14,7 @@ var (
 	stepMembers  = []string{"state", "outputs"}
 	eventMembers = []string{"type", "position", "time", "actor", "box", "subject", "data"}
 	// dashedMember finds a name that CEL would read as a subtraction.
-	dashedMember = regexp.MustCompile(`\b(inputs|steps|matrix)\.(\w+(?:-\w+)+)`)
+	dashedMember = lazyPattern(`\b(inputs|steps|matrix)\.(\w+(?:-\w+)+)`)
 )
 
 // place says what an expression can name, beyond inputs, run and event.
@@ -71,7 +70,7 @@ func (c *checker) nested(field string, value any, at place, depth int) bool {
 
 func (c *checker) expressions(field, text string, at place, compile func(string) ([]expr.Use, error)) {
 	uses, err := compile(text)
-	for _, dashed := range dashedMember.FindAllStringSubmatch(text, maxProblems) {
+	for _, dashed := range dashedMember().FindAllStringSubmatch(text, maxProblems) {
 		variable, name := dashed[1], dashed[2]
 		start, _, _ := strings.Cut(name, "-")
 		if c.declares(variable, name, at) && (err != nil || slices.Contains(uses, expr.Use{Variable: variable, Member: start})) {

@@ -7,7 +7,6 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -41,7 +40,7 @@ func Load(name string, registry Registry) (File, error) {
 	if file.written != nil {
 		checked := r.Check(grammar(), file.written, "")
 		file.Workflow.Workflow = workflowOf(checked)
-		if stem, _, _ := strings.Cut(filepath.Base(name), "."); file.Workflow.Name == "" && plainName.pattern.MatchString(stem) {
+		if stem, _, _ := strings.Cut(filepath.Base(name), "."); file.Workflow.Name == "" && plainName.pattern().MatchString(stem) {
 			file.Workflow.Name = stem
 		} else if file.written.Kind == yamldoc.KindMap && file.written.Get("name") == nil {
 			r.Fail("name", 1, "is needed, since the file's own, %.70q, is not %s", stem, plainName.wants)
@@ -106,12 +105,12 @@ func explains(cause, p protocol.Problem) bool {
 	return within(p.Field, cause.Field) || lacksPart && within(cause.Field, p.Field)
 }
 
-var inMillis = regexp.MustCompile(`^((?:(?:steps|finally)\.\d+\.(?:retry\.)?)?(?:timeout|sleep|backoff))Ms$`)
+var inMillis = lazyPattern(`^((?:(?:steps|finally)\.\d+\.(?:retry\.)?)?(?:timeout|sleep|backoff))Ms$`)
 
 // Locate gives the problems of the file's definition, such as a server finds, the file's own fields and lines.
 func (f File) Locate(problems []protocol.Problem) (located []protocol.Problem) {
 	for _, p := range problems {
-		p.Field, p.Line = inMillis.ReplaceAllString(p.Field, "$1"), 1
+		p.Field, p.Line = inMillis().ReplaceAllString(p.Field, "$1"), 1
 		for n, rest := f.written, p.Field; n != nil && rest != ""; {
 			if n.Kind < yamldoc.KindList { // a short form
 				p.Field = strings.TrimSuffix(p.Field, "."+rest)

@@ -2,7 +2,6 @@ package workflowfile
 
 import (
 	"math"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,7 +11,7 @@ import (
 )
 
 func (r nameRule) shape() *yamldoc.Shape {
-	return &yamldoc.Shape{Kind: yamldoc.KindText, Wants: r.wants, Pattern: r.pattern}
+	return &yamldoc.Shape{Kind: yamldoc.KindText, Wants: r.wants, Pattern: r.pattern()}
 }
 
 func someText(wants string) *yamldoc.Shape { return yamldoc.Text(wants, `\S`) }
@@ -62,7 +61,7 @@ func duration() *yamldoc.Shape {
 
 func anyValue() *yamldoc.Shape { return new(yamldoc.Shape).And(checkNumbers) }
 
-var plainNumber = regexp.MustCompile(`^-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?$`)
+var plainNumber = lazyPattern(`^-?(0|[1-9][0-9]*)(\.[0-9]*[1-9])?$`)
 
 // checkNumbers refuses those that would reach a command in another spelling, as the version 1.20 would.
 func checkNumbers(r *yamldoc.Report, n *yamldoc.Node, field string) *yamldoc.Node {
@@ -71,7 +70,7 @@ func checkNumbers(r *yamldoc.Report, n *yamldoc.Node, field string) *yamldoc.Nod
 	case n.Kind != yamldoc.KindNumber:
 	case math.Abs(n.Number()) >= largestExact:
 		r.Fail(field, n.Line, "%s is too large to be kept exactly as a number; put it in quotes", n.Written)
-	case !plainNumber.MatchString(n.Written):
+	case !plainNumber().MatchString(n.Written):
 		r.Fail(field, n.Line, "%s would be read as the number %s; write that, or put it in quotes to keep it as text", n.Written, strconv.FormatFloat(n.Number(), 'f', -1, 64))
 	}
 	for i, item := range n.Items {

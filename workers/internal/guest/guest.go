@@ -9,7 +9,8 @@
 // package client is the host's end. Package chore is what a guest does when it is started with no box.
 //
 // The guest starts from this package's init, which spares each box the time and memory of the initialisers that would
-// come later. Go runs a package's init as soon as its imports are done, so keep them few and light.
+// come later. Go always runs the first by name of the packages whose imports are done, so one import that is late in the
+// alphabet, such as net or runtime/debug, lets most of the server's libraries go first.
 package guest
 
 func init() { MainIfAsked() }

@@ -35,6 +35,7 @@ func run() error {
 		return doChore(plan)
 	}
 
+	unmapProgram()
 	var a *agent.Agent
 	box, err := confine.Build(plan)
 	if err == nil {

@@ -1,11 +1,9 @@
 package agent
 
 import (
-	"context"
+	"cmp"
 	"errors"
 	"io"
-	"net"
-	"net/netip"
 	"os"
 	"time"
 
@@ -23,6 +21,8 @@ const (
 	firstTunnelBuffer, lastTunnelBuffer = 4 << 10, 128 << 10
 )
 
+var loopback4, loopback6 = [4]byte{127, 0, 0, 1}, [16]byte{15: 1}
+
 func serveDial(c *call) {
 	program, err := dialLoopback(c.Port)
 	if errors.Is(err, unix.ECONNREFUSED) {
@@ -37,15 +37,19 @@ func serveDial(c *call) {
 	relay(c, program)
 }
 
-// socket is the guest's end of a connection to a program in the box.
-type socket interface {
-	io.ReadWriter
-	CloseWrite() error
-	SetWriteDeadline(time.Time) error
+// socketEnd is the guest's end of a connection to a program in the box.
+type socketEnd struct{ *os.File }
+
+func (s socketEnd) CloseWrite() error {
+	raw, err := s.SyscallConn()
+	if err != nil {
+		return err
+	}
+	return raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
 }
 
 // relay carries a tunnel until the host hangs up.
-func relay(c *call, program socket) {
+func relay(c *call, program socketEnd) {
 	go func() {
 		if host := wire.NewTunnelWriter(c.conn); pump(host, program) != nil || host.End() != nil {
 			_ = c.conn.Close()
@@ -59,18 +63,58 @@ func relay(c *call, program socket) {
 }
 
 // dialLoopback reports IPv4's failure, since a box may have no IPv6 at all.
-func dialLoopback(port uint16) (*net.TCPConn, error) {
-	dialer := net.Dialer{Timeout: dialTimeout, KeepAlive: -1}
-	dial := func(to netip.Addr) (*net.TCPConn, error) {
-		return dialer.DialTCP(context.Background(), "tcp", netip.AddrPort{}, netip.AddrPortFrom(to, port))
-	}
-	conn, err := dial(netip.AddrFrom4([4]byte{127, 0, 0, 1}))
+func dialLoopback(port uint16) (socketEnd, error) {
+	conn, err := dial(unix.AF_INET, &unix.SockaddrInet4{Addr: loopback4, Port: int(port)})
 	if errors.Is(err, unix.ECONNREFUSED) {
-		if conn, err := dial(netip.IPv6Loopback()); err == nil {
+		if conn, err := dial(unix.AF_INET6, &unix.SockaddrInet6{Addr: loopback6, Port: int(port)}); err == nil {
 			return conn, nil
 		}
 	}
-	return conn, err
+	return conn, os.NewSyscallError("connect", err)
+}
+
+// dial does without package net, whose initialiser comes late: see package guest.
+func dial(family int, to unix.Sockaddr) (_ socketEnd, err error) {
+	fd, err := unix.Socket(family, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return socketEnd{}, err
+	}
+	_ = unix.SetsockoptInt(fd, unix.IPPROTO_TCP, unix.TCP_NODELAY, 1) // without it the tunnel is only slower
+	conn := os.NewFile(uintptr(fd), "tcp")
+	defer func() {
+		if err != nil {
+			_ = conn.Close()
+		}
+	}()
+	raw, err := conn.SyscallConn()
+	if err != nil {
+		return socketEnd{}, err
+	}
+	_ = conn.SetWriteDeadline(time.Now().Add(dialTimeout)) // it fails only where the wait does
+	var outcome error
+	err = raw.Write(func(uintptr) bool {
+		// A repeated call tells how the first has fared.
+		outcome = unix.Connect(fd, to)
+		return !errors.Is(outcome, unix.EINPROGRESS) && !errors.Is(outcome, unix.EALREADY)
+	})
+	if err := cmp.Or(err, outcome); err != nil {
+		return socketEnd{}, err
+	}
+	// Where nobody listens, the kernel may pick that very port for this end and connect it to itself.
+	if from, _ := unix.Getsockname(fd); portOf(from) == portOf(to) {
+		return socketEnd{}, unix.ECONNREFUSED
+	}
+	return socketEnd{conn}, nil
+}
+
+func portOf(address unix.Sockaddr) int {
+	switch address := address.(type) {
+	case *unix.SockaddrInet4:
+		return address.Port
+	case *unix.SockaddrInet6:
+		return address.Port
+	}
+	return 0
 }
 
 // pump is io.Copy with a buffer that grows while reads fill it.
@@ -94,7 +138,7 @@ func pump(to io.Writer, from io.Reader) error {
 
 // patientWriter waits for a program to read for only as long as the host is there.
 type patientWriter struct {
-	program socket
+	program socketEnd
 	host    *os.File
 }
 

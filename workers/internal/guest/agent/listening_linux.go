@@ -2,10 +2,10 @@ package agent
 
 import (
 	"bufio"
+	"bytes"
 	"encoding/binary"
 	"encoding/hex"
 	"errors"
-	"net/netip"
 	"os"
 	"slices"
 	"strconv"
@@ -23,8 +23,7 @@ func serveListening(c *call) {
 	var ports []uint16
 	found := func(address []byte, port uint16) {
 		// Berth's own listener is on another address, so this leaves it out too.
-		at, _ := netip.AddrFromSlice(address)
-		if at = at.Unmap(); at.IsUnspecified() || at == netip.IPv6Loopback() || at == netip.AddrFrom4([4]byte{127, 0, 0, 1}) {
+		if takesLoopback(address) {
 			ports = append(ports, port)
 		}
 	}
@@ -37,6 +36,14 @@ func serveListening(c *call) {
 	slices.Sort(ports)
 	ports = slices.Compact(ports)
 	c.reply(wire.Reply{Ports: ports[:min(len(ports), wire.MaxPorts)]})
+}
+
+// takesLoopback reports whether dialLoopback reaches a listener on an address.
+func takesLoopback(address []byte) bool {
+	const mapped = "\x00\x00\x00\x00\x00\x00\x00\x00\x00\x00\xff\xff" // an IPv4 address follows
+	address = bytes.TrimPrefix(address, []byte(mapped))
+	unspecified := len(address) > 0 && len(bytes.TrimLeft(address, "\x00")) == 0
+	return unspecified || bytes.Equal(address, loopback4[:]) || bytes.Equal(address, loopback6[:])
 }
 
 // askForListeners uses the kernel's socket diagnostics, which unlike /proc do not walk every connection of the host.

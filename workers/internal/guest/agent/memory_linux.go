@@ -1,7 +1,7 @@
 package agent
 
 import (
-	"runtime/debug"
+	"runtime"
 	"runtime/metrics"
 	"sync"
 	"time"
@@ -10,8 +10,8 @@ import (
 const (
 	// trimAfter is how long a box is quiet before the guest gives memory back.
 	trimAfter = 2 * time.Second
-	// trimWorthwhile is how much must have been allocated since. A collection has its own cost in touched pages.
-	trimWorthwhile = 768 << 10
+	// trimWorthwhile is how much must have been allocated since. A collection itself touches some 600 KB.
+	trimWorthwhile = 2 << 20
 )
 
 // memoryTrimmer keeps an idle box small. Left alone, the runtime would hold on to a transfer's buffers for minutes.
@@ -41,6 +41,10 @@ func (m *memoryTrimmer) trim() {
 	}
 	m.mu.Unlock()
 	if worthwhile {
-		debug.FreeOSMemory()
+		// debug.FreeOSMemory would start every guest later: see package guest. The first round frees, the second lowers the
+		// scavenger's goal to what is left, and the third wakes it.
+		for range 3 {
+			runtime.GC()
+		}
 	}
 }

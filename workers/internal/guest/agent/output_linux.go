@@ -16,7 +16,6 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/spool"
 	"github.com/berthworks/berth/workers/internal/guest/wire"
-	"github.com/berthworks/berth/workers/provider"
 )
 
 // pipeCapacity is the kernel's default, and so the most that one read usually gets.
@@ -66,7 +65,7 @@ func (o *output) add(data []byte) {
 	}
 	o.size += int64(len(data))
 	o.digest.Write(data)
-	o.head = append(o.head, data[:min(len(data), provider.CaptureLimit-len(o.head))]...)
+	o.head = append(o.head, data[:min(len(data), wire.CaptureLimit-len(o.head))]...)
 }
 
 func (o *output) summary() wire.Output {

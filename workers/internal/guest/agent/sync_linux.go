@@ -48,13 +48,3 @@ func (a *Agent) serveSync(c *call) {
 		started.kill()
 	}
 }
-
-type socketEnd struct{ *os.File }
-
-func (s socketEnd) CloseWrite() error {
-	raw, err := s.SyscallConn()
-	if err != nil {
-		return err
-	}
-	return raw.Control(func(fd uintptr) { _ = unix.Shutdown(int(fd), unix.SHUT_WR) })
-}

@@ -67,6 +67,8 @@ const (
 	MaxSignal = 64
 	// MaxPorts is how many listening ports a Reply names.
 	MaxPorts = 1024
+	// CaptureLimit is provider.CaptureLimit, which the guest cannot import, as that would bring package net.
+	CaptureLimit = 1 << 20
 )
 
 // Request opens a call. Paths, arguments and environments are bytes, because JSON strings hold only UTF-8.
