@@ -40,7 +40,7 @@ type draft struct {
 }
 
 func newDraft(f *fold, epoch uint64, incarnation string, now time.Time) *draft {
-	return &draft{fold: f, next: chain.Head{
+	return &draft{fold: f, events: f.spare.events[:0], answers: f.spare.answers[:0], next: chain.Head{
 		Number: f.head.Number + 1, Position: f.head.Position, Time: now, Epoch: epoch, Incarnation: incarnation,
 	}}
 }
@@ -172,6 +172,7 @@ func (d *draft) seal() ([]byte, error) {
 	stored = appendList(stored, "answers", d.answers)
 	stored = append(stored, '}')
 	d.next.Hash = chain.Hash(stored)
+	d.fold.spare.events, d.fold.spare.answers = d.events, d.answers
 	return stored, nil
 }
 

@@ -68,6 +68,8 @@ type fold struct {
 	tx   *state.Tx
 	sets rules.Sets
 	head chain.Head // of the rows that have been flushed
+	// spare has the buffers of the last draft that was sealed, for the next.
+	spare struct{ events, answers []byte }
 }
 
 func (f *fold) event(commit uint64, fact rules.Fact) {

@@ -52,6 +52,11 @@ func resolve(v *state.View, actor, ref string, sees func(Box) bool) (Box, error)
 			return box, checkNotCaptured(v, actor, ref, box)
 		}
 	}
+	return resolvePrefix(v, ref, sees)
+}
+
+// resolvePrefix is apart since its loop moves the results to the heap.
+func resolvePrefix(v *state.View, ref string, sees func(Box) bool) (Box, error) {
 	var found Box
 	unseen := 0
 	for _, box := range Boxes.Scan(v, ref, "") {
