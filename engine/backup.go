@@ -56,7 +56,6 @@ func Reincarnate(ctx context.Context, config Config, restored *events.LogRestore
 	}
 	defer func() { err = errors.Join(err, s.anchor.Close()) }()
 	view := &s.fold.tx.View
-	s.timers.load(view)
 	s.dispatcher.load(view, s.Transport)
 
 	drafts := []rules.Draft{{Subject: LogSubject, Payload: restored}}

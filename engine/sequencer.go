@@ -164,7 +164,7 @@ func (s *sequencer) explain(ctx context.Context, err error) error {
 func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err error) {
 	view := &s.fold.tx.View
 	if s.stale && s.epoch != 0 {
-		s.timers.load(view)
+		s.timers.forget()
 		s.dispatcher.load(view, s.Transport)
 		s.stale = false
 	}

@@ -9,7 +9,7 @@ import (
 )
 
 // recentBytes is how much of the log's end stays in memory, so that those who keep up with it read and decode nothing.
-const recentBytes = 2 << 20
+const recentBytes = 1 << 20
 
 // recent holds the events of the latest commits that this engine decided, without gaps.
 type recent struct {

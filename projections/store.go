@@ -27,10 +27,11 @@ import (
 )
 
 const (
-	// Pebble counts its memory tables against the cache, of which there are often three.
-	blockCacheSize = 3*memTableSize + 32<<20
+	// Pebble counts its memory tables against the cache: two, and a third while flushes lag. Without C the cache is in Go's
+	// heap, where each byte costs two, and the system caches the same files anyway.
+	blockCacheSize = 2*memTableSize + 8<<20
 	// memTableSize also bounds what a crash makes the next start fold again.
-	memTableSize = 8 << 20
+	memTableSize = 6 << 20
 )
 
 var errClosed = errors.New("the projections are closed")

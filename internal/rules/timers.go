@@ -18,7 +18,7 @@ type Timer struct {
 }
 
 // Timers holds every timer that has not fired, by TimerKey.
-var Timers = state.NewWorkingSet[Timer]("timer")
+var Timers = state.NewLargeWorkingSet[Timer]("timer")
 
 // TimerKey names the one timer of a kind that a target can have.
 func TimerKey(kind, target string) string { return kind + "/" + target }

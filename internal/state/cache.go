@@ -1,13 +1,16 @@
 package state
 
+import "hash/maphash"
+
 // cacheGeneration bounds the decoded rows that a Tx keeps between flushes, at twice this many.
-const cacheGeneration = 1 << 14
+const cacheGeneration = 1 << 12
 
 // cache keeps recently used rows. When the young generation is full the old one is dropped whole, which costs less than
 // keeping an order of use. A nil cache keeps nothing.
 type cache struct {
 	young, old map[rowKey]any
 	whole      map[*table]map[string]any // the working sets that have been read
+	keys       map[*table]keySet         // likewise the large ones
 }
 
 type rowKey struct {
@@ -16,7 +19,7 @@ type rowKey struct {
 }
 
 func (c *cache) get(t *table, key string) (any, bool) {
-	if c == nil || t.keep != keepRecent {
+	if c == nil || !t.cachesRecent() {
 		return nil, false
 	}
 	if row, ok := c.young[rowKey{t, key}]; ok {
@@ -37,8 +40,11 @@ func (c *cache) put(t *table, key string, row any) {
 			c.whole[t][key] = row
 		}
 	}
-	if c == nil || t.keep != keepRecent {
+	if c == nil || !t.cachesRecent() {
 		return
+	}
+	if keys := c.keys[t]; keys != nil {
+		keys.set(key, row != nil)
 	}
 	if row == nil {
 		delete(c.young, rowKey{t, key})
@@ -49,4 +55,31 @@ func (c *cache) put(t *table, key string, row any) {
 		c.old, c.young = c.young, map[rowKey]any{}
 	}
 	c.young[rowKey{t, key}] = row
+}
+
+// keySet holds 96 bits for each key, which are too many to collide and give the collector nothing to follow.
+type keySet map[[3]uint32]struct{}
+
+var keySeeds = [2]maphash.Seed{maphash.MakeSeed(), maphash.MakeSeed()}
+
+func digest(key string) [3]uint32 {
+	first, second := maphash.String(keySeeds[0], key), maphash.String(keySeeds[1], key)
+	return [3]uint32{uint32(first), uint32(first >> 32), uint32(second)}
+}
+
+func (s keySet) set(key string, exists bool) {
+	if exists {
+		s[digest(key)] = struct{}{}
+	} else {
+		delete(s, digest(key))
+	}
+}
+
+// lacks is false for a nil set, which knows nothing.
+func (s keySet) lacks(key string) bool {
+	if s == nil {
+		return false
+	}
+	_, exists := s[digest(key)]
+	return !exists
 }

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"bytes"
 	"cmp"
 	"fmt"
 	"slices"
@@ -26,10 +27,11 @@ func (tx *Tx) Flush() error {
 func (tx *Tx) FlushAfter(first func() error) (firstErr, err error) {
 	defer tx.Discard()
 	batch := tx.batch()
+	defer batch.release()
 	var helper sync.WaitGroup
-	helper.Go(batch.encode)
+	helper.Go(func() { batch.encode(&batch.values[0]) })
 	firstErr = first()
-	batch.encode()
+	batch.encode(&batch.values[1])
 	helper.Wait()
 	if err := cmp.Or(firstErr, tx.err); err != nil {
 		return firstErr, err
@@ -44,8 +46,23 @@ func (tx *Tx) FlushAfter(first func() error) (firstErr, err error) {
 }
 
 type batch struct {
-	rows []encodedRow
-	next atomic.Int64
+	rows   []encodedRow
+	next   atomic.Int64
+	values [2]bytes.Buffer // one for each goroutine that encodes
+}
+
+var batches = sync.Pool{New: func() any { return new(batch) }}
+
+func (b *batch) release() {
+	if cap(b.rows) > 4096+8*len(b.rows) {
+		return // a replay or a burst has grown it
+	}
+	clear(b.rows)
+	b.rows = b.rows[:0]
+	b.next.Store(0)
+	b.values[0].Reset()
+	b.values[1].Reset()
+	batches.Put(b)
 }
 
 type encodedRow struct {
@@ -56,15 +73,11 @@ type encodedRow struct {
 }
 
 func (tx *Tx) batch() *batch {
-	size := 0
-	for _, rows := range tx.pending {
-		size += len(rows)
-	}
-	b := &batch{rows: make([]encodedRow, 0, size)}
+	b := batches.Get().(*batch)
 	for t, rows := range tx.pending {
-		stored, start := tx.workingSet(t), len(b.rows)
+		stored, keys, start := tx.workingSet(t), tx.storedKeys(t), len(b.rows)
 		for key, row := range rows {
-			if row != nil || stored == nil || stored[key] != nil {
+			if neverStored := row == nil && (stored != nil && stored[key] == nil || keys.lacks(key)); !neverStored {
 				b.rows = append(b.rows, encodedRow{rowKey: rowKey{t, key}, row: row})
 			}
 		}
@@ -75,10 +88,12 @@ func (tx *Tx) batch() *batch {
 }
 
 // encode may be called from several goroutines, which share the work.
-func (b *batch) encode() {
+func (b *batch) encode(values *bytes.Buffer) {
 	for i := b.next.Add(1) - 1; i < int64(len(b.rows)); i = b.next.Add(1) - 1 {
 		if r := &b.rows[i]; r.row != nil {
-			r.value, r.err = json.Marshal(r.row, rowEncoding)
+			start := values.Len()
+			r.err = json.MarshalWrite(values, r.row, rowEncoding)
+			r.value = values.Bytes()[start:]
 		}
 	}
 }

@@ -41,7 +41,7 @@ func wantRows(t *testing.T, table state.Table[int], v *state.View, model map[str
 }
 
 func TestATxBehavesLikeAMapWithTwoLevelsOfUndo(t *testing.T) {
-	for _, table := range []state.Table[int]{state.NewTable[int]("t"), state.NewIndex[int]("t"), state.NewWorkingSet[int]("t")} {
+	for _, table := range []state.Table[int]{state.NewTable[int]("t"), state.NewIndex[int]("t"), state.NewWorkingSet[int]("t"), state.NewLargeWorkingSet[int]("t")} {
 		compareWithMap(t, table)
 	}
 }

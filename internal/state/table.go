@@ -23,6 +23,7 @@ type keeping int
 const (
 	keepNone keeping = iota
 	keepRecent
+	keepKeys // the recent rows, and which keys exist
 	keepAll
 )
 
@@ -36,29 +37,35 @@ func NewIndex[T any](name string) Table[T] { return newTable[T](name, keepNone) 
 // memory, so a row that comes and goes between two flushes never reaches the store.
 func NewWorkingSet[T any](name string) Table[T] { return newTable[T](name, keepAll) }
 
+// NewLargeWorkingSet is NewWorkingSet for a table that may have too many rows for memory. The sequencer keeps only the
+// recent ones, and a digest of every key.
+func NewLargeWorkingSet[T any](name string) Table[T] { return newTable[T](name, keepKeys) }
+
 func newTable[T any](name string, keep keeping) Table[T] {
 	return Table[T]{&table{prefix: name + "/", keep: keep, decode: func(data []byte) (any, error) {
-		var row T
-		err := json.Unmarshal(data, &row, rowEncoding)
-		return row, err
+		row := new(T)
+		return row, json.Unmarshal(data, row, rowEncoding)
 	}}}
 }
 
 // Get returns the row with that key.
 func (t Table[T]) Get(v *View, key string) (T, bool) {
-	row, ok := v.get(t.table, key).(T)
-	return row, ok
+	if row, ok := v.get(t.table, key).(*T); ok {
+		return *row, true
+	}
+	var none T
+	return none, false
 }
 
 // Scan yields, in key order, the rows whose keys start with prefix and are not before prefix+from.
 func (t Table[T]) Scan(v *View, prefix, from string) iter.Seq2[string, T] {
 	return func(yield func(string, T) bool) {
-		v.scan(t.table, prefix, from, func(key string, row any) bool { return yield(key, row.(T)) })
+		v.scan(t.table, prefix, from, func(key string, row any) bool { return yield(key, *row.(*T)) })
 	}
 }
 
-// Put writes a row.
-func (t Table[T]) Put(tx *Tx, key string, row T) { tx.set(t.table, key, row) }
+// Put writes a row. It is kept as a pointer, or encoding it would take another copy.
+func (t Table[T]) Put(tx *Tx, key string, row T) { tx.set(t.table, key, &row) }
 
 // Delete removes a row, if there is one.
 func (t Table[T]) Delete(tx *Tx, key string) { tx.set(t.table, key, nil) }
@@ -89,6 +96,8 @@ func NumberKey(n uint64) string {
 
 // KeyNumber reads the NumberKey that ends key.
 func KeyNumber(key string) uint64 { return binary.BigEndian.Uint64([]byte(key[len(key)-8:])) }
+
+func (t *table) cachesRecent() bool { return t.keep == keepRecent || t.keep == keepKeys }
 
 func (t *table) decodeRow(key string, data []byte) (any, error) {
 	row, err := t.decode(data)

@@ -20,7 +20,8 @@ type change struct {
 
 // NewTx starts writing to store.
 func NewTx(store Store) *Tx {
-	return &Tx{store: store, View: View{base: store, pending: map[*table]map[string]any{}, cache: &cache{whole: map[*table]map[string]any{}}}}
+	kept := &cache{whole: map[*table]map[string]any{}, keys: map[*table]keySet{}}
+	return &Tx{store: store, View: View{base: store, pending: map[*table]map[string]any{}, cache: kept}}
 }
 
 func (tx *Tx) set(t *table, key string, row any) {

@@ -49,6 +49,9 @@ func (v *View) get(t *table, key string) any {
 	if row, known := v.cache.get(t, key); known {
 		return row
 	}
+	if v.storedKeys(t).lacks(key) {
+		return nil
+	}
 	var row any
 	v.key = append(append(v.key[:0], t.prefix...), key...)
 	err := v.base.Get(v.key, func(value []byte) (err error) {
@@ -83,6 +86,25 @@ func (v *View) workingSet(t *table) map[string]any {
 		v.cache.whole[t] = rows
 	}
 	return v.cache.whole[t]
+}
+
+// storedKeys returns the keys of a table's stored rows if this view keeps them, and otherwise nil.
+func (v *View) storedKeys(t *table) keySet {
+	if v.cache == nil || t.keep != keepKeys {
+		return nil
+	}
+	if v.cache.keys[t] == nil {
+		keys := keySet{}
+		if err := v.base.Scan([]byte(t.prefix), successor(t.prefix), func(key, _ []byte) bool {
+			keys.set(string(key[len(t.prefix):]), true)
+			return true
+		}); err != nil {
+			v.fail(err)
+			return nil
+		}
+		v.cache.keys[t] = keys
+	}
+	return v.cache.keys[t]
 }
 
 func (v *View) scan(t *table, prefix, from string, visit func(key string, row any) bool) {
