@@ -76,7 +76,9 @@ func TestFilesTravelBetweenARunsBoxesForksAndArtifacts(t *testing.T) {
 		{"id":"split","box":"b","fork":"c"},
 		{"id":"each","box":"c","isolate":true,"matrix":{"i":[1,2,3,4,5,6,7,8,9,10]},"parallel":10,"env":{"I":"${{ matrix.i }}"},
 			"run":"echo $I >> own; cat own got/f; ./p","outputs":{"said":"${{ stdout }}"}},
-		{"id":"missing","optional":true,"copy":{"from":"a:none","to":"b:none"}}]`), is(events.RunSucceeded))
+		{"id":"missing","optional":true,"copy":{"from":"a:none","to":"b:none"}},
+		{"id":"into","copy":{"from":"a:p","to":"b:got"}}, {"id":"below","copy":{"from":"artifact:program","to":"b:new/"}},
+		{"id":"both","box":"b","run":"got/p; new/program"}]`), is(events.RunSucceeded))
 	want.Equal(t, []any{len(run.Boxes), string(run.Steps[6].Items[9].Outputs), run.Steps[7].Error.Code}, []any{3, `{"said":"10\n$(id); 'x'ran\n"}`, protocol.CodeFileNotFound})
 	artifact, err := n.ReadArtifact(n.ctx, run.ID, "program")
 	want.NoError(t, err)
@@ -122,6 +124,8 @@ func TestACommandOutlivesItsServerAndEndsWithItsStep(t *testing.T) {
 	const flow = `"boxes":{"b":{"use":"dev"}},"steps":[{"id":"long","box":"b","run":"echo ran >> runs; echo > started; cat gate"}],"finally":[{"id":"last","box":"b","run":"echo last >> runs"}]`
 	id := n.startRun(flow)
 	n.sh("dev", "cat started")
+	want.NoError(t, failure(n.Pause(n.ctx, "dev")))
+	want.Contains(t, n.awaitRun(id, is(events.RunRunning)).Steps[0].WaitsFor, "its box is paused")
 	n.restart()
 	n.sh("dev", "echo > gate")
 	n.awaitRun(id, is(events.RunSucceeded))
@@ -136,6 +140,23 @@ func TestACommandOutlivesItsServerAndEndsWithItsStep(t *testing.T) {
 	want.Equal(t, timed.Error.Code, protocol.CodeTimedOut)
 }
 
+func TestFinallyWaitsForACancelledCommandToEnd(t *testing.T) {
+	n := startForRuns(t)
+	n.sh(n.boot(protocol.BootRequest{Name: "dev"}).ID, "mkfifo gate started")
+	id := n.startRun(`"boxes":{"b":{"use":"dev"}},"finally":[{"id":"last","box":"b","run":"true"}],
+		"steps":[{"id":"long","box":"b","run":"trap '' TERM; echo > started; cat gate"}]`)
+	n.sh("dev", "cat started")
+	want.NoError(t, failure(n.CancelRun(n.ctx, protocol.CancelRunRequest{Run: id})))
+	run := n.awaitRun(id, is(events.RunCancelled))
+	var order []string
+	for _, event := range n.events(protocol.EventsRequest{Type: "exec"}) {
+		if event.Subject == "exec/"+run.Steps[0].Exec || event.Subject == "exec/"+run.Steps[1].Exec {
+			order = append(order, event.Type)
+		}
+	}
+	want.Equal(t, strings.Join(order, " "), "exec.requested exec.cancel_requested exec.finished exec.requested exec.finished")
+}
+
 func TestARunHoldsASyncAndCommandsADevice(t *testing.T) {
 	t.Parallel()
 	m := startSyncing(t)
@@ -146,6 +167,14 @@ func TestARunHoldsASyncAndCommandsADevice(t *testing.T) {
 	want.NoError(t, failure(m.SignalRun(m.ctx, protocol.SignalRequest{Run: id, Name: "go"})))
 	want.Equal(t, m.awaitRun(id, is(events.RunFailed)).Error.Code, protocol.CodeDeviceRefused)
 	want.Equal(t, []int{len(m.flush("dev").HeldBy), len(m.events(protocol.EventsRequest{Type: "pairing.released"}))}, []int{0, 2})
+
+	id = m.startRun(`"boxes":{"b":{"use":"dev"}},"steps":[{"id":"still","box":"b","hold":"place"},{"id":"gate","wait":{"signal":"go"}}]`)
+	m.awaitRun(id, is(events.RunWaiting))
+	want.NoError(t, failure(m.CancelRun(m.ctx, protocol.CancelRunRequest{Run: id})))
+	want.NoError(t, failure(m.RetryRun(m.ctx, id)))
+	want.Equal(t, len(m.events(protocol.EventsRequest{Type: "pairing.held"})), 4)
+	want.NoError(t, failure(m.CancelRun(m.ctx, protocol.CancelRunRequest{Run: id})))
+	want.Equal(t, len(m.flush("dev").HeldBy), 0)
 }
 
 func TestWorkflowsThatStartEachOtherComeToAnEndWhichTheirOwnerSees(t *testing.T) {
@@ -177,4 +206,14 @@ func TestAMembersRunHasOnlyTheirRights(t *testing.T) {
 	refusal = want.Code(t, failure(n.AddWorkflow(n.ctx, *flowOf(t, `"on":{"event":"box.removed"},"steps":[{"id":"a","publish":{"type":"run.finished"}}]`))), protocol.CodeWorkflowInvalid)
 	want.Equal(t, len(refusal.Problems), 2)
 	want.Code(t, failure(n.WorkflowRun(n.ctx, protocol.RunQuery{})), protocol.CodeInvalidRequest)
+}
+
+func TestIsolatedItemsTakeTurnsWithinAQuota(t *testing.T) {
+	n := startForRuns(t)
+	request := protocol.TokenRequest{Name: "ana", Role: events.RoleMember}
+	request.MaxBoxes = 2
+	token, err := n.CreateToken(n.ctx, request)
+	want.NoError(t, err)
+	ana := n.with(token.Token)
+	ana.awaitRun(ana.startRun(`"boxes":{"b":{"boot":{}}},"steps":[{"id":"a","box":"b","isolate":true,"matrix":{"i":[1,2]},"run":"true"}]`), is(events.RunSucceeded))
 }

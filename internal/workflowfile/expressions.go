@@ -2,7 +2,6 @@ package workflowfile
 
 import (
 	"fmt"
-	"regexp"
 	"slices"
 	"strconv"
 	"strings"
@@ -12,9 +11,10 @@ import (
 
 var (
 	runMembers   = []string{"id", "workflow", "state"}
+	stepMembers  = []string{"state", "outputs"}
 	eventMembers = []string{"type", "position", "time", "actor", "box", "subject", "data"}
 	// dashedMember finds a name that CEL would read as a subtraction.
-	dashedMember = regexp.MustCompile(`\b(inputs|steps|matrix)\.(\w+(?:-\w+)+)`)
+	dashedMember = lazyPattern(`\b(inputs|steps|matrix)\.(\w+(?:-\w+)+)`)
 )
 
 // place says what an expression can name, beyond inputs, run and event.
@@ -70,7 +70,7 @@ func (c *checker) nested(field string, value any, at place, depth int) bool {
 
 func (c *checker) expressions(field, text string, at place, compile func(string) ([]expr.Use, error)) {
 	uses, err := compile(text)
-	for _, dashed := range dashedMember.FindAllStringSubmatch(text, maxProblems) {
+	for _, dashed := range dashedMember().FindAllStringSubmatch(text, maxProblems) {
 		variable, name := dashed[1], dashed[2]
 		start, _, _ := strings.Cut(name, "-")
 		if c.declares(variable, name, at) && (err != nil || slices.Contains(uses, expr.Use{Variable: variable, Member: start})) {
@@ -120,7 +120,7 @@ func (c *checker) use(field string, use expr.Use, at place) {
 	case "event":
 		among("member of event", eventMembers)
 	case "steps":
-		c.useOfStep(field, use.Member, at)
+		c.useOfStep(field, use, at)
 	case "matrix":
 		switch {
 		case at.step == nil || len(at.step.Matrix) == 0:
@@ -137,7 +137,8 @@ func (c *checker) use(field string, use expr.Use, at place) {
 	}
 }
 
-func (c *checker) useOfStep(field, id string, at place) {
+func (c *checker) useOfStep(field string, use expr.Use, at place) {
+	id := use.Member
 	switch other := c.byID[id]; {
 	case at.steps == nil:
 		c.fail(field, "cannot use steps; only inputs, run and event are known here")
@@ -146,5 +147,12 @@ func (c *checker) useOfStep(field, id string, at place) {
 		c.unknown(field, "step", id, sortedKeys(c.byID))
 	case !at.steps(other):
 		c.fail(field, "the step %.70q does not come before this one; %s", id, at.step.howToFollow(other))
+	case use.Field != "" && !slices.Contains(stepMembers, use.Field):
+		c.unknown(field, "member of a step", use.Field, stepMembers)
+	case use.Field != "outputs" || use.Key == "" || other.Run == "" || len(other.Matrix) > 0:
+	case len(other.Outputs) == 0:
+		c.fail(field, `the step %.70q declares no outputs; give it some, such as outputs: {text: "${{ stdout }}"}`, id)
+	case !slices.Contains(sortedKeys(other.Outputs), use.Key):
+		c.unknown(field, "output", use.Key, sortedKeys(other.Outputs))
 	}
 }

@@ -4,21 +4,29 @@ import (
 	"bytes"
 	"cmp"
 	"context"
+	"errors"
 	"io"
+	"path"
+	"slices"
 	"strings"
+	"time"
 
+	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/workflow"
+	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/vault"
 )
 
 const (
 	artifactSide = "artifact"
 	maxArtifact  = 64 << 20
+	// cancelledWait outlasts a cancelled command's grace, unless its box is frozen or silent.
+	cancelledWait = 5 * time.Second
 )
 
 // needBox returns the id of the run's box with a name, once that has booted.
@@ -28,12 +36,35 @@ func (w *stepWork) needBox(ctx context.Context, name string) (string, error) {
 		if err == nil {
 			err = w.give(ctx, add)
 		}
+		if protocol.CodeOf(err) == protocol.CodeUploadNotFound && w.Place.Run.Round > 0 {
+			err = protocol.Errorf(protocol.CodeUploadNotFound, "start another run with `berth workflow run`", "the folder that box %s copies is no longer kept", name)
+		}
 		if _, held := w.Place.Run.Box(name); err != nil && !held {
 			return "", err
 		}
 	}
 	held, _ := w.Place.Run.Box(name)
-	return held.Box, w.awaitBooted(ctx, held.Box)
+	if err := w.awaitBooted(ctx, held.Box); err != nil || w.Place.Run.Stop == nil && w.Place.Run.Round == 0 {
+		return held.Box, err
+	}
+	return held.Box, w.awaitCancelled(ctx, held.Box)
+}
+
+// awaitCancelled keeps finally, or a retry, from working beside a command that is still in its grace after SIGTERM.
+func (w *stepWork) awaitCancelled(ctx context.Context, id string) error {
+	ctx, cancel := context.WithTimeout(ctx, cancelledWait)
+	defer cancel()
+	err := w.Engine.Await(ctx, engine.BoxScope(id), func(v *state.View) (bool, error) {
+		row, _ := box.Boxes.Get(v, id)
+		return !slices.ContainsFunc(row.Execs, func(id string) bool {
+			exec, _ := box.Execs.Get(v, id)
+			return exec.Cancel != nil && exec.Result == nil
+		}), nil
+	})
+	if errors.Is(err, context.DeadlineExceeded) {
+		return nil
+	}
+	return err
 }
 
 func (w *stepWork) awaitBooted(ctx context.Context, id string) error {
@@ -131,7 +162,9 @@ func (w *stepWork) isolate(ctx context.Context, in string) (string, error) {
 		if err == nil {
 			err = w.give(ctx, workflow.Launch{Job: w.job, Record: events.StepLaunched{Fork: fork.ID}, Command: fork})
 		}
-		if err != nil {
+		if protocol.CodeOf(err) == protocol.CodeQuotaExceeded {
+			return "", crowdedOut{err} // the forks of earlier attempts count until they have been removed
+		} else if err != nil {
 			return "", err
 		}
 	}
@@ -140,13 +173,13 @@ func (w *stepWork) isolate(ctx context.Context, in string) (string, error) {
 
 // side is one of a copy. Box is empty for an artifact, whose name is then the Path.
 func (w *stepWork) side(ctx context.Context, text string) (at protocol.PathRequest, err error) {
-	name, path, _ := strings.Cut(text, ":")
-	if err = w.render(ctx, &path); err == nil && name != artifactSide {
+	name, rest, _ := strings.Cut(text, ":")
+	if err = w.render(ctx, &rest); err == nil && name != artifactSide {
 		at.Box, err = w.needBox(ctx, name)
-	} else if err == nil && (path == "" || box.CheckName(path) != nil) {
-		err = protocol.Errorf(protocol.CodeExpressionFailed, "use up to 63 letters, digits, _, . and -", "%.70q cannot be the name of an artifact", path)
+	} else if err == nil && (rest == "" || box.CheckName(rest) != nil) {
+		err = protocol.Errorf(protocol.CodeExpressionFailed, "use up to 63 letters, digits, _, . and -", "%.70q cannot be the name of an artifact", rest)
 	}
-	at.Path = cmp.Or(path, ".")
+	at.Path = cmp.Or(rest, ".")
 	return at, err
 }
 
@@ -162,6 +195,9 @@ func (w *stepWork) copy(ctx context.Context, _ string) error {
 	}
 	if from.Box == "" {
 		artifact, content, err := w.readArtifact(ctx, w.owner.Actor, w.Place.Run.ID, from.Path)
+		if err == nil && !artifact.Tree {
+			to.Path = w.placeForFile(ctx, to, from.Path)
+		}
 		if err == nil {
 			_, err = w.Upload(ctx, w.owner, Transfer{PathRequest: to, Tree: artifact.Tree, Mode: artifact.Mode}, bytes.NewReader(content))
 		}
@@ -172,6 +208,9 @@ func (w *stepWork) copy(ctx context.Context, _ string) error {
 		return err
 	}
 	source := Transfer{PathRequest: from, Tree: info.Kind == protocol.FileFolder, Mode: info.Mode}
+	if to.Box != "" && !source.Tree {
+		to.Path = w.placeForFile(ctx, to, from.Path)
+	}
 	content, sink := io.Pipe()
 	read := make(chan error, 1)
 	go func() {
@@ -191,6 +230,15 @@ func (w *stepWork) copy(ctx context.Context, _ string) error {
 		_ = content.Close()
 		return cmp.Or(err, <-read)
 	}
+}
+
+// placeForFile puts a file inside a folder that is named as its destination, as berth cp does.
+func (w *stepWork) placeForFile(ctx context.Context, to protocol.PathRequest, source string) string {
+	// What keeps it from looking will fail the copy too.
+	if existing, _ := w.Stat(ctx, w.owner, to); existing.Kind == protocol.FileFolder || strings.HasSuffix(to.Path, "/") {
+		return path.Join(to.Path, path.Base(source))
+	}
+	return to.Path
 }
 
 func (w *stepWork) keepArtifact(name string, source Transfer, from io.Reader) error {

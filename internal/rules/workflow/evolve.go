@@ -12,6 +12,9 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
+// uploadsKeptFor is for how long a run that has not succeeded can be retried from the folders that it copied.
+const uploadsKeptFor = 7 * 24 * time.Hour
+
 // evolution is one event being folded into one run.
 type evolution struct {
 	tx         *state.Tx
@@ -34,7 +37,8 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 func newestFirst(position uint64) string { return state.NumberKey(^position) }
 
 func evolveRun(tx *state.Tx, fact rules.Fact, id string) {
-	e, known := evolution{tx: tx, fact: fact}, true
+	var known bool
+	e := evolution{tx: tx, fact: fact}
 	started, starts := fact.Payload.(*events.RunStarted)
 	if starts {
 		e.run = Run{ID: id, Owner: started.Owner, Definition: started.Definition, Trigger: started.Trigger, Parent: started.Parent, Depth: started.Depth}
@@ -122,6 +126,14 @@ func (e *evolution) retry() {
 		}
 	}
 	e.live()
+	e.spareUploads(-1)
+}
+
+// spareUploads keeps the copied folders for a retry, since a box that had not changed or not booted leaves no restore point.
+func (e *evolution) spareUploads(change int) {
+	for _, id := range e.definition.Uploads {
+		box.SpareUpload(e.tx, e.fact, e.run.Owner, id, change, uploadsKeptFor)
+	}
 }
 
 func (e *evolution) finish(p *events.RunFinished) {
@@ -133,6 +145,9 @@ func (e *evolution) finish(p *events.RunFinished) {
 	rules.ClearTimer(e.tx, timerTimeout, run.ID)
 	rules.ClearTimer(e.tx, timerWake, run.ID)
 	if run.Parent == nil {
+		if p.State != events.RunSucceeded {
+			e.spareUploads(+1)
+		}
 		return
 	}
 	if parent, known := Find(&e.tx.View, *run.Parent); known && parent.Attempt.Launched.Child == run.ID && parent.Attempt.State == events.RunRunning {
