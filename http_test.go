@@ -11,6 +11,7 @@ import (
 
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/want"
@@ -142,6 +143,8 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 	for _, op := range []string{"why", "pause", "resume", "sleep", "restart", "applied"} {
 		requests["box."+op] = `{"box":"dev"}`
 	}
+	n.join(events.NodeWorker, "spare", berth.Config{})
+	requests["node.remove"] = `{"node":"spare"}`
 	m := n.startMachine("laptop")
 	named := strings.NewReplacer("MACHINE", m.ID, "FOLDER", m.folder, "FLOW", n.waitingRun())
 	for _, row := range rights {
@@ -196,7 +199,9 @@ func checkSchema(t *testing.T, document, schema, value any, place string) {
 	case bool:
 		kind = "boolean"
 	case float64:
-		kind = "integer"
+		if kind = "integer"; strings.Contains(string(types), "number") {
+			kind = "number"
+		}
 	case []any:
 		kind = "array"
 		for _, item := range value {

@@ -128,7 +128,7 @@ func (c *Client) persist(ctx context.Context, try func() error) error {
 		coded, refused := errors.AsType[*protocol.Error](err)
 		_, down := errors.AsType[dialError](err)
 		switch {
-		case refused && coded.Code != protocol.CodeOverloaded && coded.Code != protocol.CodeUnavailable, wait == backoff.Stop:
+		case refused && !isPassing(coded), wait == backoff.Stop:
 			return c.explain(err)
 		case refused:
 			wait = max(wait, time.Duration(coded.RetryAfterMs)*time.Millisecond)
@@ -148,6 +148,10 @@ func (c *Client) persist(ctx context.Context, try func() error) error {
 			return ctx.Err()
 		}
 	}
+}
+
+func isPassing(refusal *protocol.Error) bool {
+	return refusal.Code == protocol.CodeOverloaded || refusal.Code == protocol.CodeUnavailable || refusal.Code == protocol.CodeNodeSilent && refusal.RetryAfterMs > 0
 }
 
 // explain gives a code to a failure of the connection.

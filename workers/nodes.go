@@ -4,11 +4,15 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"time"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/provider"
 )
+
+// relinkWait is advised for a node that the ledger does not have as silent, as after a change of leader.
+const relinkWait = 250 * time.Millisecond
 
 // site is a node as the leader uses it.
 type site struct {
@@ -30,7 +34,9 @@ func (b *Boxes) siteOf(node string) (*site, error) {
 			return at, nil
 		}
 	}
-	return nil, protocol.Errorf(protocol.CodeNodeSilent, "start that node, or try again once `berth node ls` shows it", "node %.70s cannot be reached", node)
+	unreached := protocol.Errorf(protocol.CodeNodeSilent, "start that node, or try again once `berth node ls` shows it", "node %.70s cannot be reached", node)
+	unreached.RetryAfterMs = relinkWait.Milliseconds()
+	return nil, unreached
 }
 
 // Reaches implements Performer.

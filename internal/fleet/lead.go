@@ -105,6 +105,7 @@ func (l *Leader) Close() error {
 	}
 	l.peers = nil
 	l.mu.Unlock()
+	context.AfterFunc(ctx, l.stop)
 	releasing.Wait()
 	l.stop()
 	l.work.Wait()
@@ -257,9 +258,10 @@ func (l *Leader) keepInTouch(peer *Peer) {
 		if roster := l.member.roster().shownTo(peer.Role); !roster.sameAs(told) {
 			told, p.Roster = roster, &roster
 		}
-		ctx, cancel := context.WithTimeout(l.ctx, patience)
-		answer, err := pingMethod.Call(ctx, peer.Link, p)
-		if cancel(); err != nil {
+		// Only that ends a write to a connection which is full.
+		silence := time.AfterFunc(patience, func() { _ = peer.Link.Close() })
+		answer, err := pingMethod.Call(l.ctx, peer.Link, p)
+		if silence.Stop(); err != nil {
 			return
 		}
 		l.mu.Lock()

@@ -52,6 +52,7 @@ func isRoutine(message string) bool {
 	return slices.ContainsFunc([]string{
 		noClientAddress, "address 65536", "TLS certificate chain and hostname of solicited routes", "Waiting for routing",
 		"Metalayer blocking snapshot", "Error trying to connect to route",
+		"read: connection reset by peer", "remote error: tls: bad certificate", // from a server that has not heard of this one yet
 	}, func(part string) bool { return strings.Contains(message, part) })
 }
 

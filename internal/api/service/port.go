@@ -63,7 +63,9 @@ func (s *Service) Expose(ctx context.Context, caller Caller, r protocol.ExposeRe
 
 // requireDialer leaves a box that the caller cannot have to the rules, which may know a request's first answer.
 func (s *Service) requireDialer(ctx context.Context, caller Caller, ref string) error {
-	if row, err := s.reach(ctx, caller, ref, box.MayExpose); err == nil {
+	if row, err := s.reach(ctx, caller, ref, box.MayExpose); err == nil && row.absence != nil {
+		return row.absence
+	} else if err == nil {
 		return s.Boxes.AdmitPorts(row.Box)
 	}
 	return nil

@@ -45,7 +45,9 @@ func (s *Service) Extend(ctx context.Context, caller Caller, r protocol.ExtendRe
 // Shape implements protocol.OpBoxShape.
 func (s *Service) Shape(ctx context.Context, caller Caller, r protocol.ShapeRequest) (protocol.Box, error) {
 	row, err := s.reach(ctx, caller, r.Box, box.MayShape)
-	if err == nil {
+	if err == nil && row.absence != nil {
+		err = row.absence
+	} else if err == nil {
 		err = s.Boxes.AdmitShape(row.Box, events.Shape{CPUs: r.CPUs, MemoryMB: r.MemoryMB})
 	}
 	if err != nil {
