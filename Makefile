@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test lint bench bench-workflows install
+.PHONY: build test lint bench bench-workflows fleet chaos install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
@@ -30,6 +30,15 @@ bench: build
 bench-workflows:
 	go build -C fixtures/bench-workflows -o ../../bin/bench-workflows .
 	bin/bench-workflows -dir bin $(BENCH)
+
+fleet: build
+	go build -o bin/fleet-demo ./fixtures/fleet
+	bin/fleet-demo -berth bin/berth -dir bin/fleet $(FLEET)
+
+chaos:
+	go build $(TAGS) -o bin/berth-chaos ./cmd/berth
+	go build -o bin/chaos ./fixtures/fleet/chaos
+	bin/chaos -berth bin/berth-chaos -dir bin $(CHAOS)
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'

@@ -13,6 +13,7 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/projections"
@@ -113,7 +114,7 @@ func Start(ctx context.Context, config Config) (*Server, error) {
 		config.Logger = slog.New(slog.DiscardHandler)
 	}
 	if config.now == nil {
-		config.now = time.Now
+		config.now = crashpoint.Now
 	}
 	config.patience = cmp.Or(config.patience, workers.DefaultPatience)
 	dir, err := home.Find(config.Home)

@@ -8,6 +8,7 @@ import (
 
 	"github.com/berthworks/berth/engine/internal/chain"
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/action"
 	"github.com/berthworks/berth/internal/state"
@@ -78,6 +79,9 @@ func (f *fold) event(commit uint64, fact rules.Fact) {
 		if earlier, ok := subjects.Get(&f.tx.View, fact.Subject); ok {
 			subject.FirstCommit = earlier.FirstCommit
 		}
+	}
+	if crashpoint.Planted("stray-row") {
+		subject.FirstCommit = 1
 	}
 	subjects.Put(f.tx, fact.Subject, subject)
 	mentions.Put(f.tx, mentionPrefix(fact.Subject, fact.Box)+state.NumberKey(commit), true)

@@ -232,7 +232,7 @@ func (s *sequencer) decideBatch(d *draft, batch []*waiter) (served int) {
 
 func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any, err error) {
 	view, now := &s.fold.tx.View, d.next.Time
-	if request.Key != "" {
+	if request.Key != "" && !crashpoint.Planted("forgotten-key") {
 		if first, err := firstAnswer(view, request, now); err != nil {
 			return nil, err
 		} else if first != nil {
@@ -267,7 +267,9 @@ func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any
 		answer = decision.Answer(view)
 	}
 	if request.Key != "" {
-		err = d.remember(request, answer)
+		if err = d.remember(request, answer); crashpoint.Planted("unstored-change") {
+			d.undo()
+		}
 	}
 	return answer, err
 }

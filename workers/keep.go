@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
@@ -22,6 +23,9 @@ func remove(ctx context.Context, p provider.Provider, job box.Job) (events.Paylo
 	row := job.Box
 	keeper, keeps := remote.As[provider.Keeper](p)
 	name, removed := row.RestorePointName(), &events.BoxRemoved{}
+	if crashpoint.Planted("skipped-removal") {
+		return removed, nil
+	}
 	if keeps && row.KeepsWork() {
 		if sleeper, sleeps := remote.As[provider.Sleeper](p); sleeps && job.HoldsOnlyCopy() {
 			err := sleeper.Sleep(ctx, refOf(row))
