@@ -8,14 +8,30 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test lint bench bench-workflows fleet chaos install
+.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
 
+# Many tests mostly wait, for an election or a lease, so more packages run at once than there are cores.
+TEST := go test $(TAGS) -vet=off -timeout 14m
+
+# The race detector would only slow these down: they test pure code, or a program that is built without it.
+UNRACED := /(cmd|fixtures|events|internal/(rules|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree))(/|$$)
+
 # RACE=1 adds the race detector, which needs a C compiler.
 test:
-	$(if $(RACE),CGO_ENABLED=1) go test $(TAGS) -vet=off $(if $(RACE),-race) ./...
+ifdef RACE
+	@$(MAKE) --no-print-directory -k -j2 test-raced test-unraced
+else
+	$(TEST) -p 4 ./...
+endif
+
+test-raced:
+	CGO_ENABLED=1 $(TEST) -p 2 -race $$(go list ./... | grep -Ev '$(UNRACED)')
+
+test-unraced:
+	$(TEST) -p 1 $$(go list ./... | grep -E '$(UNRACED)')
 
 lint:
 	$(GOLANGCI_LINT) run ./...

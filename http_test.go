@@ -144,6 +144,7 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 		requests["box."+op] = `{"box":"dev"}`
 	}
 	n.join(events.NodeWorker, "spare", berth.Config{})
+	n.drainAll("spare")
 	requests["node.remove"] = `{"node":"spare"}`
 	m := n.startMachine("laptop")
 	named := strings.NewReplacer("MACHINE", m.ID, "FOLDER", m.folder, "FLOW", n.waitingRun())
