@@ -153,7 +153,7 @@ func (m *Member) survey(ctx context.Context, roster Roster, described events.Nod
 		_ = r.conn.Close()
 		if found.stands = append(found.stands, r.Stand); !r.Stand.Bound {
 			if free++; free == roster.Majority() && roster.Stage == Replicated {
-				defer time.AfterFunc(stragglerWait, enough).Stop()
+				time.AfterFunc(stragglerWait, enough)
 			}
 		}
 	}

@@ -108,7 +108,7 @@ func (s *Stream) SendContent(from io.Reader) error {
 		}
 		if readErr == nil {
 			continue
-		} else if readErr == io.EOF { //nolint:errorlint // only the bare one is an end
+		} else if readErr == io.EOF {
 			readErr = nil
 		}
 		_, err := s.Write(make([]byte, 4))
