@@ -43,7 +43,7 @@ func (s *Server) listen(at address) (net.Listener, error) {
 
 // openDoors starts to take connections, for as long as the node runs. A worker has only its socket.
 func (s *Server) openDoors(network net.Listener) error {
-	alone := httpapi.Alone{Status: s.status, Check: s.checkMachine, Stop: s.askStop, Trouble: s.trouble}
+	alone := httpapi.Alone{Status: s.status, Check: s.checkAlone, Stop: s.askStop, Trouble: s.trouble}
 	s.idle = s.serveInlets(s.config.Logger, alone.Handler(httpapi.Network), alone.Handler(httpapi.PrivateSocket))
 	if network != nil {
 		s.accept(network, httpapi.Network)

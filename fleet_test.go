@@ -102,6 +102,11 @@ func TestASingleNodeGrowsIntoAFleetThatOutlivesIt(t *testing.T) {
 	want.Code(t, err, protocol.CodeHomeUnusable)
 	_, err = second.Boot(ctx, protocol.BootRequest{})
 	want.Contains(t, want.Code(t, err, protocol.CodeNoQuorum).Message, "1 of the 3 servers")
+	for _, n := range []*node{second, worker} {
+		found, err := n.Check(ctx)
+		want.NoError(t, err)
+		want.Equal(t, []any{found.OK, found.Checks[len(found.Checks)-1].Name}, []any{false, "fleet"})
+	}
 	first.start()
 	first.eventually("a leader is back", func() bool { return first.status().Leader != "" && second.status().Leader != "" })
 	want.Equal(t, second.sh(old.ID, "kill -0 $(cat pid) && echo alive")+first.sh(far.ID, "echo $WORD"), "alive\nfar\n")

@@ -125,6 +125,18 @@ func (s *Server) checkMachine(ctx context.Context) []protocol.Check {
 	return append(s.host.Check(ctx), checkOf("disk", fmt.Sprintf("%d MiB free in %s", free>>20, s.home), errors.Join(err, s.reserve.Check())))
 }
 
+// checkAlone answers on a worker, and on a server that has no leader to pass the request to.
+func (s *Server) checkAlone(ctx context.Context) []protocol.Check {
+	checks, member := s.checkMachine(ctx), s.fleet.member.Load()
+	if member == nil {
+		return checks
+	}
+	if f := s.fleet.following.Load(); f != nil && s.fleet.isWorker {
+		return append(checks, checkOf("fleet", "linked to the leader, "+f.Leader, nil))
+	}
+	return append(checks, checkOf("fleet", "", member.Trouble()))
+}
+
 func checkLog(ctx context.Context, e *engine.Engine, log logStore) []protocol.Check {
 	status, err := checkFiles(ctx, e, log)
 	checks := []protocol.Check{checkOf("log", fmt.Sprintf("%d commits pass their checksums; each is synced before it is answered", status.Commit), err)}
