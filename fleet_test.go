@@ -85,6 +85,9 @@ func TestASingleNodeGrowsIntoAFleetThatOutlivesIt(t *testing.T) {
 	third.awaitReplicas(3)
 	far := second.boot(protocol.BootRequest{Node: worker.status().Node, Env: []string{"WORD=far"}})
 	want.Equal(t, third.sh(old.ID, "kill -0 $(cat pid) && echo alive")+first.sh(far.ID, "echo $WORD"), "alive\nfar\n")
+	exposed, err := second.Expose(ctx, protocol.ExposeRequest{Box: far.ID, Port: 8000})
+	want.NoError(t, err)
+	want.Contains(t, exposed.URL, ".localhost:"+strings.TrimPrefix(second.server.URL(), "http://127.0.0.1:"))
 
 	first.stop()
 	want.Equal(t, second.sh(far.ID, "echo $WORD"), "far\n")

@@ -28,6 +28,8 @@ type forwarded struct {
 	// Private says that it came through the home's socket.
 	Private bool           `json:"private,omitzero"`
 	From    netip.AddrPort `json:"from,omitzero"`
+	// Port is that of the HTTP door of the server that passes it on.
+	Port int `json:"port,omitzero"`
 }
 
 type following struct {
@@ -93,7 +95,7 @@ func (f *following) relay(conn net.Conn, as forwarded, join func(*nodelink.Strea
 func (s *Server) forwardHTTP(conn net.Conn, kind httpapi.Listener) bool {
 	f := s.fleet.following.Load()
 	// Whoever can reach a worker's socket is no admin of the fleet for that.
-	return f != nil && !s.fleet.isWorker && f.relay(conn, forwarded{Private: kind == httpapi.PrivateSocket}, func(stream *nodelink.Stream) {
+	return f != nil && !s.fleet.isWorker && f.relay(conn, forwarded{Private: kind == httpapi.PrivateSocket, Port: s.port}, func(stream *nodelink.Stream) {
 		if secured, isTLS := conn.(*tls.Conn); isTLS {
 			ctx, cancel := context.WithTimeout(f.ctx, headerTimeout)
 			defer cancel()
@@ -146,7 +148,7 @@ func (t *term) takeForwarded(peer *fleet.Peer) {
 		}
 		served, done := context.WithCancel(ctx)
 		defer done()
-		if t.inlets[kind].offer(&forwardedConn{stream, peer, net.TCPAddrFromAddrPort(as.From), done}) {
+		if t.inlets[kind].offer(&forwardedConn{stream, peer, net.TCPAddrFromAddrPort(as.From), as.Port, done}) {
 			<-served.Done()
 		}
 	})
@@ -156,6 +158,7 @@ type forwardedConn struct {
 	net.Conn
 	via  *fleet.Peer
 	from net.Addr
+	port int
 	done func()
 }
 
@@ -170,13 +173,23 @@ type entryKey struct{}
 
 func withEntry(ctx context.Context, conn net.Conn) context.Context {
 	if forwarded, is := conn.(*forwardedConn); is {
-		return context.WithValue(ctx, entryKey{}, forwarded.via)
+		return context.WithValue(ctx, entryKey{}, forwarded)
 	}
 	return ctx
 }
 
 // entryOf returns the other server at which a request has come in, or nil.
 func entryOf(ctx context.Context) *fleet.Peer {
-	peer, _ := ctx.Value(entryKey{}).(*fleet.Peer)
-	return peer
+	if conn, is := ctx.Value(entryKey{}).(*forwardedConn); is {
+		return conn.via
+	}
+	return nil
+}
+
+// entryPort returns the HTTP port of the server that was asked, which the caller can reach whoever leads.
+func (s *Server) entryPort(ctx context.Context) int {
+	if conn, is := ctx.Value(entryKey{}).(*forwardedConn); is && conn.port != 0 {
+		return conn.port
+	}
+	return s.port
 }

@@ -1,6 +1,7 @@
 package berth
 
 import (
+	"context"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -34,7 +35,9 @@ func (t *term) openPorts() (*portproxy.Door, error) {
 	if err != nil {
 		return nil, err
 	}
-	t.service.Ports.URL = func(box string, port int) string { return domain.URL(box, port, t.port) }
+	t.service.Ports.URL = func(ctx context.Context, box string, port int) string {
+		return domain.URL(box, port, t.entryPort(ctx))
+	}
 	door := portproxy.New(portproxy.Config{Service: t.service, Domain: domain, Timeout: t.config.Ports.Timeout, Logger: t.config.Logger})
 	t.onClose(door.Close)
 	return door, nil

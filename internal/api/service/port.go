@@ -19,7 +19,7 @@ const PortTokenPrefix = "berthport_"
 // PortParts is what the service keeps for exposed ports.
 type PortParts struct {
 	// URL returns the origin at which a port is visited.
-	URL func(box string, port int) string
+	URL func(ctx context.Context, box string, port int) string
 
 	mu     sync.Mutex
 	passes map[port.Pass]*activePass
@@ -52,7 +52,7 @@ func (s *Service) Expose(ctx context.Context, caller Caller, r protocol.ExposeRe
 		return protocol.Exposure{}, protocol.Errorf(protocol.CodeAlreadyIssued, "if it never reached you, ask again with another request key",
 			"a token for port %d was issued to an earlier request with this key, and is given only once", r.Port)
 	}
-	exposed.URL = s.Ports.URL(exposed.Box, r.Port)
+	exposed.URL = s.Ports.URL(ctx, exposed.Box, r.Port)
 	answer := protocol.Exposure{Port: exposed.Port, Headers: map[string]string{}, BrowserURL: exposed.URL + "/"}
 	if !r.Public {
 		answer.Headers[protocol.HeaderPortToken] = token
@@ -85,18 +85,18 @@ func (s *Service) ListPorts(ctx context.Context, caller Caller, r protocol.BoxRe
 		list = port.List(v, row.ID)
 		return err
 	})
-	return s.withURLs(list), err
+	return s.withURLs(ctx, list), err
 }
 
 // ClosePort implements protocol.OpPortClose.
 func (s *Service) ClosePort(ctx context.Context, caller Caller, r protocol.ClosePortRequest) (protocol.Ports, error) {
 	list, err := submit[protocol.Ports](ctx, s, caller, change{op: protocol.OpPortClose, request: r, command: port.Close(r)})
-	return s.withURLs(list), err
+	return s.withURLs(ctx, list), err
 }
 
-func (s *Service) withURLs(list protocol.Ports) protocol.Ports {
+func (s *Service) withURLs(ctx context.Context, list protocol.Ports) protocol.Ports {
 	for i, each := range list.Ports {
-		list.Ports[i].URL = s.Ports.URL(each.Box, each.Port)
+		list.Ports[i].URL = s.Ports.URL(ctx, each.Box, each.Port)
 	}
 	return list
 }
