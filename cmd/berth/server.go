@@ -70,8 +70,11 @@ func (a *app) printStatus(ctx context.Context) error {
 	fields := [][2]string{
 		{"you are", fmt.Sprintf("%s (%s)", status.Actor, status.Role)}, {"pid", strings.TrimPrefix(fmt.Sprint(status.PID), "0")},
 		{"version", status.Version}, {"node", status.Node}, {"home", status.Home}, {"url", status.URL},
-		{"nats", status.NATSURL}, {"started", a.out.time(status.StartedAt)}, {"events", fmt.Sprint(status.Position)},
-		{"replicas", fmt.Sprint(status.Replicas)},
+		{"nats", status.NATSURL}, {"started", a.out.time(status.StartedAt)},
+	}
+	// A worker, and a server without a leader, know neither.
+	if status.Position > 0 {
+		fields = append(fields, [2]string{"events", fmt.Sprint(status.Position)}, [2]string{"replicas", fmt.Sprint(status.Replicas)})
 	}
 	if status.Leader != status.Node {
 		fields = append(fields, [2]string{"leader", cmp.Or(status.Leader, "none")})
