@@ -35,6 +35,9 @@ Other commands start a server in the background when there is none, so this is f
 			if (certFile == "") != (keyFile == "") {
 				return usagef("give both --tls-cert and --tls-key")
 			}
+			if n := config.NATS; n.URL == "" && (n.Credentials != "" || n.CAFile != "" || len(n.Monitors) > 0 || n.AssumeFsync) {
+				return usagef("--nats-creds, --nats-ca, --nats-monitor and --assume-fsync need --nats")
+			}
 			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			// Whoever reads the output may leave. Ignoring the signal instead would be inherited by boxes.
@@ -77,7 +80,7 @@ func addFleetFlags(flags *pflag.FlagSet, config *berth.Config) {
 	flags.StringVar(&nats.Credentials, "nats-creds", "", "the .creds `FILE` for that cluster")
 	flags.StringVar(&nats.CAFile, "nats-ca", "", "the PEM `FILE` with the certificates to trust for it")
 	flags.StringSliceVar(&nats.Monitors, "nats-monitor", nil, "the `URL` of each of its servers' monitoring (default: port 8222)")
-	flags.BoolVar(&nats.AssumeFsync, "assume-fsync", false, "do not check that it syncs every write")
+	flags.BoolVar(&nats.AssumeFsync, "assume-fsync", false, "do not check that the cluster of --nats syncs every write")
 }
 
 func (a *app) serveInForeground(ctx context.Context, config berth.Config) error {
