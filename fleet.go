@@ -3,6 +3,7 @@ package berth
 import (
 	"cmp"
 	"context"
+	"math"
 	"net"
 	"strconv"
 	"sync"
@@ -87,8 +88,10 @@ func (s *Server) openMembership() (*fleet.Invitation, error) {
 	if err = cmp.Or(err, node.CheckLabels(config.Labels)); err != nil {
 		return nil, err
 	}
-	if _, err := parseListen(config.Listen, true); err != nil {
+	if at, err := parseListen(config.Listen, true); err != nil {
 		return nil, err
+	} else if at.port == math.MaxUint16 {
+		return nil, protocol.Errorf(protocol.CodeListenFailed, "give a lower one", "--fleet-listen takes the next port too, and there is none after %d", at.port)
 	}
 	if member != nil {
 		f.member.Store(member)

@@ -68,6 +68,8 @@ func TestOnlyAFreshInvitationAndAnEmptyHomeJoin(t *testing.T) {
 	want.Contains(t, refusal(single, first.invite(events.NodeServer)), "log of its own")
 	_, err = berth.Start(first.ctx, berth.Config{Home: single, NATS: berth.NATSConfig{URL: "nats://127.0.0.1:1"}})
 	want.Code(t, err, protocol.CodeHomeUnusable)
+	_, err = berth.Start(first.ctx, berth.Config{Home: single, Fleet: berth.FleetConfig{Listen: "127.0.0.1:65535"}})
+	want.Code(t, err, protocol.CodeListenFailed)
 	want.Equal(t, contentsOf(t, single), before)
 }
 
