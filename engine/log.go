@@ -8,6 +8,9 @@ import (
 // ErrNoSpace is how a Log says that its disk is full.
 var ErrNoSpace = errors.New("no space is left for the log")
 
+// ErrNoQuorum is how a replicated Log says that it is between leaders, or has lost its majority.
+var ErrNoQuorum = errors.New("the log has no leader that a majority of its replicas follow")
+
 // Log is the durable, totally ordered list of commits. Several engines may share one.
 type Log interface {
 	// Append stores a commit under that number if the last one is number-1, and returns once it is on disk. After any

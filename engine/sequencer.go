@@ -154,6 +154,9 @@ func (s *sequencer) explain(ctx context.Context, err error) error {
 		s.Logger.Error("a commit could not be stored", "error", err)
 		return protocol.Errorf(protocol.CodeDiskFull, "free some space on the disk that holds berth's home, then try again",
 			"the disk is full, so the request could not be stored")
+	case errors.Is(err, ErrNoQuorum):
+		s.Logger.Warn("waiting for the log", "because", err)
+		return retryable(protocol.CodeUnavailable, "%v", err)
 	default:
 		s.Logger.Error("the log or the projections failed", "error", err)
 		return retryable(protocol.CodeUnavailable, "the server cannot use its store: %v", err)

@@ -35,7 +35,7 @@ var (
 	// ErrNoStream says that the cluster works and has no log yet.
 	ErrNoStream = errors.New("the cluster has no stream " + engine.StreamName)
 
-	errNoQuorum = errors.New("the log has no leader that a majority of its replicas follow")
+	errNoQuorum = engine.ErrNoQuorum
 )
 
 // cluster is an engine.Log on a replicated stream, whoever runs its servers.
