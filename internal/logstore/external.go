@@ -117,10 +117,7 @@ func (x *External) admit(ctx context.Context) error {
 	if x.conn.MaxPayload() < minPayload {
 		return payloadTooSmall(x.conn.ConnectedServerName(), x.conn.MaxPayload())
 	}
-	info, err := x.info(ctx)
-	for end := time.Now().Add(2 * changeTimeout); errors.Is(err, errNoQuorum) && time.Now().Before(end); {
-		info, err = x.info(ctx)
-	}
+	info, err := x.infoAfterElection(ctx)
 	var refusal *server.ApiError
 	switch {
 	case errors.Is(err, ErrNoStream):
@@ -138,6 +135,14 @@ func (x *External) admit(ctx context.Context) error {
 			"stream %s could lose or change commits: %s", engine.StreamName, fault)
 	}
 	return x.checkSync(ctx, info)
+}
+
+func (x *External) infoAfterElection(ctx context.Context) (*server.StreamInfo, error) {
+	info, err := x.info(ctx)
+	for end := time.Now().Add(2 * changeTimeout); errors.Is(err, errNoQuorum) && time.Now().Before(end); {
+		info, err = x.info(ctx)
+	}
+	return info, err
 }
 
 // faultOf names a setting that a log cannot live with.

@@ -10,8 +10,11 @@ import (
 	"log/slog"
 	"math/big"
 	"net"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"sync"
 	"testing"
@@ -87,6 +90,32 @@ func TestAStockClusterKeepsTheLogThroughTheLossOfAServer(t *testing.T) {
 		}
 		return again.Close()
 	})
+}
+
+func TestAServerThatGoesAwayDuringTheCheckDoesNotStopAStart(t *testing.T) {
+	t.Parallel()
+	stock := testenv.StartNATS(t, 3, testenv.NATSOptions{})
+	config := configFor(stock)
+	x := connectTo(t, config)
+	want.NoError(t, x.Create(t.Context()))
+	var leaving int
+	eventually(t, "all replicas", func() error {
+		info, err := x.info(t.Context())
+		if err != nil || !keepsUp(info.Cluster.Replicas[0]) || !keepsUp(info.Cluster.Replicas[1]) {
+			return errors.Join(errors.New("not yet"), err)
+		}
+		leaving = slices.IndexFunc(stock, func(s *testenv.NATSServer) bool { return s.Name == info.Cluster.Replicas[0].Name })
+		return nil
+	})
+	kill := sync.OnceFunc(stock[leaving].Kill)
+	defer kill()
+	dying := httptest.NewServer(http.HandlerFunc(func(_ http.ResponseWriter, r *http.Request) {
+		kill()
+		<-r.Context().Done()
+	}))
+	defer dying.Close()
+	config.MonitorURLs[leaving] = dying.URL
+	connectTo(t, config)
 }
 
 func TestAStockClusterAnswersFromAnotherReplicaAfterAFlippedBit(t *testing.T) {

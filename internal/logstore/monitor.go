@@ -51,6 +51,11 @@ func (x *External) checkSync(ctx context.Context, info *server.StreamInfo) error
 	if err != nil {
 		return err
 	}
+	if info != nil && failures != "" { // a server may have gone away while its endpoint was waited for
+		if later, err := x.infoAfterElection(ctx); err == nil {
+			info = later
+		}
+	}
 	// An endpoint with the right name may belong to another cluster. The ID is new with each start of a server.
 	own := x.conn.ConnectedServerName()
 	if seen, ok := servers[own]; ok && seen.ID != x.conn.ConnectedServerId() {
