@@ -38,6 +38,7 @@ const (
 	ServerLog    = "server.log"
 	Device       = "device"
 	Fleet        = "fleet"
+	Roster       = Fleet + "/roster.json"
 	Replica      = "replica"
 	Seeds        = "seeds"
 
