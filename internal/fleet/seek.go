@@ -3,6 +3,7 @@ package fleet
 import (
 	"context"
 	"net"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -53,12 +54,18 @@ func (m *Member) Seek(ctx context.Context, seeker Seeker) (*Following, error) {
 		m.mu.Lock()
 		m.stand = stand{Fitness: fitness}
 		m.mu.Unlock()
-		found := m.survey(ctx, roster, seeker.Described)
+		found := m.survey(ctx, roster, seeker.Described, stragglerWait)
+		if found.following == nil && found.removed == nil && m.conclude(roster, found) {
+			// Two can win at once, each from the other's older stand. Of those that ask again, at least one sees the other.
+			if found = m.survey(ctx, roster, seeker.Described, 0); !found.hasRival() {
+				return nil, ctx.Err()
+			}
+			m.mu.Lock()
+			m.stand.Chosen = false
+			m.mu.Unlock()
+		}
 		if found.following != nil || found.removed != nil {
 			return found.following, found.removed
-		}
-		if m.conclude(roster, found) {
-			return nil, ctx.Err()
 		}
 		if !pause(ctx, wait) {
 			return nil, ctx.Err()
@@ -120,6 +127,10 @@ type findings struct {
 	absent    []string
 }
 
+func (f findings) hasRival() bool {
+	return f.following != nil || f.removed != nil || slices.ContainsFunc(f.stands, func(s stand) bool { return s.Chosen })
+}
+
 type reply struct {
 	server Entry
 	conn   net.Conn
@@ -128,7 +139,7 @@ type reply struct {
 }
 
 // survey asks every other server for a link.
-func (m *Member) survey(ctx context.Context, roster Roster, described events.NodeDescribed) (found findings) {
+func (m *Member) survey(ctx context.Context, roster Roster, described events.NodeDescribed, forStragglers time.Duration) (found findings) {
 	ctx, enough := context.WithCancel(ctx)
 	defer enough()
 	free := 0
@@ -153,7 +164,7 @@ func (m *Member) survey(ctx context.Context, roster Roster, described events.Nod
 		_ = r.conn.Close()
 		if found.stands = append(found.stands, r.Stand); !r.Stand.Bound {
 			if free++; free == roster.Majority() && roster.Stage == Replicated {
-				time.AfterFunc(stragglerWait, enough)
+				time.AfterFunc(forStragglers, enough)
 			}
 		}
 	}
