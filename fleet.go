@@ -136,8 +136,11 @@ func (s *Server) hasOnlyLog() bool {
 // enterFleet takes up the node's place in its fleet, if it has or is invited to one.
 func (s *Server) enterFleet(ctx context.Context, invitation *fleet.Invitation) (err error) {
 	member := s.fleet.member.Load()
-	if member == nil && invitation == nil {
-		return nil
+	switch at, _ := parseListen(s.config.Fleet.Listen, true); { // which the start has checked
+	case s.fleet.isWorker && (s.config.Fleet.Listen != "" || s.config.NATS.URL != ""):
+		return protocol.Errorf(protocol.CodeInvalidRequest, "leave --fleet-listen and --nats out", "a worker only dials out, and holds no log")
+	case member == nil && invitation == nil:
+		return checkPort(at) // which it opens at its first invitation
 	}
 	var listener net.Listener
 	if !s.fleet.isWorker {

@@ -55,6 +55,11 @@ func TestOnlyAFreshInvitationAndAnEmptyHomeJoin(t *testing.T) {
 		want.Contains(t, refusal(t.TempDir(), url), reason)
 	}
 
+	_, err = berth.Start(first.ctx, berth.Config{Home: t.TempDir(), Fleet: berth.FleetConfig{Join: fresh, Listen: "127.0.0.1:0"}})
+	want.Code(t, err, protocol.CodeInvalidRequest)
+	_, err = berth.Start(first.ctx, berth.Config{Home: t.TempDir(), Fleet: berth.FleetConfig{Listen: parts[2]}})
+	want.Code(t, err, protocol.CodeListenFailed)
+
 	worker.stop()
 	want.Contains(t, refusal(worker.config.Home, strings.Join(strangers, "/")), "node of another installation")
 	worker.start() // with the invitation that it has used, as a service manager would

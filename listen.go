@@ -83,3 +83,15 @@ func onKeptPort[Door any](at address, kept int, open func(port int) (Door, error
 	}
 	return door, nil
 }
+
+// checkPort finds a port that is taken early, for a door that opens later.
+func checkPort(at address) error {
+	if at.port == 0 {
+		return nil
+	}
+	listener, err := onKeptPort(at, 0, at.listen)
+	if err != nil {
+		return err
+	}
+	return listener.Close()
+}

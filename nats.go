@@ -5,18 +5,6 @@ import (
 	"github.com/berthworks/berth/internal/home"
 )
 
-// checkNATSPort finds a port that is taken early. NATS listens by itself, and only once the service runs.
-func checkNATSPort(at address) error {
-	if at.port == 0 {
-		return nil
-	}
-	listener, err := onKeptPort(at, 0, at.listen)
-	if err != nil {
-		return err
-	}
-	return listener.Close()
-}
-
 func (t *term) openNATS() (err error) {
 	t.nats, err = onKeptPort(t.natsAt, t.kept().NATSPort, func(port int) (*natsapi.Door, error) {
 		return natsapi.Open(natsapi.Config{

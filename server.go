@@ -159,7 +159,7 @@ func (s *Server) start(ctx context.Context) error {
 		if listener, err = s.listen(httpAt); err != nil {
 			return err
 		}
-		if err := checkNATSPort(natsAt); err != nil {
+		if err := checkPort(natsAt); err != nil {
 			return err
 		}
 		if err := s.openStores(ctx, invitation); err != nil {
