@@ -17,7 +17,7 @@ build:
 TEST := go test $(TAGS) -vet=off -timeout 14m
 
 # The race detector would only slow these down: they test pure code, or a program that is built without it.
-UNRACED := /(cmd|fixtures|events|internal/(rules|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree))(/|$$)
+UNRACED := /(cmd|fixtures|events|internal/(rules|state|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree))(/|$$)
 
 # RACE=1 adds the race detector, which needs a C compiler.
 test:

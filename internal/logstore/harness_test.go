@@ -159,6 +159,12 @@ func eventually(t testing.TB, what string, try func() error) {
 	}
 }
 
+// attract asks again, as a leader does, since a busy machine's election may go to another.
+func attract(t testing.TB, r *Replica) {
+	t.Helper()
+	eventually(t, "the lead", func() error { return r.Attract(t.Context()) })
+}
+
 func commitNumbered(n uint64) []byte { return fmt.Appendf(nil, "commit %06d", n) }
 
 // fill appends as the engine does, which offers a commit again until it knows the outcome.

@@ -116,7 +116,7 @@ func TestTheLogGrowsToFiveReplicasAndReplacesAServer(t *testing.T) {
 	f.awaitFiles(5, 30)
 
 	// This one is removed while it runs and leads.
-	want.NoError(t, f.replicas[5].Attract(t.Context()))
+	attract(t, f.replicas[5])
 	arrange(3, "s0", "s2", "s3", "s4")
 	fill(t, r, 31, 35)
 	wantLog(t, r, 35)
