@@ -13,25 +13,29 @@ TAGS := -tags crashpoints
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
 
-# Many tests mostly wait, for an election or a lease, so more packages run at once than there are cores.
 TEST := go test $(TAGS) -vet=off -timeout 14m
 
 # The race detector would only slow these down: they test pure code, or a program that is built without it.
 UNRACED := /(cmd|fixtures|events|internal/(rules|state|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree))(/|$$)
+# Its tests choose who leads a JetStream cluster, which a busy machine undoes. So it runs by itself.
+ALONE := internal/logstore
+OTHERS := go list ./... | grep -v '/$(ALONE)$$'
 
-# RACE=1 adds the race detector, which needs a C compiler.
+# RACE=1 adds the race detector, which needs a C compiler. Many tests mostly wait, so more run at once than there are cores.
 test:
 ifdef RACE
 	@$(MAKE) --no-print-directory -k -j2 test-raced test-unraced
+	CGO_ENABLED=1 $(TEST) -race ./$(ALONE)
 else
-	$(TEST) -p 4 ./...
+	$(TEST) -p 4 $$($(OTHERS))
+	$(TEST) ./$(ALONE)
 endif
 
 test-raced:
-	CGO_ENABLED=1 $(TEST) -p 2 -race $$(go list ./... | grep -Ev '$(UNRACED)')
+	CGO_ENABLED=1 $(TEST) -p 2 -race $$($(OTHERS) | grep -Ev '$(UNRACED)')
 
 test-unraced:
-	$(TEST) -p 1 $$(go list ./... | grep -E '$(UNRACED)')
+	$(TEST) -p 1 $$($(OTHERS) | grep -E '$(UNRACED)')
 
 lint:
 	$(GOLANGCI_LINT) run ./...

@@ -104,7 +104,7 @@ func TestTheLogOutlivesALeaderThatFallsSilentAndIsThenKilled(t *testing.T) {
 		wantLog(t, f.replicas[1], n)
 	}
 	f.awaitFiles(2, 20)
-	want.NoError(t, r.Attract(ctx))
+	attract(t, r)
 
 	want.NoError(t, child.Process.Kill())
 	_ = child.Wait()

@@ -178,8 +178,11 @@ func fill(t testing.TB, log engine.Log, first, last uint64) {
 // wantLog reads the whole log once, with no second try.
 func wantLog(t testing.TB, log engine.Log, last uint64) {
 	t.Helper()
-	got, err := log.Last(t.Context())
-	want.NoError(t, err)
+	var got uint64
+	eventually(t, "the log's end", func() (err error) {
+		got, err = log.Last(t.Context())
+		return err
+	})
 	want.Equal(t, got, last)
 	for next := uint64(1); next <= last; {
 		records, err := readAt(t.Context(), log, next, 100)

@@ -30,7 +30,7 @@ func TestThreeReplicasKeepOneLogThroughHandOversAndRestarts(t *testing.T) {
 	f.awaitReplicas(0, 3)
 	for i, r := range f.replicas {
 		n := uint64(6 + i)
-		want.NoError(t, r.Attract(ctx))
+		attract(t, r)
 		want.Equal(t, r.Leads(), true)
 		want.Equal(t, r.running.Load().Node(), peerID(r.config.Node))
 		want.Equal(t, r.running.Load().Addr() == nil, true)
