@@ -173,23 +173,27 @@ func TestExportsUnderWritesEachExtendTheLast(t *testing.T) {
 				_, _ = n.Attach(ctx, protocol.AttachRequest{Box: "dev", Holder: holder})
 				_, _ = n.Detach(ctx, protocol.DetachRequest{Box: "dev", Holder: holder})
 				select {
-				case wrote <- struct{}{}:
-				default:
+				case wrote <- struct{}{}: // or a slow export would meet an ever longer log
+				case <-ctx.Done():
 				}
 			}
 		})
 	}
 	_, err := n.Attach(n.ctx, protocol.AttachRequest{Box: "dev", Holder: "stays"})
 	want.NoError(t, err)
-	t.Run("exporters", func(t *testing.T) {
-		for _, r := range []protocol.ExportRequest{{}, ofBox("dev")} {
+	// Parallel subtests would wait for their turn behind other tests.
+	var exporters sync.WaitGroup
+	defer exporters.Wait()
+	for _, r := range []protocol.ExportRequest{{}, ofBox("dev")} {
+		exporters.Go(func() {
 			t.Run(r.Box, func(t *testing.T) {
-				t.Parallel()
 				n := *n
 				n.t = t
 				earlier := n.exported(r)
 				for range 8 {
-					<-wrote
+					for range 16 {
+						arrival(&n, wrote)
+					}
 					r.Extends = checkpointOf(t, earlier).Position()
 					later := n.exported(r)
 					n.verified(later, earlier)
@@ -197,8 +201,8 @@ func TestExportsUnderWritesEachExtendTheLast(t *testing.T) {
 					earlier = later
 				}
 			})
-		}
-	})
+		})
+	}
 }
 
 func TestTheKeyOutlivesARestartAndIsNeverReplacedUnasked(t *testing.T) {
