@@ -106,11 +106,11 @@ func TestTheEndOfATokenCutsItsConnectionsAndDeletesItsStream(t *testing.T) {
 	ana, second := n.dialNATS(token), n.dialNATS(token)
 	ana.streamThrough(1)
 	want.Equal(t, stores(), 1)
-	_, err := ana.ask("berth.api.token.revoke", `{"name":"ana"}`)
-	want.NoError(t, err)
+	// The Go client may drop an answer that the end of its connection follows at once.
+	n.dialRaw(token)("SUB answer 1\r\nPUB berth.api.token.revoke answer 14\r\n{\"name\":\"ana\"}\r\n", `"revoked"`)
 	arrival(n, ana.closed)
 	arrival(n, second.closed)
-	_, err = nats.Connect(n.server.NATSURL(), nats.Token(token))
+	_, err := nats.Connect(n.server.NATSURL(), nats.Token(token))
 	want.Contains(t, fmt.Sprint(err), "Authorization Violation")
 	for stores() > 0 {
 		want.NoError(t, n.ctx.Err())
