@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/want"
+	"github.com/berthworks/berth/workers"
 )
 
 func (n *node) listed(name string) protocol.Node {
@@ -168,6 +169,14 @@ func TestASilentNodeKeepsItsBoxesUntilItReturnsOrIsGivenUp(t *testing.T) {
 	want.NoError(t, err)
 	_, err = n.Run(n.ctx, shell("given-up", "true"))
 	want.Contains(t, want.Code(t, err, protocol.CodeBoxGone).Message, "node lost was removed")
+	// Only the provider can delete an ordinary user's box.
+	leftBehind, err := workers.Local(filepath.Join(lost.config.Home, home.Local), lost.config.Home, nil)
+	want.NoError(t, err)
+	defer leftBehind.Close()
+	refs, err := leftBehind.List(n.ctx)
+	want.NoError(t, err)
+	want.Equal(t, len(refs), 1)
+	want.NoError(t, leftBehind.Remove(n.ctx, refs[0]))
 
 	away.start()
 	n.eventually("what has ended is removed", func() bool { return n.listed("away").Boxes == 1 })
