@@ -63,6 +63,8 @@ func (s *Session) Run(ctx context.Context, conn io.ReadWriteCloser) error {
 	}
 	if ctx.Err() != nil {
 		return ctx.Err()
+	} else if s.open.Err() != nil { // which is about to end ctx
+		return context.Canceled
 	}
 	return err
 }
