@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/testenv"
+	"github.com/berthworks/berth/internal/testnode"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -49,12 +50,7 @@ func startNode(t *testing.T, config berth.Config) *node {
 				other.stop()
 			}()
 		}
-		boxes, err := n.Boxes(ctx, protocol.ListRequest{})
-		want.NoError(t, err)
-		for _, box := range boxes {
-			_, err := n.Remove(ctx, protocol.RemoveRequest{Box: box.ID, Force: true, Purge: true})
-			want.NoError(t, err)
-		}
+		testnode.RemoveBoxes(t, n.Client)
 	})
 	return n
 }

@@ -1,9 +1,7 @@
 package berth_test
 
 import (
-	"os"
 	"os/exec"
-	"path/filepath"
 	"testing"
 
 	"github.com/berthworks/berth"
@@ -14,15 +12,7 @@ import (
 )
 
 func TestTheNodeExampleNeedsOnlyAURLAndAToken(t *testing.T) {
-	const dir = "fixtures/examples/node"
-	if _, err := exec.LookPath("node"); err != nil {
-		testenv.Missing(t, "Node.js", "install version 20 or later")
-	}
-	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err != nil {
-		testenv.Missing(t, "the example's modules", "run `npm ci` in "+dir)
-	}
-	_, err := os.Stat(filepath.Join(dir, "main.js")) // which also has go test run this again when it changes
-	want.NoError(t, err)
+	dir := testenv.NodeProject(t, "fixtures/examples/node")
 	n := startNode(t, berth.Config{})
 	n.boot(protocol.BootRequest{})
 	example := exec.CommandContext(n.ctx, "node", "main.js")
