@@ -56,7 +56,7 @@ func (a *app) listExecs(all iter.Seq2[protocol.Exec, error]) error {
 
 // showExecs holds the output of one command at a time, however many there are.
 func (a *app) showExecs(ctx context.Context, c *client.Client, execs iter.Seq2[protocol.Exec, error]) error {
-	separator := "["
+	array, none := jsonArray{screen: a.out}, true
 	for exec, err := range execs {
 		if err == nil {
 			exec, err = c.Exec(ctx, protocol.ExecQuery{Exec: exec.ID})
@@ -65,19 +65,18 @@ func (a *app) showExecs(ctx context.Context, c *client.Client, execs iter.Seq2[p
 			return err
 		}
 		if a.json {
-			_, _ = io.WriteString(a.out, separator) // the next write fails as well
-			err = a.out.jsonValue(exec)
+			err = array.add(exec)
 		} else {
 			err = a.printExec(exec)
 		}
-		if separator = ","; err != nil {
+		if none = false; err != nil {
 			return err
 		}
 	}
 	switch {
 	case a.json:
-		return a.out.linef("%s]", strings.TrimSuffix(separator, ","))
-	case separator == "[" && a.out.terminal:
+		return array.end()
+	case none && a.out.terminal:
 		return a.out.linef("No command has been run in it.")
 	}
 	return nil

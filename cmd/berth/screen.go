@@ -58,6 +58,29 @@ func (s screen) jsonValue(value any) error {
 	return s.jsonLine(value)
 }
 
+// jsonArray prints an array one element at a time, so that it need not be held whole.
+type jsonArray struct {
+	screen
+	begun bool
+}
+
+func (a *jsonArray) add(element any) error {
+	separator := "["
+	if a.begun {
+		separator = ","
+	}
+	a.begun = true
+	_, _ = io.WriteString(a, separator) // the next write fails as well
+	return a.jsonValue(element)
+}
+
+func (a *jsonArray) end() error {
+	if !a.begun {
+		return a.linef("[]")
+	}
+	return a.linef("]")
+}
+
 func (s screen) encode(value any, indent string) error {
 	encoder := json.NewEncoder(s)
 	encoder.SetEscapeHTML(false)

@@ -108,7 +108,7 @@ func commandsOf(ctx context.Context, c *client.Client, run protocol.Run, step pr
 
 // showStepLogs holds the output of one command at a time, however many there are.
 func (a *app) showStepLogs(ctx context.Context, c *client.Client, run protocol.Run, steps []protocol.RunStep) error {
-	separator := "["
+	array, none := jsonArray{screen: a.out}, true
 	for _, whole := range steps {
 		for step, err := range commandsOf(ctx, c, run, whole) {
 			log := stepLog{Step: step.ID, Item: step.Item, Matrix: step.Matrix}
@@ -119,20 +119,19 @@ func (a *app) showStepLogs(ctx context.Context, c *client.Client, run protocol.R
 				return err
 			}
 			if a.json {
-				_, _ = io.WriteString(a.out, separator) // the next write fails as well
-				err = a.out.jsonValue(log)
+				err = array.add(log)
 			} else {
 				err = a.out.passage(stepLabel(step)+": "+endingOf(log.Exec), outputsOf(log.Exec), nil)
 			}
-			if separator = ","; err != nil {
+			if none = false; err != nil {
 				return err
 			}
 		}
 	}
 	switch {
 	case a.json:
-		return a.out.linef("%s]", strings.TrimSuffix(separator, ","))
-	case separator == "[" && a.out.terminal:
+		return array.end()
+	case none && a.out.terminal:
 		return a.out.linef("No command has been run.")
 	}
 	return nil
