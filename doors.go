@@ -13,6 +13,7 @@ import (
 
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/unixsock"
 )
 
@@ -81,22 +82,12 @@ func (s *Server) standInForSocket(plain net.Listener) (err error) {
 
 // watchSocket makes way for a new server when this one's socket has been deleted, by itself or with the whole home.
 func (s *Server) watchSocket() {
-	for pause(s.ctx, time.Second) {
+	for timespan.Pause(s.ctx, time.Second) {
 		if _, err := os.Lstat(s.home.Path(home.Socket)); errors.Is(err, fs.ErrNotExist) {
 			s.config.Logger.Warn("the server can no longer be reached, and asks to be stopped", "error", err)
 			s.askStop()
 			return
 		}
-	}
-}
-
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
 	}
 }
 
@@ -119,7 +110,7 @@ func acceptAll(listener net.Listener, take func(net.Conn)) (stop func() error) {
 			if conn, err := listener.Accept(); err == nil {
 				take(conn)
 			} else {
-				pause(ctx, acceptPause) // as when the process is out of descriptors
+				timespan.Pause(ctx, acceptPause) // as when the process is out of descriptors
 			}
 		}
 	})

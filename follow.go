@@ -13,6 +13,7 @@ import (
 	"github.com/berthworks/berth/internal/mirror"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -39,7 +40,7 @@ func (s *Server) leadOrFollow(t *term) {
 		if t, err = s.nextTerm(); err != nil && s.ctx.Err() == nil {
 			s.config.Logger.Warn("this server could not take the lead", "error", err)
 			unfitUntil = time.Now().Add(standBack)
-			pause(s.ctx, retryPause)
+			timespan.Pause(s.ctx, retryPause)
 		}
 	}
 }
@@ -127,12 +128,12 @@ func (s *Server) fold(ctx context.Context, member *fleet.Member) {
 	case <-ctx.Done():
 		return
 	}
-	for told := ""; ctx.Err() == nil; pause(ctx, retryPause) {
+	for told := ""; ctx.Err() == nil; timespan.Pause(ctx, retryPause) {
 		if err := s.foldUntilHalted(ctx); ctx.Err() == nil && err.Error() != told {
 			told = err.Error()
 			s.config.Logger.Warn("this server cannot follow the log yet", "error", err)
 		} else if protocol.CodeOf(err) == protocol.CodeFormatTooNew {
-			pause(ctx, time.Minute)
+			timespan.Pause(ctx, time.Minute)
 		}
 	}
 }
@@ -149,7 +150,7 @@ func (s *Server) foldUntilHalted(ctx context.Context) error {
 	}
 	s.fleet.folding.Store(e)
 	defer s.fleet.folding.Store(nil)
-	for pause(ctx, standBack) {
+	for timespan.Pause(ctx, standBack) {
 		_, err := e.Status(ctx)
 		if code := protocol.CodeOf(err); code == protocol.CodeLogDamaged || code == protocol.CodeFormatTooNew {
 			return err

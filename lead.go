@@ -16,6 +16,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/egress"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -145,7 +146,7 @@ func (t *term) watch() error {
 
 func (t *term) watchLog(ctx context.Context) error {
 	var epoch uint64
-	for reached := time.Now(); ctx.Err() == nil; pause(ctx, logWatch) {
+	for reached := time.Now(); ctx.Err() == nil; timespan.Pause(ctx, logWatch) {
 		asking, cancel := context.WithDeadline(ctx, reached.Add(logPatience))
 		status, err := t.service.Engine.Status(asking)
 		cancel()
@@ -242,14 +243,14 @@ func (t *term) servePeer(ctx context.Context, peer *fleet.Peer) {
 	}
 	if err != nil && ctx.Err() == nil {
 		t.config.Logger.Warn("a node could not be taken on", "node", peer.Name, "error", err)
-		pause(ctx, time.Second) // since it will be back at once
+		timespan.Pause(ctx, time.Second) // since it will be back at once
 		return
 	}
 	isLow := func() bool {
 		status, err := statusMethod.Call(ctx, peer.Link, none{})
 		return err == nil && status.LowDisk
 	}
-	for pause(ctx, diskWatch) {
+	for timespan.Pause(ctx, diskWatch) {
 		if err := t.service.Reclaim(ctx, peer.Name, isLow); err != nil && ctx.Err() == nil {
 			t.config.Logger.Warn("restore points could not be deleted", "node", peer.Name, "error", err)
 		}
@@ -266,7 +267,7 @@ func (t *term) welcome(ctx context.Context, peer *fleet.Peer, described events.N
 		return ctx.Err()
 	}
 	err := t.describe(ctx, peer.Name, described, slots)
-	for protocol.CodeOf(err) == protocol.CodeUnavailable && pause(ctx, retryPause) {
+	for protocol.CodeOf(err) == protocol.CodeUnavailable && timespan.Pause(ctx, retryPause) {
 		err = t.describe(ctx, peer.Name, described, slots)
 	}
 	if err == nil {

@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/internal/fleet"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/logstore"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -46,7 +47,7 @@ func (s *Server) keepReplica(member *fleet.Member) {
 		}
 		if err != nil && s.ctx.Err() == nil {
 			s.config.Logger.Error("this server's replica of the log does not work", "error", err)
-			pause(s.ctx, standBack)
+			timespan.Pause(s.ctx, standBack)
 			continue
 		}
 		known = routes
@@ -72,7 +73,7 @@ func (s *Server) openReplica(member *fleet.Member, installation string, routes [
 
 // grow waits for a third server, and fills the replicas while this one serves. Until the switch, a crash loses only time.
 func (t *term) grow(ctx context.Context) error {
-	for pause(ctx, retryPause) {
+	for timespan.Pause(ctx, retryPause) {
 		voters, leader := t.roster().Voters(), t.leader.Load()
 		if len(voters) < firstReplicas || slices.ContainsFunc(voters, func(e fleet.Entry) bool { return e.Name != t.name && leader.Link(e.Name) == nil }) {
 			continue
@@ -83,7 +84,7 @@ func (t *term) grow(ctx context.Context) error {
 		}
 		if t.growing.Store(false); ctx.Err() == nil {
 			t.config.Logger.Warn("the log is not replicated yet", "error", err)
-			pause(ctx, time.Second)
+			timespan.Pause(ctx, time.Second)
 		}
 	}
 	return ctx.Err()
@@ -139,7 +140,7 @@ func (t *term) switchToReplicas() {
 
 // tendReplicas keeps the log on the fleet's present servers, and its stream's leader beside the sequencer.
 func (t *term) tendReplicas(ctx context.Context) {
-	for told := ""; pause(ctx, tendInterval); {
+	for told := ""; timespan.Pause(ctx, tendInterval); {
 		var servers []string
 		for _, server := range t.roster().Voters() {
 			servers = append(servers, server.Name)

@@ -4,6 +4,8 @@ import (
 	"errors"
 	"slices"
 	"time"
+
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -96,8 +98,8 @@ func (r *run) survey(all bool) (plan, error) {
 		if deletions == 1 {
 			lull = oneDeletionLull
 		}
-		if err := pause(r.ctx, lull); err != nil {
-			return plan{}, err
+		if !timespan.Pause(r.ctx, lull) {
+			return plan{}, r.ctx.Err()
 		}
 		// A busy watcher may lag behind the deleting, so it is trusted only where one file would pay for a long scan.
 		waitedFor, all, r.box.stale = deletions, deletions > 1 || r.local.tree.entries <= smallFolder, true

@@ -11,6 +11,8 @@ import (
 	"io"
 	"slices"
 	"time"
+
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 // loosenDelay is how long a .gitignore must have lacked a line before that counts. Editors and git empty or remove a
@@ -140,8 +142,8 @@ func (s *scanner) readRules(d *dir, path string, listed bool) error {
 		if !s.book.loosens(path, text) || time.Since(written).Abs() >= loosenDelay {
 			return s.book.observe(path, text)
 		}
-		if err := pause(s.ctx, loosenDelay); err != nil {
-			return err
+		if !timespan.Pause(s.ctx, loosenDelay) {
+			return s.ctx.Err()
 		}
 		if again, _, err := readIgnoreFile(d); err == nil && again == text {
 			return s.book.observe(path, text)
@@ -221,13 +223,4 @@ func (r interruptible) Read(p []byte) (int, error) {
 		return 0, err
 	}
 	return r.from.Read(p)
-}
-
-func pause(ctx context.Context, length time.Duration) error {
-	select {
-	case <-time.After(length):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }

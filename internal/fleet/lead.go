@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -147,7 +148,7 @@ func (l *Leader) count() (pledged, skewed, majority int) {
 }
 
 func (l *Leader) watchMajority() {
-	for lastBacked := l.began.Add(gatherTime); pause(l.ctx, watchInterval); {
+	for lastBacked := l.began.Add(gatherTime); timespan.Pause(l.ctx, watchInterval); {
 		switch pledged, skewed, majority := l.count(); {
 		case skewed >= majority:
 			l.lost <- errors.New("its clock is far from the other servers'")
@@ -186,7 +187,7 @@ func (l *Leader) hasRemoved(key string) bool {
 }
 
 func (l *Leader) watchNodes() {
-	for pause(l.ctx, 2*watchInterval) {
+	for timespan.Pause(l.ctx, 2*watchInterval) {
 		ledger, _ := l.Refresh(l.ctx) // or at the next turn
 		for _, node := range ledger.Nodes {
 			if node.Name != l.member.Name && l.isMissed(node.Name) && !ledger.Silent[node.Name] {

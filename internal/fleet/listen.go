@@ -10,6 +10,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/mux"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -31,7 +32,7 @@ func (m *Member) Listen(ctx context.Context, listener net.Listener) {
 		if errors.Is(err, net.ErrClosed) {
 			return
 		} else if err != nil {
-			pause(ctx, acceptPause)
+			timespan.Pause(ctx, acceptPause)
 			continue
 		}
 		select {
@@ -108,14 +109,4 @@ func unavailable(why string) *protocol.Error {
 	err := protocol.Errorf(protocol.CodeUnavailable, "try again shortly, with the same request key if it was a change", "%s", why)
 	err.RetryAfterMs = 200
 	return err
-}
-
-// pause returns false if ctx ends first.
-func pause(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -67,7 +68,7 @@ func (m *Member) Seek(ctx context.Context, seeker Seeker) (*Following, error) {
 		if found.following != nil || found.removed != nil {
 			return found.following, found.removed
 		}
-		if !pause(ctx, wait) {
+		if !timespan.Pause(ctx, wait) {
 			return nil, ctx.Err()
 		}
 	}

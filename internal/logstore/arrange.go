@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -23,19 +24,9 @@ func (r *Replica) Create(ctx context.Context) error { return r.createPatiently(c
 
 func (c *cluster) createPatiently(ctx context.Context, replicas int) error {
 	for end := time.Now().Add(2 * changeTimeout); ; {
-		if err := c.create(ctx, replicas); err == nil || time.Now().After(end) || !pause(ctx, askAgain) {
+		if err := c.create(ctx, replicas); err == nil || time.Now().After(end) || !timespan.Pause(ctx, askAgain) {
 			return err
 		}
-	}
-}
-
-// pause reports whether it got to the end.
-func pause(ctx context.Context, d time.Duration) bool {
-	select {
-	case <-ctx.Done():
-		return false
-	case <-time.After(d):
-		return true
 	}
 }
 
@@ -184,7 +175,7 @@ func await(ctx context.Context, done func() bool) bool {
 	ctx, cancel := context.WithTimeout(ctx, patience)
 	defer cancel()
 	for !done() {
-		if !pause(ctx, refusedPause/4) {
+		if !timespan.Pause(ctx, refusedPause/4) {
 			return false
 		}
 	}

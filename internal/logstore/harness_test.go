@@ -16,6 +16,7 @@ import (
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/internal/testenv"
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -153,7 +154,7 @@ func eventually(t testing.TB, what string, try func() error) {
 	ctx, cancel := context.WithTimeout(t.Context(), time.Minute)
 	defer cancel()
 	for err := try(); err != nil; err = try() {
-		if !pause(ctx, 20*time.Millisecond) {
+		if !timespan.Pause(ctx, 20*time.Millisecond) {
 			t.Fatalf("waiting for %s: %v", what, err)
 		}
 	}

@@ -15,6 +15,7 @@ import (
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/reserve"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 // A damaged replica is healed in one of two ways. Bytes that went bad are mended in place from another replica, which
@@ -131,23 +132,23 @@ func (r *Replica) scrub(ctx context.Context) {
 		case <-r.suspicion:
 		case <-r.scrubDue.C:
 			r.scrubDue.Reset(scrubInterval)
-			slowly := func() bool { return len(r.suspicion) == 0 && pause(ctx, scrubPause) }
+			slowly := func() bool { return len(r.suspicion) == 0 && timespan.Pause(ctx, scrubPause) }
 			if flaws, err := (surveyor{dir: r.config.Dir, between: slowly}).flaws(); err == nil && len(flaws) == 0 {
 				continue
 			}
 		}
 		for !r.inspect(ctx) && r.damaged.Load() && r.condemned.Load() == nil {
-			if !pause(ctx, retryInterval) {
+			if !timespan.Pause(ctx, retryInterval) {
 				return
 			}
 		}
-		pause(ctx, suspicionRest)
+		timespan.Pause(ctx, suspicionRest)
 	}
 }
 
 // tend keeps the server running, and keeps a damaged replica from leading.
 func (r *Replica) tend(ctx context.Context) {
-	for pause(ctx, watchInterval) {
+	for timespan.Pause(ctx, watchInterval) {
 		var err error
 		switch now := r.running.Load(); {
 		case !now.Running() || now.heard.failedWrite.Load() != nil:
@@ -194,8 +195,8 @@ func (r *Replica) restart(ctx context.Context, old *runningServer) error {
 		r.config.OnDiskFull()
 	}
 	// In the meantime it passes requests on to the others.
-	if err := r.start(ctx, false); err != nil || !pause(ctx, retryInterval) {
-		pause(ctx, retryInterval)
+	if err := r.start(ctx, false); err != nil || !timespan.Pause(ctx, retryInterval) {
+		timespan.Pause(ctx, retryInterval)
 		return err
 	}
 	r.files.Lock()
@@ -283,7 +284,7 @@ func (r *Replica) rejoin(ctx context.Context) error {
 		return r.start(ctx, true)
 	}
 	if err != nil {
-		pause(ctx, askAgain)
+		timespan.Pause(ctx, askAgain)
 		return err
 	}
 	r.files.Lock()

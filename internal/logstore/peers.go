@@ -11,6 +11,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -131,7 +132,7 @@ func (r *Replica) othersSuffice(ctx context.Context) (leader string, err error) 
 		}
 		return count > len(members)/2
 	}
-	if !reached() && (!pause(ctx, askAgain) || !reached()) {
+	if !reached() && (!timespan.Pause(ctx, askAgain) || !reached()) {
 		return "", errors.New("too few of the other replicas are up to date")
 	}
 	return members[0], nil

@@ -23,6 +23,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hostfs"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -216,7 +217,7 @@ func (r *Replica) start(ctx context.Context, holdsLog bool) error {
 			}
 			return fmt.Errorf("NATS did not start: %s", *fatal)
 		}
-		if !pause(ctx, time.Millisecond) {
+		if !timespan.Pause(ctx, time.Millisecond) {
 			next.stop()
 			return ctx.Err()
 		}

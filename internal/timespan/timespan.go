@@ -1,4 +1,4 @@
-// Package timespan reads durations as people write them, such as 90s or 7d.
+// Package timespan reads durations as people write them, such as 90s or 7d, and waits them out.
 package timespan
 
 import (

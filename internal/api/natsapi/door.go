@@ -20,6 +20,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -94,7 +95,7 @@ func Open(config Config) (*Door, error) {
 	}
 	d.sweep()
 	d.work.Go(func() {
-		for sleep(d.ctx, sweepInterval) {
+		for timespan.Pause(d.ctx, sweepInterval) {
 			d.sweep()
 		}
 	})
@@ -113,14 +114,4 @@ func (d *Door) Close() error {
 	d.server.Shutdown()
 	d.server.WaitForShutdown()
 	return nil
-}
-
-// sleep returns false if ctx ends first.
-func sleep(ctx context.Context, duration time.Duration) bool {
-	select {
-	case <-time.After(duration):
-		return true
-	case <-ctx.Done():
-		return false
-	}
 }

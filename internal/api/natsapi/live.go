@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/cloudevent"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const watchPage = 1000
@@ -53,7 +54,7 @@ func (d *Door) watchLog(after uint64) {
 		if d.ctx.Err() != nil {
 			return
 		} else if err != nil {
-			sleep(d.ctx, retryWait)
+			timespan.Pause(d.ctx, retryWait)
 			continue
 		}
 		d.mu.Lock()
@@ -90,7 +91,7 @@ func (a *account) broadcast() {
 			if sent, err := a.broadcastPage(after); err == nil {
 				after = sent
 			} else {
-				sleep(a.ctx, retryWait)
+				timespan.Pause(a.ctx, retryWait)
 			}
 		}
 	}

@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/cloudevent"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -43,7 +44,7 @@ func isSwamped(subscription *nats.Subscription) bool {
 // events in order nor try again.
 func (a *account) publishUnasked(msg *nats.Msg) {
 	for {
-		if _, err := a.store(msg); protocol.CodeOf(err) != protocol.CodeOverloaded || !sleep(a.ctx, busyWait) {
+		if _, err := a.store(msg); protocol.CodeOf(err) != protocol.CodeOverloaded || !timespan.Pause(a.ctx, busyWait) {
 			return
 		}
 	}

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -65,7 +66,7 @@ func (r *relay) refuse(msg *nats.Msg, kind server.ErrorIdentifier, why string) {
 
 // revive starts the relay, however often that fails, unless all clients leave.
 func (r *relay) revive() {
-	for wait := retryWait; r.account.clients() > 0 && r.start() != nil && sleep(r.account.ctx, wait); {
+	for wait := retryWait; r.account.clients() > 0 && r.start() != nil && timespan.Pause(r.account.ctx, wait); {
 		wait = min(2*wait, time.Minute)
 	}
 }
@@ -137,14 +138,14 @@ func (r *relay) follow(s *stream, feed *service.Feed) {
 	a := r.account
 	for {
 		page, err := feed.Next(a.ctx)
-		for len(page.Events) > 0 && a.door.LowDisk() != nil && sleep(a.ctx, retryWait) {
+		for len(page.Events) > 0 && a.door.LowDisk() != nil && timespan.Pause(a.ctx, retryWait) {
 			continue // what space is left is the log's
 		}
 		if a.ctx.Err() != nil || a.clients() == 0 && r.rest() {
 			return
 		}
 		if err != nil {
-			sleep(a.ctx, retryWait)
+			timespan.Pause(a.ctx, retryWait)
 		} else if err := s.add(page); err != nil {
 			r.mu.Lock()
 			r.running = false

@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/cloudevent"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -65,7 +66,7 @@ func (a *account) invoke(op service.Op, msg *nats.Msg) {
 func (a *account) cancelWhenAbsent(ctx context.Context, cancel context.CancelFunc, reply string) {
 	for missed := false; ; {
 		absent := reply == "" || !a.space.SubscriptionInterest(reply)
-		if absent && missed || !sleep(ctx, absenceCheck) {
+		if absent && missed || !timespan.Pause(ctx, absenceCheck) {
 			cancel()
 			return
 		}
