@@ -39,6 +39,7 @@ type FleetConfig struct {
 type fleetParts struct {
 	member   atomic.Pointer[fleet.Member]
 	isWorker bool
+	listen   address
 	// These are set before the member is, and only on a server.
 	address, route string
 	routeAt        string
@@ -88,10 +89,10 @@ func (s *Server) openMembership() (*fleet.Invitation, error) {
 	if err = cmp.Or(err, node.CheckLabels(config.Labels)); err != nil {
 		return nil, err
 	}
-	if at, err := parseListen(config.Listen, true); err != nil {
+	if f.listen, err = parseListen(config.Listen, true); err != nil {
 		return nil, err
-	} else if at.port == math.MaxUint16 {
-		return nil, protocol.Errorf(protocol.CodeListenFailed, "give a lower one", "--fleet-listen takes the next port too, and there is none after %d", at.port)
+	} else if f.listen.port == math.MaxUint16 {
+		return nil, protocol.Errorf(protocol.CodeListenFailed, "give a lower one", "--fleet-listen takes the next port too, and there is none after %d", f.listen.port)
 	}
 	if member != nil {
 		f.member.Store(member)
@@ -136,11 +137,11 @@ func (s *Server) hasOnlyLog() bool {
 // enterFleet takes up the node's place in its fleet, if it has or is invited to one.
 func (s *Server) enterFleet(ctx context.Context, invitation *fleet.Invitation) (err error) {
 	member := s.fleet.member.Load()
-	switch at, _ := parseListen(s.config.Fleet.Listen, true); { // which the start has checked
+	switch {
 	case s.fleet.isWorker && (s.config.Fleet.Listen != "" || s.config.NATS.URL != ""):
 		return protocol.Errorf(protocol.CodeInvalidRequest, "leave --fleet-listen and --nats out", "a worker only dials out, and holds no log")
 	case member == nil && invitation == nil:
-		return checkPort(at) // which it opens at its first invitation
+		return checkPort(s.fleet.listen) // which it opens at its first invitation
 	}
 	var listener net.Listener
 	if !s.fleet.isWorker {
@@ -177,8 +178,7 @@ func (s *Server) serveFleet(member *fleet.Member, listener net.Listener) {
 }
 
 func (s *Server) listenForFleet(usualHost string) (net.Listener, error) {
-	at, _ := parseListen(s.config.Fleet.Listen, true) // which the start has checked
-	kept := s.kept()
+	at, kept := s.fleet.listen, s.kept()
 	if s.config.Fleet.Listen == "" {
 		at.host = cmp.Or(kept.FleetHost, usualHost, s.natsAt.host)
 	}

@@ -120,6 +120,7 @@ func (t *term) takeOver(ctx context.Context) error {
 		}
 	}
 	t.pool.Start(t.service.Engine)
+	// In a fleet this is said twice, and changes nothing. It still wakes the sequencer, which then finds the pool.
 	return t.describeSelf(ctx)
 }
 
