@@ -9,6 +9,7 @@ type ExecRequested struct {
 	Env       *Sealed `json:"env,omitempty"`   // a JSON array of NAME=value
 	Input     *Sealed `json:"input,omitempty"` // standard input, when it was given with the request
 	TimeoutMs int64   `json:"timeoutMs,omitzero"`
+	User      string  `json:"user,omitempty"` // who it runs as in the box; absent for root
 	// LeaseMs is set when a client streams the output. The command is ended if that client stays away for so long.
 	LeaseMs       int64  `json:"leaseMs,omitzero"`
 	StreamedInput bool   `json:"streamedInput,omitzero"`

@@ -27,6 +27,7 @@ type BoxSetup struct {
 	TimeoutMs int64    `json:"timeoutMs,omitzero"`
 	CPUTimeMs int64    `json:"cpuTimeMs,omitzero"`
 	ReadOnly  bool     `json:"readOnly,omitzero"`
+	User      string   `json:"user,omitempty"` // absent for root
 	Cwd       string   `json:"cwd,omitempty"`
 	Path      []string `json:"path,omitempty"`
 	Mounts    []Mount  `json:"mounts,omitempty"`

@@ -35,6 +35,9 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 		return asFinding(nil, err)
 	}
 	defer guest.Close()
+	if command.User != "" && !p.Abilities().Users {
+		return nil, cannot(p, "run a command as another user than root", "leave the user out")
+	}
 	terminals, err := terminalsOf(guest)
 	if command.Terminal != nil && err != nil {
 		return nil, err
@@ -93,7 +96,7 @@ func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
 		terminal = &provider.Terminal{Cols: asked.Cols, Rows: asked.Rows, Record: asked.Record}
 	}
 	return provider.Command{
-		ID: job.Exec.ID, Boot: job.Exec.Boot, Args: line.Args, Dir: line.Cwd, Env: append(boxEnv, env...), Path: setup.Path, CPUTime: rules.Millis(setup.CPUTimeMs),
+		ID: job.Exec.ID, Boot: job.Exec.Boot, Args: line.Args, Dir: line.Cwd, User: request.User, Env: append(boxEnv, env...), Path: setup.Path, CPUTime: rules.Millis(setup.CPUTimeMs),
 		Timeout: rules.Millis(request.TimeoutMs), Streamed: request.LeaseMs != 0, StreamedInput: request.StreamedInput, Input: input, Terminal: terminal,
 	}, err
 }

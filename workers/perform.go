@@ -170,7 +170,7 @@ func asFinding(result events.Payload, err error) (events.Payload, error) {
 }
 
 func specOf(row box.Box, shape events.Shape) provider.Spec {
-	return provider.Spec{Ref: refOf(row), Hostname: row.ID, MemoryBytes: shape.MemoryMB << 20, CPUs: shape.CPUs, Mounts: row.Spec.Mounts, Dir: row.Spec.Cwd}
+	return provider.Spec{Ref: refOf(row), Hostname: row.ID, MemoryBytes: shape.MemoryMB << 20, CPUs: shape.CPUs, Mounts: row.Spec.Mounts, Dir: row.Spec.Cwd, User: row.Spec.User}
 }
 
 func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (events.Payload, error) {
@@ -180,6 +180,8 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 		return nil, cannot(p, "mount the host's files", "copy them in with --copy")
 	case len(job.Box.Spec.Ports) > 0 && !can.Ports:
 		return nil, cannot(p, "reach a box's ports", "leave extraPorts out, or use another provider")
+	case setup.User != "" && !can.Users:
+		return nil, cannot(p, "boot a box for another user than root", "leave the user out, or use another provider")
 	case setup.CPUTimeMs != 0 && !can.CPUTime:
 		return nil, cannot(p, "limit a command's processor time", "leave cpu_ms out; on local it needs a cgroup, which `berth doctor` says how to get")
 	}

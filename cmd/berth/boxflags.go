@@ -39,6 +39,7 @@ func (f *boxFlags) add(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&r.Allow, "allow", nil, "let the box reach `HOST[:PORT]`; berth egress --help has the forms")
 	flags.StringVar(&r.EgressIP, "egress-ip", "", "the source `ADDRESS`: shared, auto, dedicated, or the id of a slot in the server's pool")
 	flags.StringSliceVar(&r.Secrets, "secret", nil, "give the box your stored secret `NAME` as a variable")
+	flags.StringVar(&r.User, "user", "", "run commands as `NAME`: root, or user with the home /home/user (default root)")
 	flags.VarP(envFlag(&r.Env), "env", "e", "set `NAME=value` for every command, or pass NAME on from here")
 	flags.Var(parsed[float64]{&r.CPUs, parseCPUs}, "cpus", "limit the box to `N` processors, such as 0.5")
 	flags.Var(parsed[int64]{&r.MemoryMB, parseMemory}, "memory", "limit the box's memory to `SIZE`, such as 512m or 2g")

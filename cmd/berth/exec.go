@@ -61,6 +61,7 @@ func (a *app) execCommand() *cobra.Command {
 		return interrupt.exit(a.runInBox(ctx, c, r, r.Box, interrupt))
 	})
 	addExecFlags(command.Flags(), &r)
+	command.Flags().StringVar(&r.User, "user", "", "run as the user `NAME` of the box's /etc/passwd (default the box's user)")
 	command.Flags().VarP(envFlag(&r.Env), "env", "e", "set `NAME=value`, or pass NAME on from here")
 	return command
 }
@@ -69,7 +70,7 @@ func (a *app) execCommand() *cobra.Command {
 func (a *app) runInBox(ctx context.Context, c *client.Client, r execFlags, label string, interrupt *interrupts) error {
 	if r.tty || r.record {
 		return a.inTerminal(ctx, c, protocol.TerminalRequest{
-			Box: r.Box, New: true, Args: r.Args, Env: r.Env, Cwd: r.Cwd, TimeoutMs: r.TimeoutMs, Record: r.record, Holder: r.Holder,
+			Box: r.Box, New: true, Args: r.Args, Env: r.Env, Cwd: r.Cwd, User: r.User, TimeoutMs: r.TimeoutMs, Record: r.record, Holder: r.Holder,
 		}, label, interrupt)
 	}
 	started, err := c.Start(a.keyed(ctx, "/exec"), r.ExecRequest)

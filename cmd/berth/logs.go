@@ -84,6 +84,9 @@ func (a *app) showExecs(ctx context.Context, c *client.Client, execs iter.Seq2[p
 
 func (a *app) printExec(exec protocol.Exec) error {
 	about := []string{exec.ID, exec.Actor, a.out.time(exec.RequestedAt), endingOf(exec)}
+	if exec.User != "" {
+		about = append(about, "as "+exec.User)
+	}
 	if exec.Cwd != "" {
 		about = append(about, "in "+word(exec.Cwd))
 	}

@@ -12,6 +12,12 @@ const NoTTL = -1
 // ThisNode is the BootRequest.Node that stands for the node which the request is sent to.
 const ThisNode = "."
 
+// The users that a box can be booted for.
+const (
+	RootUser     = "root"
+	OrdinaryUser = "user"
+)
+
 // Mount shows a file or folder of the node's in a box.
 type Mount = events.Mount
 
@@ -34,6 +40,7 @@ type BootRequest struct {
 	Node       string            `json:"node,omitempty" doc:"Boot it on this node. A dot stands for the one that the request is sent to, which is the default with mounts of the host."`
 	NodeLabels map[string]string `json:"nodeLabels,omitempty" doc:"Only on a node with all of these."`
 
+	User   string   `json:"user,omitempty" doc:"Who commands run as: root, which is the default, or user, whose home is /home/user."`
 	Cwd    string   `json:"cwd,omitempty" doc:"The working folder of commands. It is created."`
 	Path   []string `json:"path,omitempty" doc:"Folders that go in front of PATH."`
 	Mounts []Mount  `json:"mounts,omitempty"`

@@ -43,6 +43,7 @@ type Box struct {
 	NextShape    *Shape                `json:"nextShape,omitempty" doc:"What it gets at its next restart."`
 	IdleMs       *int64                `json:"idleMs,omitempty" doc:"It pauses after so long without work."`
 	DestroyOn    string                `json:"destroyOn,omitempty"`
+	User         string                `json:"user,omitempty" doc:"Who its commands run as. Absent for root."`
 	ReadOnly     bool                  `json:"readOnly,omitzero"`
 	EgressIP     *events.EgressAddress `json:"egressIp" doc:"Its source address, or null for the shared one."`
 	Secrets      []string              `json:"secrets,omitempty" doc:"Their names."`

@@ -86,6 +86,7 @@ const (
 	CodeExecOutcomeUnknown Code = "exec_outcome_unknown"
 	CodeCommandNotFound    Code = "command_not_found"
 	CodeCommandNotRunnable Code = "command_not_runnable"
+	CodeUserNotFound       Code = "user_not_found"
 	CodeExecInterrupted    Code = "exec_interrupted"
 	CodeOutOfCPUTime       Code = "out_of_cpu_time"
 	CodeOutputTruncated    Code = "output_truncated"

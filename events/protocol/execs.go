@@ -8,6 +8,7 @@ type ExecRequest struct {
 	Args      []string `json:"args" doc:"The program and its arguments. No shell sees them."`
 	Env       []string `json:"env,omitempty" doc:"NAME=value, over those of the box."`
 	Cwd       string   `json:"cwd,omitempty" doc:"Defaults to /workspace."`
+	User      string   `json:"user,omitempty" doc:"A name in the box's /etc/passwd. Defaults to the box's user."`
 	TimeoutMs int64    `json:"timeoutMs,omitzero"`
 	Input     []byte   `json:"input,omitempty" doc:"Standard input. Without any, it is at its end."`
 	// StreamedInput is set by the Go client when it is given a reader.
@@ -31,6 +32,7 @@ type Exec struct {
 	ID           string    `json:"id"`
 	Box          string    `json:"box"`
 	Actor        string    `json:"actor"`
+	User         string    `json:"user,omitempty" doc:"Who it runs as in the box. Absent for root."`
 	Node         string    `json:"node"`
 	Args         []string  `json:"args,omitempty" doc:"From exec.get and exec.list, for those who may read it."`
 	Cwd          string    `json:"cwd,omitempty" doc:"Likewise, if one was given."`

@@ -22,6 +22,7 @@ type TerminalRequest struct {
 	Args      []string `json:"args,omitempty" doc:"The program and its arguments, for a new terminal. By default a shell."`
 	Env       []string `json:"env,omitempty" doc:"NAME=value, over those of the box."`
 	Cwd       string   `json:"cwd,omitempty" doc:"Defaults to /workspace."`
+	User      string   `json:"user,omitempty" doc:"A name in the box's /etc/passwd. Defaults to the box's user."`
 	TimeoutMs int64    `json:"timeoutMs,omitzero"`
 	Cols      int      `json:"cols,omitzero" doc:"80 by default, until a viewer sets the size."`
 	Rows      int      `json:"rows,omitzero" doc:"24 by default."`

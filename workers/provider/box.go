@@ -53,6 +53,7 @@ type Command struct {
 	Args    []string // Args[0] is looked up in the box's PATH; no shell sees them
 	Env     []string // NAME=value, over the box's defaults; the last of a name wins
 	Dir     string   // empty for /workspace, which a relative one also starts from
+	User    string   // a name in the box's /etc/passwd; empty for root
 	Path    []string // folders that go in front of PATH, whatever Env makes of that
 	Timeout time.Duration
 	// CPUTime ends the command and its descendants once they have together used that much processor time.
@@ -91,7 +92,7 @@ type Result struct {
 	TimedOut     bool
 	OutOfCPUTime bool
 	OutOfMemory  bool // the box's memory limit ended it, or made it fail by ending a descendant
-	// NotStarted has protocol.CodeCommandNotFound or protocol.CodeCommandNotRunnable when the command never ran.
+	// NotStarted has protocol.CodeCommandNotFound, CodeCommandNotRunnable or CodeUserNotFound when the command never ran.
 	NotStarted     *protocol.Error
 	Started, Ended time.Time
 	Stdout, Stderr Output

@@ -81,6 +81,9 @@ type Spec struct {
 	Mounts []protocol.Mount
 	// Dir, if set, is an absolute path in the box that is made a folder.
 	Dir string
+	// User is empty, or protocol.OrdinaryUser and needs Abilities.Users. The box then has that user, with the ids 1000, who
+	// owns /workspace and a home at /home/user that is kept like /root.
+	User string
 	// Seed is what a new box starts with, and needs a Keeper. It is ignored for a box that has been seeded in full.
 	Seed Seed
 }
@@ -102,6 +105,7 @@ type Abilities struct {
 	CPULimit    bool
 	CPUTime     bool // Command.CPUTime
 	Mounts      bool
+	Users       bool // Spec.User and Command.User
 	Ports       bool // its Boxes are Dialers and PortListers
 	Sync        bool // its Boxes are Syncers
 	// Capacity is what the provider's boxes may have in all, where it knows that beforehand.

@@ -71,7 +71,7 @@ func (s *Service) admitBlobs(ctx context.Context, caller Caller, r protocol.Exec
 }
 
 func (s *Service) sealExec(caller Caller, r protocol.ExecRequest) (requested events.ExecRequested, err error) {
-	requested = events.ExecRequested{TimeoutMs: r.TimeoutMs, StreamedInput: r.StreamedInput, Holder: r.Holder, Detach: r.Detach}
+	requested = events.ExecRequested{User: r.User, TimeoutMs: r.TimeoutMs, StreamedInput: r.StreamedInput, Holder: r.Holder, Detach: r.Detach}
 	if requested.Command, err = s.Vault.SealJSON(caller.Actor, vault.Commands, events.CommandLine{Args: r.Args, Cwd: r.Cwd}); err != nil {
 		return requested, err
 	}

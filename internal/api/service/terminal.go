@@ -37,7 +37,7 @@ func terminalOps() []Op {
 
 // OpenTerminal implements protocol.OpTerminalOpen.
 func (s *Service) OpenTerminal(ctx context.Context, caller Caller, r protocol.TerminalRequest) (none protocol.Terminal, err error) {
-	exec := protocol.ExecRequest{Box: r.Box, Args: r.Args, Env: r.Env, Cwd: r.Cwd, TimeoutMs: r.TimeoutMs, Holder: r.Holder, Detach: r.Holder != ""}
+	exec := protocol.ExecRequest{Box: r.Box, Args: r.Args, Env: r.Env, Cwd: r.Cwd, User: r.User, TimeoutMs: r.TimeoutMs, Holder: r.Holder, Detach: r.Holder != ""}
 	if len(r.Args) == 0 {
 		exec.Args = defaultShell
 	}

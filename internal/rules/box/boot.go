@@ -35,7 +35,7 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	spec := events.BoxBootRequested{
 		Name: r.Name, Provider: r.Provider, Node: c.askedNode(), Labels: r.Labels, CPUs: r.CPUs, MemoryMB: r.MemoryMB, Env: c.Env,
 		BoxSetup: events.BoxSetup{
-			Fallbacks: r.Fallbacks, TimeoutMs: r.TimeoutMs, CPUTimeMs: r.CPUTimeMs, ReadOnly: r.ReadOnly, Cwd: r.Cwd, Path: r.Path,
+			Fallbacks: r.Fallbacks, TimeoutMs: r.TimeoutMs, CPUTimeMs: r.CPUTimeMs, ReadOnly: r.ReadOnly, User: unlessRoot(r.User), Cwd: r.Cwd, Path: r.Path,
 			Mounts: r.Mounts, IdleMs: r.IdleMs, DestroyOn: r.DestroyOn, Manifest: c.Manifest,
 			Allow: r.Allow, EgressIP: r.EgressIP, Secrets: r.Secrets, Ports: r.Ports, Packages: r.Packages, NodeLabels: r.NodeLabels,
 		},
@@ -124,6 +124,9 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 		r.EgressIP != "" && r.EgressIP != cmp.Or(has.EgressIP, "shared") {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave those out and change the box as it runs, or choose another name",
 			"box %s was not booted with all the hosts, secrets, ports, packages and the source address that were asked for", box.label())
+	}
+	if r.User != "" && unlessRoot(r.User) != has.User {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave the user out, or choose another name", "box %s was booted for another user", box.label())
 	}
 	if !c.isWhereAsked(v, box) {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave the node and the host's paths out, or choose another name",

@@ -18,7 +18,7 @@ func (b Box) describeOn(v *state.View, n node.Node) protocol.Box {
 		ID: b.ID, Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Node: b.Spec.Node, Owner: b.Owner, Grants: b.grants(),
 		Attachments: make([]protocol.Attachment, len(b.Attachments)), Execs: append([]string{}, b.Execs...),
 		Labels: b.Spec.Labels, CPUs: b.Spec.CPUs, MemoryMB: b.Spec.MemoryMB, Notes: b.Notes,
-		IdleMs: b.Spec.IdleMs, DestroyOn: b.Spec.DestroyOn, ReadOnly: b.Spec.ReadOnly, Mounts: b.Spec.Mounts, CopiedFrom: b.Spec.CopiedFrom,
+		IdleMs: b.Spec.IdleMs, DestroyOn: b.Spec.DestroyOn, ReadOnly: b.Spec.ReadOnly, User: b.Spec.User, Mounts: b.Spec.Mounts, CopiedFrom: b.Spec.CopiedFrom,
 		ExpiresAt: orNever(b.Spec.ExpiresAt), EgressIP: b.Address, Secrets: b.Spec.Secrets,
 		CreatedAt: b.Created.Time, EndedAt: b.Ended.Time, EndReason: string(b.EndReason), Error: rules.ErrorOf(b.Error),
 	}
@@ -68,7 +68,7 @@ func answerSnapshot(id string) func(*state.View) any {
 
 // Describe returns the exec as callers see it, without its captured output.
 func (e Exec) Describe() protocol.Exec {
-	described := protocol.Exec{ID: e.ID, Box: e.Box, Actor: e.Actor, Node: e.Request.Node, State: protocol.ExecRunning, RequestedAt: e.Requested.Time, TimeoutMs: e.Request.TimeoutMs}
+	described := protocol.Exec{ID: e.ID, Box: e.Box, Actor: e.Actor, User: e.Request.User, Node: e.Request.Node, State: protocol.ExecRunning, RequestedAt: e.Requested.Time, TimeoutMs: e.Request.TimeoutMs}
 	if e.Request.Terminal != nil {
 		described.Terminal = e.Request.Terminal.Name
 	}

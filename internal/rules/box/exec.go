@@ -53,7 +53,15 @@ func (c StartExec) Decide(v *state.View, call rules.Call) (rules.Decision, error
 		return rules.Decision{}, err
 	}
 	c.Request.Node, c.Request.TimeoutMs = box.Spec.Node, cmp.Or(c.Request.TimeoutMs, box.Spec.TimeoutMs)
+	c.Request.User = unlessRoot(cmp.Or(c.Request.User, box.Spec.User))
 	return rules.Decision{Events: []rules.Draft{aboutExec(Exec{ID: c.ID, Box: box.ID}, &c.Request)}, Answer: answerExec(c.ID)}, nil
+}
+
+func unlessRoot(user string) string {
+	if user == protocol.RootUser {
+		return ""
+	}
+	return user
 }
 
 // CancelExec ends a command and all its descendants. One that has finished is left as it is.

@@ -82,6 +82,8 @@ func CheckBoot(r protocol.BootRequest) error {
 		return invalid("the box", "give --copy or --from", "cannot start both as a copy and from a snapshot")
 	case len(r.Fallbacks) > maxFallbacks:
 		return tooLarge("the request", "name fewer", "has %d fallbacks, and may have %d", len(r.Fallbacks), maxFallbacks)
+	case unlessRoot(r.User) != "" && r.User != protocol.OrdinaryUser:
+		return invalid("the user", "choose root or user; a command can run as any user that the box adds", "%.70q is not one that a box can be booted for", r.User)
 	case r.IdleMs != nil && (*r.IdleMs < 0 || *r.IdleMs > maxTTL.Milliseconds()):
 		return invalid("the idle window", "choose a duration in that range", "must be from 0 to %d days", maxTTL/day)
 	}
@@ -167,8 +169,16 @@ func CheckExec(r protocol.ExecRequest) error {
 	if r.Cwd != "" {
 		cwdErr = CheckPath("cwd", r.Cwd)
 	}
-	return cmp.Or(checkStrings("the command", r.Args), checkEnv(r.Env), cwdErr,
+	return cmp.Or(checkStrings("the command", r.Args), checkEnv(r.Env), cwdErr, CheckUser(r.User),
 		checkDuration("the time-out", r.TimeoutMs, time.Millisecond, maxTimeout))
+}
+
+// CheckUser refuses what cannot name a user in a box. No name stands for the box's own.
+func CheckUser(name string) error {
+	if name == "" {
+		return nil
+	}
+	return checkName("the user", strings.TrimPrefix(name, "_"))
 }
 
 // CheckPath refuses what cannot be a path in a box.

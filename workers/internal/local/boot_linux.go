@@ -111,7 +111,7 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	if err := errors.Join(checkKernel(), p.checkSpec(spec)); err != nil {
 		return run{}, err
 	}
-	if spec.Dir == "/workspace" {
+	if spec.Dir == "/workspace" || spec.User != "" && spec.Dir == confine.UserHome {
 		spec.Dir = ""
 	}
 	mounts, err := p.planMounts(spec)
@@ -121,6 +121,9 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 	ids, err := p.ids()
 	if err != nil {
 		return run{}, err
+	}
+	if spec.User != "" && !ids.hasRange() {
+		return run{}, errOnlyRoot
 	}
 	r := run{Boot: strings.ToLower(rand.Text()[:16])}
 	if r.Guest, r.Base, err = p.sharedFiles(ids); err != nil {
@@ -183,6 +186,9 @@ func (p *local) checkSpec(spec provider.Spec) error {
 	if spec.Seed.Archive != "" && spec.Seed.Saved != "" {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "choose one", "a box cannot start from both a copy and a snapshot")
 	}
+	if spec.User != "" && spec.User != protocol.OrdinaryUser {
+		return protocol.Errorf(protocol.CodeInvalidRequest, "choose root or user", "a box cannot be booted for that user")
+	}
 	return checkLimits(spec, p.cgroups().Has)
 }
 
@@ -226,10 +232,13 @@ func (p *local) build(ctx context.Context, seeding *seeding, spec provider.Spec,
 	if err != nil {
 		return r, err
 	}
+	if spec.User != "" && len(idNotes) > 0 {
+		return r, errOnlyRoot
+	}
 	plan := &confine.Plan{
 		Boot: r.Boot, Hostname: spec.Hostname, Base: filepath.Join(toProviderDir, basesFolder, r.Base),
 		Layers: hostLayers(), SharedMemoryBytes: maxSharedMemory, MustDropGroups: ids.asRoot,
-		Mounts: mounts, Waking: seeding.waking,
+		Mounts: mounts, Waking: seeding.waking, User: spec.User != "", Seeded: seeding.seed.Archive != "",
 	}
 	if spec.Dir != "" {
 		plan.Dir = []byte(filepath.Clean(spec.Dir))
@@ -256,7 +265,7 @@ func (p *local) build(ctx context.Context, seeding *seeding, spec provider.Spec,
 	crashpoint.Reach("local.boot.identified")
 
 	// An archive can go on being unpacked, unless the guest has to make something in the workspace too.
-	if spec.Seed.Archive == "" || len(mounts) > 0 || spec.Dir != "" {
+	if spec.Seed.Archive == "" || len(mounts) > 0 || spec.Dir != "" || plan.User {
 		if err := seeding.wait(); err != nil {
 			return r, err
 		}

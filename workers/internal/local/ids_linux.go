@@ -12,6 +12,7 @@ import (
 	"strings"
 	"sync"
 
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/workers/internal/guest/confine"
 )
 
@@ -23,6 +24,9 @@ const (
 
 	singleIDNote = "root is the only user in this box, because newuidmap or newgidmap failed"
 )
+
+var errOnlyRoot = protocol.Errorf(protocol.CodeCannotEnforce, rangeRemedy+", then restart the server",
+	"root is the only user that a box can have on this machine")
 
 // idMap says who a box's users and groups are on the host.
 //

@@ -89,7 +89,7 @@ func (p *local) Abilities() provider.Abilities {
 	var machine unix.Sysinfo_t
 	_ = unix.Sysinfo(&machine)
 	return provider.Abilities{
-		Pause: true, Mounts: true, Ports: true, Sync: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
+		Pause: true, Mounts: true, Users: true, Ports: true, Sync: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
 		Capacity: protocol.Capacity{
 			Boxes: maxBoxes, MemoryMB: int64(machine.Totalram * uint64(machine.Unit) >> 20), CPUs: float64(cpusPerCore * runtime.NumCPU()),
 		},

@@ -141,6 +141,9 @@ func TestUsersInABox(t *testing.T) {
 		t.Errorf("the box's root is host user %d", owner)
 	}
 	if !ids.hasRange() {
+		if _, err := p.Boot(patient(t), provider.Spec{Ref: provider.Ref{Box: "foruser"}, User: "user"}); !errors.Is(err, errOnlyRoot) {
+			t.Errorf("a boot for a user gave %v", err)
+		}
 		b.sh("! chown 1000 mine")
 		return
 	}

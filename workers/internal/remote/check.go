@@ -28,7 +28,7 @@ var errMalformed = errors.New("the node gave a malformed answer")
 
 // refusals are the codes that a provider may choose. Others would have the leader or a client act on a node's word.
 var refusals = []protocol.Code{
-	protocol.CodeCannotEnforce, protocol.CodeCommandNotFound, protocol.CodeCommandNotRunnable, protocol.CodeDiskFull,
+	protocol.CodeCannotEnforce, protocol.CodeCommandNotFound, protocol.CodeCommandNotRunnable, protocol.CodeDiskFull, protocol.CodeUserNotFound,
 	protocol.CodeFileNotFound, protocol.CodeFileRefused, protocol.CodeHomeUnusable, protocol.CodeInvalidRequest,
 	protocol.CodeIsolationUnavailable, protocol.CodeLimitReached, protocol.CodeProviderFailed, protocol.CodeProviderUnknown,
 	protocol.CodeQuotaExceeded, protocol.CodeRequestTooLarge, protocol.CodeRestorePointFailed, protocol.CodeSnapshotNotFound,
@@ -133,7 +133,7 @@ func checkResult(r provider.Result, err error) (provider.Result, error) {
 	}
 	if r.NotStarted != nil {
 		r.NotStarted = tameRefusal(r.NotStarted)
-		sound = sound && (r.NotStarted.Code == protocol.CodeCommandNotFound || r.NotStarted.Code == protocol.CodeCommandNotRunnable)
+		sound = sound && slices.Contains([]protocol.Code{protocol.CodeCommandNotFound, protocol.CodeCommandNotRunnable, protocol.CodeUserNotFound}, r.NotStarted.Code)
 	}
 	r.Started, r.Ended = r.Started.UTC(), r.Ended.UTC()
 	return checked(r, err, sound)

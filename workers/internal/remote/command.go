@@ -13,6 +13,7 @@ type command struct {
 	Args          [][]byte           `json:"args"`
 	Env           [][]byte           `json:"env,omitzero"`
 	Dir           []byte             `json:"dir,omitzero"`
+	User          string             `json:"user,omitzero"`
 	Path          [][]byte           `json:"path,omitzero"`
 	TimeoutNs     int64              `json:"timeoutNs,omitzero"`
 	CPUTimeNs     int64              `json:"cpuTimeNs,omitzero"`
@@ -24,14 +25,14 @@ type command struct {
 
 func commandOf(c provider.Command) command {
 	return command{
-		ID: c.ID, Boot: c.Boot, Args: convert[[]byte](c.Args), Env: convert[[]byte](c.Env), Dir: []byte(c.Dir), Path: convert[[]byte](c.Path),
+		ID: c.ID, Boot: c.Boot, User: c.User, Args: convert[[]byte](c.Args), Env: convert[[]byte](c.Env), Dir: []byte(c.Dir), Path: convert[[]byte](c.Path),
 		TimeoutNs: int64(c.Timeout), CPUTimeNs: int64(c.CPUTime), Streamed: c.Streamed, StreamedInput: c.StreamedInput, Input: c.Input, Terminal: c.Terminal,
 	}
 }
 
 func (c command) unpack() provider.Command {
 	return provider.Command{
-		ID: c.ID, Boot: c.Boot, Args: convert[string](c.Args), Env: convert[string](c.Env), Dir: string(c.Dir), Path: convert[string](c.Path),
+		ID: c.ID, Boot: c.Boot, User: c.User, Args: convert[string](c.Args), Env: convert[string](c.Env), Dir: string(c.Dir), Path: convert[string](c.Path),
 		Timeout: time.Duration(c.TimeoutNs), CPUTime: time.Duration(c.CPUTimeNs), Streamed: c.Streamed, StreamedInput: c.StreamedInput, Input: c.Input, Terminal: c.Terminal,
 	}
 }

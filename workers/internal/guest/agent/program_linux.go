@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"errors"
 	"os"
+	"slices"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -13,9 +14,6 @@ import (
 
 var defaultEnv = []string{
 	"PATH=/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin",
-	"HOME=/root",
-	"USER=root",
-	"LOGNAME=root",
 	"LANG=C.UTF-8",
 }
 
@@ -23,6 +21,7 @@ var defaultEnv = []string{
 type program struct {
 	path, dir string
 	args, env []string
+	user      user // the zero value is root
 	// controlsTerminal makes its standard input the terminal of its session.
 	controlsTerminal bool
 	// tree, unless it is zero, is the one that it joins.
@@ -32,6 +31,10 @@ type program struct {
 // prepare finds a command's program and folder. Its reasons are stored in the clear, so they quote nothing of the command.
 func prepare(cmd *wire.Command) (program, *wire.Fault) {
 	p := program{dir: inBox(string(cmd.Dir), workspace)}
+	var fault *wire.Fault
+	if p.user, fault = lookUpUser(cmd.User); fault != nil {
+		return p, fault
+	}
 	switch info, err := os.Stat(p.dir); {
 	case errors.Is(err, os.ErrNotExist):
 		return p, notRunnable("the working folder does not exist")
@@ -56,7 +59,7 @@ func prepare(cmd *wire.Command) (program, *wire.Fault) {
 		places[name] = len(p.env)
 		p.env = append(p.env, entry)
 	}
-	for _, entry := range defaultEnv {
+	for _, entry := range slices.Concat(defaultEnv, p.user.env()) {
 		set(entry)
 	}
 	for _, entry := range cmd.Env {
@@ -78,7 +81,6 @@ func prepare(cmd *wire.Command) (program, *wire.Fault) {
 		set("PATH=" + folders)
 	}
 
-	var fault *wire.Fault
 	p.path, fault = lookUp(p.args[0], strings.TrimPrefix(p.env[places["PATH"]], "PATH="), p.dir)
 	return p, fault
 }

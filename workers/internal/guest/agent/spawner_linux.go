@@ -62,6 +62,15 @@ func newSpawner(cfg Config) (*spawner, error) {
 func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- unix.WaitStatus) (tree, error) {
 	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}}
 	attr.Sys.Setctty = p.controlsTerminal
+	if u := p.user; u.uid != 0 || u.gid != 0 {
+		attr.Sys.Credential = &syscall.Credential{Uid: u.uid, Gid: u.gid, Groups: u.groups}
+		// Opening /dev/stdout, or the terminal by its name, takes the owner's rights.
+		for _, fd := range stdio {
+			if fd != s.null.Fd() {
+				_ = unix.Fchown(int(fd), int(u.uid), int(u.gid))
+			}
+		}
+	}
 	if m != nil {
 		attr.Sys.UseCgroupFD, attr.Sys.CgroupFD = true, m.folder
 	} else if s.cfg.Cgroup != nil {

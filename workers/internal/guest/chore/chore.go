@@ -10,6 +10,8 @@ import "io/fs"
 const (
 	Workspace = "workspace"
 	Home      = "home"
+	// UserHome is there only if the box has had an ordinary user.
+	UserHome = "user"
 	// OriginFile holds an Origin. A workspace without one started empty.
 	OriginFile = "origin"
 	// Staging holds the files of an Edit until they are moved into the workspace.

@@ -58,7 +58,7 @@ func copyFiles(ctx context.Context, from, to string, share bool, mark *marking) 
 
 // isOwnFolder reports whether an entry in a folder of files holds files of the box's own.
 func isOwnFolder(name string) bool {
-	return name == Workspace || name == Home || strings.HasSuffix(name, upperSuffix)
+	return name == Workspace || name == Home || name == UserHome || strings.HasSuffix(name, upperSuffix)
 }
 
 func (c *copier) entry(from, to int, name, path string, stat *unix.Stat_t, depth int) error {

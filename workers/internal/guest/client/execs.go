@@ -21,7 +21,7 @@ func (b *Box) Start(ctx context.Context, cmd provider.Command) error {
 		call = wire.CallStartTerminal
 	}
 	_, err := b.ask(ctx, wire.Request{Call: call, Exec: cmd.ID, Command: &wire.Command{
-		Boot: cmd.Boot, Args: asBytes(cmd.Args), Env: asBytes(cmd.Env), Dir: []byte(cmd.Dir), Timeout: cmd.Timeout,
+		Boot: cmd.Boot, Args: asBytes(cmd.Args), Env: asBytes(cmd.Env), Dir: []byte(cmd.Dir), User: cmd.User, Timeout: cmd.Timeout,
 		Path: asBytes(cmd.Path), CPUTime: cmd.CPUTime, Streamed: cmd.Streamed, StreamedInput: cmd.StreamedInput, Input: cmd.Input,
 		Terminal: (*wire.Terminal)(cmd.Terminal),
 	}})
@@ -85,6 +85,8 @@ func notStarted(fault *wire.Fault) *protocol.Error {
 	switch {
 	case fault == nil:
 		return nil
+	case fault.Kind == wire.FaultNoUser:
+		return protocol.Errorf(protocol.CodeUserNotFound, "name one that is in the box's /etc/passwd, or boot the box with --user user", "the box has no such user")
 	case fault.Kind == wire.FaultNotFound:
 		return protocol.Errorf(protocol.CodeCommandNotFound,
 			"check the program's name, and that it is installed in the box", "%s", wire.Printable(fault.Reason))

@@ -63,6 +63,11 @@ func Build(plan *Plan) (*Box, error) {
 	if err := errors.Join(nameHost(plan.Hostname), raiseLoopback()); err != nil {
 		return box, Fail(StepNamespaces, "set up the box's network", err)
 	}
+	if plan.User {
+		if err := addUser(plan); err != nil {
+			return box, Fail(StepIDs, "add the box's user", err)
+		}
+	}
 	box.Network = openNetwork()
 	if box.Report.Placeholders, err = furnish(plan); err != nil {
 		return box, err

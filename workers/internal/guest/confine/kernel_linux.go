@@ -79,3 +79,16 @@ func restrictKernelViews() error {
 	}
 	return nil
 }
+
+// setBootID hides the host's, so that programs can tell when the box's processes have started afresh.
+func setBootID() error {
+	const source = "/dev/boot_id"
+	id, err := os.ReadFile("/proc/sys/kernel/random/uuid")
+	if err == nil {
+		err = os.WriteFile(source, id, 0o444)
+	}
+	if err != nil {
+		return err
+	}
+	return errors.Join(bind(source, "/proc/sys/kernel/random/boot_id", unix.MOUNT_ATTR_RDONLY), unix.Unlink(source))
+}

@@ -50,7 +50,7 @@ func mountFailure(index int, doing string, err error) error {
 // furnish covers what is hidden, and adds the plan's mounts, links and folder. It runs after the host's root has gone,
 // and last, so that nothing else that the guest writes can land in a mount.
 func furnish(plan *Plan) ([]chore.Placeholder, error) {
-	own := []string{"/", "/root", "/dev"}
+	own := []string{"/", "/root", UserHome, "/dev"}
 	var covers []int
 	for _, hidden := range plan.Hide {
 		// Left writable for now, as mount points may be needed in it.
@@ -74,7 +74,7 @@ func furnish(plan *Plan) ([]chore.Placeholder, error) {
 			}
 		}
 		// What a box did to its working folder must not keep it from waking.
-		if err := p.folder(string(plan.Dir)); err != nil && !plan.Waking {
+		if err := p.folder(string(plan.Dir), plan.User); err != nil && !plan.Waking {
 			return nil, mountFailure(len(plan.Mounts), "make it", err)
 		}
 		made = p.made
@@ -87,7 +87,7 @@ func furnish(plan *Plan) ([]chore.Placeholder, error) {
 	return made, nil
 }
 
-func (p *placer) folder(at string) error {
+func (p *placer) folder(at string, forUser bool) error {
 	if info, err := os.Stat(at); at == "" || (err == nil && info.IsDir()) {
 		return nil
 	}
@@ -96,7 +96,10 @@ func (p *placer) folder(at string) error {
 	if err != nil {
 		return err
 	}
-	return unix.Close(fd)
+	if forUser {
+		err = unix.Fchownat(fd, "", userID, userID, unix.AT_EMPTY_PATH)
+	}
+	return errors.Join(err, unix.Close(fd))
 }
 
 func (p *placer) mount(m Mount) error {

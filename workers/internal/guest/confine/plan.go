@@ -48,6 +48,9 @@ type Plan struct {
 	MemoryEvents Descriptor
 	ProcessLimit uint64 // for a box with no pids controller
 
+	// User asks for the ordinary user. Seeded says that the workspace has just been unpacked, and is to be theirs.
+	User, Seeded bool
+
 	Mounts []Mount // parents first
 	Dir    []byte  // a folder to make
 	// Waking says that the box has run before, and may have left anything in the way of those.

@@ -35,6 +35,9 @@ func enterRoot(plan *Plan, base string) (notes []string, err error) {
 	if err := errors.Join(mountFolder(WorkspaceFolder, "/workspace", 0o755), mountFolder(HomeFolder, "/root", 0o700)); err != nil {
 		return nil, Fail(StepMounts, "mount the workspace", err)
 	}
+	if err := mountUserHome(plan.User); err != nil {
+		return nil, Fail(StepMounts, "mount the user's home", err)
+	}
 	if err := mountDev(plan.SharedMemoryBytes); err != nil {
 		return nil, Fail(StepMounts, "set up /dev", err)
 	}
@@ -48,6 +51,9 @@ func enterRoot(plan *Plan, base string) (notes []string, err error) {
 	// From here on, links that an earlier run of the box planted can lead nowhere but into the box.
 	if err := restrictKernelViews(); err != nil {
 		return nil, Fail(StepMounts, "restrict /proc", err)
+	}
+	if err := setBootID(); err != nil {
+		return nil, Fail(StepMounts, "give the box its boot id", err)
 	}
 	return notes, nil
 }

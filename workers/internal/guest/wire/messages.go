@@ -89,6 +89,7 @@ type Command struct {
 	Args          [][]byte      `json:"args"`
 	Env           [][]byte      `json:"env,omitzero"`
 	Dir           []byte        `json:"dir,omitzero"`
+	User          string        `json:"user,omitzero"`
 	Timeout       time.Duration `json:"timeoutNs,omitzero"`
 	Path          [][]byte      `json:"path,omitzero"`
 	CPUTime       time.Duration `json:"cpuTimeNs,omitzero"`
@@ -176,5 +177,6 @@ const (
 	FaultNoMeter      FaultKind = "no-meter"  // for Command.CPUTime
 	FaultNotFound     FaultKind = "not-found" // a file, or in Result.NotStarted a program
 	FaultRefused      FaultKind = "refused"   // the same
+	FaultNoUser       FaultKind = "no-user"
 	FaultDiskFull     FaultKind = "disk-full"
 )
