@@ -8,6 +8,7 @@ import (
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/api/e2bapi"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/natsapi"
 	"github.com/berthworks/berth/internal/api/service"
@@ -158,7 +159,8 @@ func (t *term) openDoors(ctx context.Context) error {
 		return err
 	}
 	logger := t.config.Logger
-	t.inlets = t.serveInlets(logger, ports.Before(httpapi.New(t.service, httpapi.Network, logger)), httpapi.New(t.service, httpapi.PrivateSocket, logger))
+	api := e2bapi.Before(httpapi.New(t.service, httpapi.Network, logger), t.service, logger)
+	t.inlets = t.serveInlets(logger, ports.Before(api), httpapi.New(t.service, httpapi.PrivateSocket, logger))
 	close(t.opened)
 	t.term.Store(t)
 	t.onClose(func() error {

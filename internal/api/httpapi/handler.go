@@ -68,8 +68,8 @@ func (h *handler) guarded(route route) handlerFunc {
 	}
 }
 
-// cutWithSession ends the reads and writes that wait for a peer whose token has ended, until keep is called.
-func cutWithSession(w http.ResponseWriter, session *service.Session) (keep func()) {
+// CutWithSession ends the reads and writes that wait for a peer whose token has ended, until keep is called.
+func CutWithSession(w http.ResponseWriter, session *service.Session) (keep func()) {
 	cut := make(chan struct{})
 	stop := context.AfterFunc(session.Ended(), func() {
 		defer close(cut)
@@ -109,7 +109,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 			"there is no %.20s %.100q", r.Method, r.URL.Path)
 	}
 	if session != h.service.Owner() { // whose session lasts as long as the door
-		defer cutWithSession(w, session)()
+		defer CutWithSession(w, session)()
 	}
 	return route(w, r, service.Caller{Session: session, RequestKey: r.Header.Get(protocol.HeaderRequestKey)})
 }

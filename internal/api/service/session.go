@@ -72,6 +72,8 @@ var System = Caller{Session: &Session{Actor: events.SystemActor, Role: events.Ro
 type sessions struct {
 	owner     *Session
 	ownerHash string
+	// ticketKey signs tickets. Every server of a fleet has the same.
+	ticketKey string
 
 	mu       sync.RWMutex
 	byHash   map[string]*Session
@@ -87,7 +89,7 @@ func hashOf(token string) string {
 func (s *Service) OpenSessions(ownerToken string) {
 	owner := &Session{Actor: access.Admin, Role: events.RoleAdmin, ID: access.Admin}
 	owner.ended, owner.end = context.WithCancelCause(context.Background())
-	s.sessions = sessions{owner: owner, ownerHash: hashOf(ownerToken), byHash: map[string]*Session{}}
+	s.sessions = sessions{owner: owner, ownerHash: hashOf(ownerToken), ticketKey: ownerToken, byHash: map[string]*Session{}}
 }
 
 // CloseSessions ends them all. No door may be open.
@@ -111,7 +113,11 @@ func (s *Service) SignIn(ctx context.Context, token string) (*Session, error) {
 		return nil, unauthenticated("the request has no token")
 	}
 	// How long a comparison of hashes takes says nothing about a token.
-	all, hash := &s.sessions, hashOf(token)
+	return s.sessionOf(ctx, hashOf(token))
+}
+
+func (s *Service) sessionOf(ctx context.Context, hash string) (*Session, error) {
+	all := &s.sessions
 	if hash == all.ownerHash {
 		return all.owner, nil
 	}

@@ -245,7 +245,7 @@ func (e *evolution) ending() {
 		*box = Box{
 			ID: box.ID, Spec: box.Spec, Incarnation: e.fact.Incarnation, Owner: box.Owner, Shares: box.Shares, Created: box.Created, TTLMs: box.TTLMs,
 			Life: max(box.Life, box.LastLife) + 1, RestorePoint: box.RestorePoint, Applied: box.Applied,
-			Adopted: box.Adopted, Reborn: box.Reborn || box.Incarnation != e.fact.Incarnation,
+			Undeleted: e.fact.Position, Adopted: box.Adopted, Reborn: box.Reborn || box.Incarnation != e.fact.Incarnation,
 		}
 		box.Spec.Name, box.Spec.From, box.Spec.Fallbacks = p.Name, p.From, nil
 		box.Spec.ExpiresAt, box.Spec.LatestEnd = p.ExpiresAt, p.LatestEnd

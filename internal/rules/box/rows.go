@@ -32,6 +32,8 @@ type Box struct {
 	Created     Mark                    `json:"created"`
 	TTLMs       int64                   `json:"ttlMs,omitzero"` // its first lifetime, or 0 for none
 	Life        int                     `json:"life,omitzero"`  // new with each undelete and move
+	// Undeleted is the position at which it was last brought back.
+	Undeleted uint64 `json:"undeleted,omitzero"`
 	// LastLife is the latest that a move has used, even in vain.
 	LastLife int   `json:"lastLife,omitzero"`
 	Move     *Move `json:"move,omitzero"`

@@ -1,0 +1,70 @@
+package e2bapi
+
+import (
+	"context"
+	"net/http"
+
+	"github.com/go-json-experiment/json"
+
+	"github.com/berthworks/berth/internal/api/httpapi"
+	"github.com/berthworks/berth/internal/api/service"
+)
+
+// call is a request to the control plane, from someone whose key holds.
+type call struct {
+	w      http.ResponseWriter
+	r      *http.Request
+	caller service.Caller
+}
+
+type controlRoute struct {
+	pattern, name string
+	roles         service.Roles
+	serve         func(context.Context, call) error
+}
+
+func (d *door) controlRoutes() []controlRoute {
+	members := service.Members
+	return []controlRoute{
+		{"POST /v2/sandboxes", "e2b.create", members, d.create},
+		{"POST /v2/sandboxes/{id}/connect", "e2b.connect", members, d.connect},
+		{"DELETE /sandboxes/{id}", "e2b.kill", members, d.kill},
+	}
+}
+
+func (d *door) withKey(route controlRoute) func(http.ResponseWriter, *http.Request) error {
+	return func(w http.ResponseWriter, r *http.Request) error {
+		key := r.Header.Get("X-API-Key")
+		if key == "" {
+			return statusError(http.StatusUnauthorized, "the request has no X-API-Key; set E2B_API_KEY to a token from `berth token create`")
+		}
+		session, err := d.service.SignIn(r.Context(), key)
+		if err != nil {
+			return err
+		}
+		defer httpapi.CutWithSession(w, session)()
+		caller := service.Caller{Session: session}
+		return d.service.Serve(r.Context(), caller, route.name, route.roles, func(ctx context.Context) error {
+			return route.serve(ctx, call{w, r, caller})
+		})
+	}
+}
+
+// read refuses fields that it does not know, since one may ask for something that would then not hold.
+func (c call) read(into any) error {
+	body, err := readBody(c.w, c.r)
+	if err != nil {
+		return err
+	}
+	return decode(body, into, json.RejectUnknownMembers(true))
+}
+
+func (c call) answer(status int, value any) error { return writeJSON(c.w, status, value) }
+
+// done answers a change that has nothing to tell.
+func (c call) done(err error) error {
+	if err == nil {
+		c.w.WriteHeader(http.StatusNoContent)
+	}
+	return err
+}

@@ -1,0 +1,3 @@
+package e2bapi
+
+func (d *door) fileRoutes() []daemonRoute { return nil }

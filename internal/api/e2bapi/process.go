@@ -1,0 +1,3 @@
+package e2bapi
+
+func (d *door) processRoutes() []daemonRoute { return nil }
