@@ -65,6 +65,7 @@ type right struct{ op, request, allowed string }
 var rights = slices.Concat([]right{
 	{"server.status", ``, "AOGSPU"},
 	{"server.check", ``, "A"},
+	{"console.ticket", ``, "AOGSPU"},
 	{"box.boot", `{"name":"new"}`, "AOGS"},
 	{"box.boot", `{"mounts":[{"at":"/host","host":"/usr","readOnly":true}]}`, "A"},
 	{"box.boot", `{"from":"snap"}`, "AO"},

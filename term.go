@@ -8,6 +8,7 @@ import (
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/api/console"
 	"github.com/berthworks/berth/internal/api/e2bapi"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/natsapi"
@@ -160,6 +161,7 @@ func (t *term) openDoors(ctx context.Context) error {
 	}
 	logger := t.config.Logger
 	api := e2bapi.Before(httpapi.New(t.service, httpapi.Network, logger), t.service, logger)
+	api = console.New(console.Config{Service: t.service, TLS: t.config.TLS != nil}).Before(api)
 	t.inlets = t.serveInlets(logger, ports.Before(api), httpapi.New(t.service, httpapi.PrivateSocket, logger))
 	close(t.opened)
 	t.term.Store(t)

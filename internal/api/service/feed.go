@@ -70,8 +70,8 @@ func (f *Feed) Next(ctx context.Context) (protocol.EventPage, error) {
 
 // Follow takes one of the caller's places for following the log, until done is called.
 func (c Caller) Follow() (done func(), err error) {
-	done = func() { c.following.Add(-1) }
-	if c.following.Add(1) > MaxFollowers && c.Actor != access.Admin {
+	done = func() { c.token().following.Add(-1) }
+	if c.token().following.Add(1) > MaxFollowers && c.Actor != access.Admin {
 		done()
 		return nil, protocol.Errorf(protocol.CodeLimitReached, "follow the log once with a wider filter", "%s already follows the log %d times, the most allowed", c.Actor, MaxFollowers)
 	}

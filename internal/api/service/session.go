@@ -43,6 +43,9 @@ type Session struct {
 	ended               context.Context
 	end                 context.CancelCauseFunc
 	inFlight, following atomic.Int64
+	// lender is set in the session of a ticket or a browser.
+	lender   *Session
+	browsers browsers
 }
 
 // Ended is done once the token has been revoked or has expired, or the service closes. Doors then cut its connections.
@@ -77,6 +80,7 @@ type sessions struct {
 
 	mu       sync.RWMutex
 	byHash   map[string]*Session
+	byLink   map[string]*Session // the unused tickets of the console
 	watching sync.WaitGroup
 }
 
@@ -89,7 +93,7 @@ func hashOf(token string) string {
 func (s *Service) OpenSessions(ownerToken string) {
 	owner := &Session{Actor: access.Admin, Role: events.RoleAdmin, ID: access.Admin}
 	owner.ended, owner.end = context.WithCancelCause(context.Background())
-	s.sessions = sessions{owner: owner, ownerHash: hashOf(ownerToken), ticketKey: ownerToken, byHash: map[string]*Session{}}
+	s.sessions = sessions{owner: owner, ownerHash: hashOf(ownerToken), ticketKey: ownerToken, byHash: map[string]*Session{}, byLink: map[string]*Session{}}
 }
 
 // CloseSessions ends them all. No door may be open.
@@ -201,11 +205,11 @@ func (c Caller) serve(ctx context.Context, name string, roles Roles, work func(c
 	if !slices.Contains(roles, c.Role) {
 		return protocol.Errorf(protocol.CodeForbidden, "use a token with one of these roles: "+roles.String(), "%s has the role %s, which may not use %s", c.Actor, c.Role, name)
 	}
-	if c.Actor == access.Admin {
+	if c.Actor == access.Admin && c.lender == nil {
 		return work(ctx) // whose session lasts as long as the doors do
 	}
-	defer c.inFlight.Add(-1)
-	if c.inFlight.Add(1) > MaxInFlight {
+	defer c.token().inFlight.Add(-1)
+	if c.token().inFlight.Add(1) > MaxInFlight {
 		busy := protocol.Errorf(protocol.CodeOverloaded, "wait for some answers, then try again", "%s already has %d requests under way", c.Actor, MaxInFlight)
 		busy.RetryAfterMs = 200
 		return busy
