@@ -2,6 +2,7 @@ package client
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
@@ -17,6 +18,27 @@ func (c *Client) Stat(ctx context.Context, at protocol.PathRequest) (protocol.Fi
 	return query[protocol.FileInfo](ctx, c, protocol.OpFileStat, at)
 }
 
+// ListFiles returns a page of what a folder in a box holds.
+func (c *Client) ListFiles(ctx context.Context, r protocol.ListFilesRequest) (protocol.FileList, error) {
+	return query[protocol.FileList](ctx, c, protocol.OpFileList, r)
+}
+
+// MakeFolder makes a folder in a box, with its parents. One that is there already is protocol.CodeFileExists.
+func (c *Client) MakeFolder(ctx context.Context, at protocol.PathRequest) (protocol.FileInfo, error) {
+	return command[protocol.FileInfo](ctx, c, protocol.OpFileMkdir, at)
+}
+
+// MoveFile gives a file or folder in a box another path.
+func (c *Client) MoveFile(ctx context.Context, r protocol.MoveFileRequest) (protocol.FileInfo, error) {
+	return command[protocol.FileInfo](ctx, c, protocol.OpFileMove, r)
+}
+
+// RemoveFile deletes a file or folder in a box.
+func (c *Client) RemoveFile(ctx context.Context, r protocol.RemoveFileRequest) error {
+	_, err := command[protocol.Empty](ctx, c, protocol.OpFileRemove, r)
+	return err
+}
+
 // ReadFile opens a file in a box. The reader returns io.EOF only after the whole of it.
 func (c *Client) ReadFile(ctx context.Context, at protocol.PathRequest) (io.ReadCloser, error) {
 	return c.download(ctx, protocol.RouteFile+queryOf(at))
@@ -29,7 +51,17 @@ func (c *Client) ReadTree(ctx context.Context, at protocol.PathRequest) (io.Read
 
 // WriteFile creates or replaces a file in a box in one step, and creates its parents.
 func (c *Client) WriteFile(ctx context.Context, at protocol.PathRequest, mode fs.FileMode, content io.Reader) (protocol.Written, error) {
-	return upload[protocol.Written](ctx, c, protocol.RouteFile+queryOf(at)+"&mode="+strconv.FormatUint(uint64(mode.Perm()), 8), content)
+	return c.WriteFileWithMetadata(ctx, at, mode, nil, content)
+}
+
+// WriteFileWithMetadata is WriteFile, and gives the file what protocol.FileInfo.Metadata then shows.
+func (c *Client) WriteFileWithMetadata(ctx context.Context, at protocol.PathRequest, mode fs.FileMode, metadata map[string]string, content io.Reader) (protocol.Written, error) {
+	how := url.Values{"mode": {strconv.FormatUint(uint64(mode.Perm()), 8)}}
+	if len(metadata) > 0 {
+		encoded, _ := json.Marshal(metadata) // strings always encode
+		how.Set("metadata", string(encoded))
+	}
+	return upload[protocol.Written](ctx, c, protocol.RouteFile+queryOf(at)+"&"+how.Encode(), content)
 }
 
 // WriteTree unpacks a tar archive into a folder in a box, and creates that if need be.
@@ -38,7 +70,11 @@ func (c *Client) WriteTree(ctx context.Context, at protocol.PathRequest, archive
 }
 
 func queryOf(at protocol.PathRequest) string {
-	return "?" + url.Values{"box": {at.Box}, "path": {at.Path}}.Encode()
+	values := url.Values{"box": {at.Box}, "path": {at.Path}}
+	if at.User != "" {
+		values.Set("user", at.User)
+	}
+	return "?" + values.Encode()
 }
 
 func cutOff(err error) error {

@@ -69,12 +69,23 @@ const (
 	OutOfBox Direction = "out"
 )
 
-// TransferStarted says that a file or folder is about to be copied into or out of a box.
+// FileChange is a change to a box's files that carries no content.
+type FileChange string
+
+// The changes that are stored as transfers into a box.
+const (
+	ChangeMkdir  FileChange = "mkdir"
+	ChangeMove   FileChange = "move"
+	ChangeRemove FileChange = "remove"
+)
+
+// TransferStarted says that a file or folder is about to be copied into or out of a box, or made, moved or removed there.
 type TransferStarted struct {
-	Direction Direction `json:"direction"`
-	Path      Sealed    `json:"path"` // a JSON string
-	Tree      bool      `json:"tree,omitzero"`
-	LeaseMs   int64     `json:"leaseMs"`
+	Direction Direction  `json:"direction"`
+	Path      Sealed     `json:"path"` // a JSON string, or for a move an array of the old path and the new
+	Change    FileChange `json:"change,omitzero"`
+	Tree      bool       `json:"tree,omitzero"`
+	LeaseMs   int64      `json:"leaseMs"`
 }
 
 // TransferFinished says how a transfer ended.

@@ -93,6 +93,7 @@ const (
 	CodeTimedOut           Code = "timed_out"
 	CodeOutOfMemory        Code = "out_of_memory"
 	CodeFileNotFound       Code = "file_not_found"
+	CodeFileExists         Code = "file_exists"
 	CodeFileRefused        Code = "file_refused"
 	CodeTransferFailed     Code = "transfer_failed"
 )

@@ -8,6 +8,7 @@ import (
 	"math/rand/v2"
 	"os"
 	"path/filepath"
+	"strings"
 )
 
 // ErrNotAFile marks a path that names a folder, a device or the like where a file is needed.
@@ -16,6 +17,11 @@ var ErrNotAFile = errors.New("it is not a regular file")
 // WriteFile creates the parents of path, and replaces the file in one step once content has reached io.EOF.
 // A link to a file is followed. Only the permission bits of mode count.
 func WriteFile(path string, mode fs.FileMode, content io.Reader) error {
+	return WriteMarkedFile(path, mode, content, func(*os.File) error { return nil })
+}
+
+// WriteMarkedFile is WriteFile, and first lets mark set the new file's attributes.
+func WriteMarkedFile(path string, mode fs.FileMode, content io.Reader, mark func(*os.File) error) error {
 	if info, err := os.Stat(path); err == nil {
 		if !info.Mode().IsRegular() {
 			return &fs.PathError{Op: "write", Path: path, Err: ErrNotAFile}
@@ -39,6 +45,9 @@ func WriteFile(path string, mode fs.FileMode, content io.Reader) error {
 	defer parent.Close()
 	return replace(parent, name, func(staged string) error {
 		return create(parent, staged, mode.Perm(), func(file *os.File) error {
+			if err := mark(file); err != nil {
+				return err
+			}
 			if _, err := io.Copy(file, content); err != nil {
 				return err
 			}
@@ -47,9 +56,21 @@ func WriteFile(path string, mode fs.FileMode, content io.Reader) error {
 	})
 }
 
+const stagedPrefix, newSuffix, stagedDigits = ".berth-", "-new", 16
+
+// IsStaged reports whether a name is a temporary one of this package's, and whether what has it will replace nothing.
+func IsStaged(name string) (staged, isNew bool) {
+	name, staged = strings.CutPrefix(name, stagedPrefix)
+	name, isNew = strings.CutSuffix(name, newSuffix)
+	return staged && len(name) == stagedDigits && strings.Trim(name, "0123456789abcdef") == "", isNew
+}
+
 // replace has stage make something under a temporary name, and then renames it.
 func replace(parent *os.Root, name string, stage func(staged string) error) error {
-	staged := fmt.Sprintf(".berth-%016x", rand.Uint64())
+	staged := fmt.Sprintf("%s%0*x", stagedPrefix, stagedDigits, rand.Uint64())
+	if _, err := parent.Lstat(name); err != nil {
+		staged += newSuffix
+	}
 	// Also after success: renaming a hard link onto its twin leaves both.
 	defer parent.Remove(staged) //nolint:errcheck // usually it is gone
 	if err := stage(staged); err != nil {

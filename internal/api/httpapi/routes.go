@@ -22,11 +22,12 @@ type route struct {
 
 func routes() []route {
 	const get, put = http.MethodGet, http.MethodPut
-	members, boxPath, written := service.Members, []string{"box", "path"}, reflect.TypeFor[protocol.Written]()
+	members, boxPath, written := service.Members, []string{"box", "path", "user?"}, reflect.TypeFor[protocol.Written]()
 	return slices.Concat([]route{
 		{get, protocol.RouteExecStream, "exec.stream", "Open a WebSocket to a command's input and output", members, []string{"exec"}, "", nil, (*handler).execStream},
 		{get, protocol.RouteFile, "file.read", "Read a file", members, boxPath, octetStream, nil, (*handler).download},
-		{put, protocol.RouteFile, "file.write", "Write a file in one step, creating its parents", members, []string{"box", "path", "mode?"}, octetStream, written, (*handler).upload},
+		{put, protocol.RouteFile, "file.write", "Write a file in one step, creating its parents", members, []string{"box", "path", "user?", "mode?", "metadata?"}, octetStream, written, (*handler).upload},
+		{get, protocol.RouteFileWatch, "file.watch", "Follow the changes in a folder, as lines of JSON", members, []string{"box", "path", "user?", "recursive?", "describe?"}, jsonLines, nil, (*handler).watchFiles},
 		{get, protocol.RouteTree, "tree.read", "Read a folder as a tar archive", members, boxPath, tarArchive, nil, (*handler).download},
 		{put, protocol.RouteTree, "tree.write", "Unpack a tar archive into a folder", members, boxPath, tarArchive, written, (*handler).upload},
 		{put, protocol.RouteUpload, "upload.store", "Store a tar archive for a box to start from", members, []string{"folder?"}, tarArchive, reflect.TypeFor[protocol.Upload](), (*handler).storeUpload},

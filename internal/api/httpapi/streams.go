@@ -4,11 +4,12 @@ import (
 	"context"
 	"io"
 	"net/http"
+	"net/url"
 	"strconv"
 	"strings"
-	"unicode/utf8"
 
 	"github.com/coder/websocket"
+	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
@@ -41,14 +42,15 @@ func (h *handler) execStream(w http.ResponseWriter, r *http.Request, caller serv
 	return nil
 }
 
+func placeOf(query url.Values) protocol.PathRequest {
+	return protocol.PathRequest{Box: query.Get("box"), Path: query.Get("path"), User: query.Get("user")}
+}
+
 func transferOf(r *http.Request) (service.Transfer, error) {
 	query := r.URL.Query()
-	transfer := service.Transfer{
-		PathRequest: protocol.PathRequest{Box: query.Get("box"), Path: query.Get("path")},
-		Tree:        r.URL.Path == protocol.RouteTree, Mode: defaultFileMode,
-	}
-	if !utf8.ValidString(transfer.Path) {
-		return transfer, protocol.Errorf(protocol.CodeInvalidRequest, "copy the folder that holds it", "the path is not UTF-8")
+	transfer := service.Transfer{PathRequest: placeOf(query), Tree: r.URL.Path == protocol.RouteTree, Mode: defaultFileMode}
+	if query.Has("metadata") && json.Unmarshal([]byte(query.Get("metadata")), &transfer.Metadata) != nil {
+		return transfer, protocol.Invalid("metadata", `give it as {"key":"value"}`, "must be a JSON object of strings")
 	}
 	if query.Has("mode") {
 		mode, err := strconv.ParseUint(query.Get("mode"), 8, 9)

@@ -18,6 +18,22 @@ type StartTransfer struct {
 	Direction events.Direction
 	Path      events.Sealed
 	Tree      bool
+	Change    events.FileChange
+}
+
+// StartedTransfer answers StartTransfer. After a repeat under a request key, it has the first one's ID.
+type StartedTransfer struct {
+	ID  string `json:"id"`
+	Box string `json:"box"`
+}
+
+// Subject returns that of the transfer's events.
+func (t StartedTransfer) Subject() string { return transferSubject(t.ID) }
+
+// MayWatch refuses to go on with a watch on a box's files.
+func MayWatch(v *state.View, actor, id string) error {
+	_, err := reachPresent(v, actor, id, MayCopy)
+	return err
 }
 
 // Decide implements rules.Command.
@@ -32,8 +48,9 @@ func (c StartTransfer) Decide(v *state.View, call rules.Call) (rules.Decision, e
 	if len(box.Transfers) >= maxTransfers {
 		return rules.Decision{}, limitReached(box, "transfers", maxTransfers)
 	}
-	started := &events.TransferStarted{Direction: c.Direction, Path: c.Path, Tree: c.Tree, LeaseMs: StreamLease.Milliseconds()}
-	return rules.Decision{Events: []rules.Draft{aboutTransfer(c.ID, box.ID, started)}, Answer: answerBox(box.ID)}, nil
+	started := &events.TransferStarted{Direction: c.Direction, Path: c.Path, Change: c.Change, Tree: c.Tree, LeaseMs: StreamLease.Milliseconds()}
+	answer := func(*state.View) any { return StartedTransfer{ID: c.ID, Box: box.ID} }
+	return rules.Decision{Events: []rules.Draft{aboutTransfer(c.ID, box.ID, started)}, Answer: answer}, nil
 }
 
 // FinishTransfer records how a transfer ended, unless the rules have ended it already.

@@ -207,16 +207,17 @@ func (b *box) Stat(ctx context.Context, path string) (file protocol.FileInfo, _ 
 }
 
 func (b *box) ReadFile(ctx context.Context, path string) (io.ReadCloser, error) {
-	return b.download(ctx, callReadFile, path)
+	return b.download(ctx, callReadFile, request{Path: []byte(path)})
 }
 
 func (b *box) ReadTree(ctx context.Context, path string) (io.ReadCloser, error) {
-	return b.download(ctx, callReadTree, path)
+	return b.download(ctx, callReadTree, request{Path: []byte(path)})
 }
 
-func (b *box) download(ctx context.Context, m method, path string) (io.ReadCloser, error) {
+func (b *box) download(ctx context.Context, m method, r request) (io.ReadCloser, error) {
 	ctx, done := b.during(ctx)
-	content, err := b.p.download(ctx, m, request{Ref: b.ref, Path: []byte(path)})
+	r.Ref = b.ref
+	content, err := b.p.download(ctx, m, r)
 	if err != nil {
 		done()
 		return nil, b.explain(err)
@@ -228,14 +229,14 @@ func (b *box) download(ctx context.Context, m method, path string) (io.ReadClose
 }
 
 func (b *box) WriteFile(ctx context.Context, path string, mode uint32, content io.Reader) error {
-	return b.upload(ctx, callWriteFile, request{Path: []byte(path), Mode: mode}, content)
+	return b.upload(ctx, callWriteFile, request{Path: []byte(path), Mode: mode}, content, nil)
 }
 
 func (b *box) WriteTree(ctx context.Context, path string, archive io.Reader) error {
-	return b.upload(ctx, callWriteTree, request{Path: []byte(path)}, archive)
+	return b.upload(ctx, callWriteTree, request{Path: []byte(path)}, archive, nil)
 }
 
-func (b *box) upload(ctx context.Context, m method, r request, content io.Reader) error {
+func (b *box) upload(ctx context.Context, m method, r request, content io.Reader, answer any) error {
 	ctx, done := b.during(ctx)
 	defer done()
 	r.Ref = b.ref
@@ -243,7 +244,7 @@ func (b *box) upload(ctx context.Context, m method, r request, content io.Reader
 	if err != nil {
 		return b.explain(err)
 	}
-	return b.explain(exchange(stream, nil, func() error { return sending(ctx, content)(stream) }))
+	return b.explain(exchange(stream, answer, func() error { return sending(ctx, content)(stream) }))
 }
 
 func (b *box) tunnel(ctx context.Context, m method, r request) (provider.Tunnel, error) {

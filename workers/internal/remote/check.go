@@ -29,7 +29,7 @@ var errMalformed = errors.New("the node gave a malformed answer")
 // refusals are the codes that a provider may choose. Others would have the leader or a client act on a node's word.
 var refusals = []protocol.Code{
 	protocol.CodeCannotEnforce, protocol.CodeCommandNotFound, protocol.CodeCommandNotRunnable, protocol.CodeDiskFull, protocol.CodeUserNotFound,
-	protocol.CodeFileNotFound, protocol.CodeFileRefused, protocol.CodeHomeUnusable, protocol.CodeInvalidRequest,
+	protocol.CodeFileExists, protocol.CodeFileNotFound, protocol.CodeFileRefused, protocol.CodeHomeUnusable, protocol.CodeInvalidRequest,
 	protocol.CodeIsolationUnavailable, protocol.CodeLimitReached, protocol.CodeProviderFailed, protocol.CodeProviderUnknown,
 	protocol.CodeQuotaExceeded, protocol.CodeRequestTooLarge, protocol.CodeRestorePointFailed, protocol.CodeSnapshotNotFound,
 	protocol.CodeUnknownRoute, protocol.CodeUploadNotFound,

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/workers/internal/guest/wire"
 	"github.com/berthworks/berth/workers/internal/local"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -88,6 +89,7 @@ type request struct {
 	Cancel   cancellation   `json:"cancel,omitzero"`
 	Path     []byte         `json:"path,omitzero"`
 	Mode     uint32         `json:"mode,omitzero"`
+	Files    wire.Files     `json:"files,omitzero"`
 	Port     uint16         `json:"port,omitzero"`
 	Note     jsontext.Value `json:"note,omitzero"`
 }

@@ -41,6 +41,7 @@ type Agent struct {
 	spawner *spawner
 	execs   execTable
 	memory  memoryTrimmer
+	watches watchCount
 	network *Network
 	self    *os.File
 }
@@ -137,6 +138,8 @@ func (a *Agent) serve(conn *os.File) {
 		serveWriteFile(c)
 	case wire.CallWriteTree:
 		serveWriteTree(c)
+	case wire.CallDescribe, wire.CallList, wire.CallMakeFolder, wire.CallMove, wire.CallDelete, wire.CallFetch, wire.CallStore, wire.CallWatch:
+		a.serveFiles(c)
 	case wire.CallNetwork:
 		a.serveNetwork(c)
 	case wire.CallDial:

@@ -5,7 +5,6 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -72,7 +71,7 @@ func openRegular(path string) (*os.File, error) {
 	if !info.Mode().IsRegular() {
 		return nil, tartree.ErrNotAFile
 	}
-	return os.Open("/proc/self/fd/" + strconv.Itoa(int(place.Fd())))
+	return os.Open(through(place))
 }
 
 func serveReadTree(c *call) {
@@ -101,14 +100,15 @@ func serveWriteFile(c *call) {
 	c.finish(fileFault(tartree.WriteFile(c.path(), fs.FileMode(c.Mode), &wire.BodyReader{From: c.in})))
 }
 
-func serveWriteTree(c *call) {
-	body := &wire.BodyReader{From: c.in}
-	err := tartree.Unpack(body, c.path())
+func serveWriteTree(c *call) { c.finish(fileFault(unpack(&wire.BodyReader{From: c.in}, c.path()))) }
+
+func unpack(archive io.Reader, folder string) error {
+	err := tartree.Unpack(archive, folder)
 	if err == nil {
 		// Archives are often padded past their end mark.
-		_, err = io.Copy(io.Discard, body)
+		_, err = io.Copy(io.Discard, archive)
 	}
-	c.finish(fileFault(err))
+	return err
 }
 
 func readFault(err error) *wire.Fault {

@@ -86,7 +86,7 @@ func notStarted(fault *wire.Fault) *protocol.Error {
 	case fault == nil:
 		return nil
 	case fault.Kind == wire.FaultNoUser:
-		return protocol.Errorf(protocol.CodeUserNotFound, "name one that is in the box's /etc/passwd, or boot the box with --user user", "the box has no such user")
+		return errNoUser()
 	case fault.Kind == wire.FaultNotFound:
 		return protocol.Errorf(protocol.CodeCommandNotFound,
 			"check the program's name, and that it is installed in the box", "%s", wire.Printable(fault.Reason))
@@ -135,4 +135,8 @@ func asBytes(texts []string) [][]byte {
 		all[i] = []byte(text)
 	}
 	return all
+}
+
+func errNoUser() *protocol.Error {
+	return protocol.Errorf(protocol.CodeUserNotFound, "name one that is in the box's /etc/passwd, or boot the box with --user user", "the box has no such user")
 }

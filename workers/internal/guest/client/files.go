@@ -78,6 +78,13 @@ func (d *download) Read(p []byte) (int, error) {
 }
 
 func (b *Box) upload(ctx context.Context, request wire.Request, content io.Reader) error {
+	return b.sendBody(ctx, request, content, func(c *call) error {
+		_, err := c.reply()
+		return err
+	})
+}
+
+func (b *Box) sendBody(ctx context.Context, request wire.Request, content io.Reader, readReply func(*call) error) error {
 	c, err := b.begin(ctx, request)
 	if err != nil {
 		return err
@@ -98,7 +105,7 @@ func (b *Box) upload(ctx context.Context, request wire.Request, content io.Reade
 			err = body.End()
 		}
 		// A guest that refuses hangs up early, and its reply says more than the failed write.
-		if _, refused := c.reply(); refused != nil || err == nil {
+		if refused := readReply(c); refused != nil || err == nil {
 			return refused
 		}
 		return c.broken(err)
@@ -111,6 +118,12 @@ func fileRefusal(path string, kind wire.FaultKind, reason string) error {
 		return protocol.Errorf(protocol.CodeFileNotFound, "check the path; a relative one starts from /workspace", "the box has no %.200q", path)
 	case wire.FaultRefused:
 		return protocol.Errorf(protocol.CodeFileRefused, "check what the path names; /workspace is always writable", "%.200q in the box: %s", path, reason)
+	case wire.FaultExists:
+		return protocol.Errorf(protocol.CodeFileExists, "use it, or choose another path", "the box has a folder %.200q already", path)
+	case wire.FaultNoUser:
+		return errNoUser()
+	case wire.FaultWatchLimit:
+		return protocol.Errorf(protocol.CodeLimitReached, "watch fewer or smaller folders, and list this one to catch up", "the watch of %.200q: %s", path, reason)
 	case wire.FaultDiskFull:
 		return protocol.Errorf(protocol.CodeDiskFull, "free some space and try again", "there is no room for %.200q in the box", path)
 	}

@@ -80,6 +80,7 @@ type Request struct {
 	Cancel  *Cancel  `json:"cancel,omitzero"`
 	Path    []byte   `json:"path,omitzero"`
 	Mode    uint32   `json:"mode,omitzero"`
+	Files   *Files   `json:"files,omitzero"`
 	Port    uint16   `json:"port,omitzero"`
 }
 
