@@ -52,6 +52,10 @@ func (f *fileCall) move() {
 
 // moveByCopy is for a box's many file systems. The source goes only once the copy is whole, on disk and in its place.
 func moveByCopy(source, folder, name string) error {
+	was, _ := os.Lstat(source)
+	if there, _ := os.Lstat(folder + "/" + name); os.SameFile(was, there) {
+		return nil // one file under two mounts, which would be deleted with its source
+	}
 	staged := folder + "/.berth-move-" + strconv.FormatUint(rand.Uint64(), 16)
 	defer os.RemoveAll(staged) //nolint:errcheck // usually it is gone
 	if err := copyAll(source, staged, maxMoveDepth); err != nil {
