@@ -110,7 +110,7 @@ var rights = slices.Concat([]right{
 	{"file.mkdir", `{"box":"dev","path":"made"}`, "AOG"},
 	{"file.move", `{"box":"dev","path":"made","to":"moved"}`, "AOG"},
 	{"file.remove", `{"box":"dev","path":"moved"}`, "AOG"},
-	{"GET /v1/file.watch?box=dev&path=missing", ``, "AOG"},
+	{"GET /v1/file.watch?box=dev&path=.", ``, "AOG"},
 	{"egress.allow", `{"box":"dev","hosts":["a.test"]}`, "AO"},
 	{"egress.backtest", `{"box":"dev"}`, "AOGU"},
 	{"egress.backtest", `{}`, "AOGSU"},
@@ -241,7 +241,7 @@ func httpDoor(n *node, transport *http.Transport, base, token string) door {
 		want.NoError(n.t, err)
 		defer response.Body.Close()
 		if response.StatusCode <= http.StatusOK {
-			if method == http.MethodGet && response.StatusCode == http.StatusOK && !strings.HasPrefix(path, protocol.RouteEvents) {
+			if method == http.MethodGet && response.StatusCode == http.StatusOK && !strings.HasPrefix(path, protocol.RouteEvents) && !strings.HasPrefix(path, protocol.RouteFileWatch) {
 				_, err = io.Copy(io.Discard, response.Body)
 				want.NoError(n.t, err)
 			}
