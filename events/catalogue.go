@@ -37,7 +37,7 @@ var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes
 	of[BoxUndeleteRequested], of[BoxWorkspaceRead], of[BoxWorkApplied], of[SnapshotRequested], of[SnapshotSaved],
 	of[SnapshotFailed], of[SnapshotDropped], of[UploadStarted], of[CleanupRequested], of[CleanupDone],
 	of[SpecAdded],
-	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecFinished],
+	of[ExecRequested], of[ExecDeferred], of[ExecCancelRequested], of[ExecSignalled], of[ExecFinished],
 	of[TransferStarted], of[TransferFinished],
 	of[TokenCreated], of[TokenRevoked], of[BoxShared], of[BoxUnshared],
 	of[RetentionSet], of[ContentResealed], of[ContentErased], of[SecretSet], of[SecretRemoved],

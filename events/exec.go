@@ -17,6 +17,16 @@ type ExecRequested struct {
 	Detach        bool   `json:"detach,omitzero"`  // and that holder is detached when the command has ended
 	// Terminal is set when the command runs in one. With Detach, the holder's lease then stands still while it runs.
 	Terminal *Terminal `json:"terminal,omitempty"`
+	Process  *Process  `json:"process,omitzero"`
+}
+
+// Process says that a command needs no client, and that several may follow its output and give it input.
+type Process struct {
+	Tag   string `json:"tag,omitempty"`  // a name to find it by
+	Input bool   `json:"input,omitzero"` // its standard input stays open
+	// Cols and Rows are set when it has a pseudo-terminal, which unlike a Terminal keeps no screen.
+	Cols uint16 `json:"cols,omitzero"`
+	Rows uint16 `json:"rows,omitzero"`
 }
 
 // CommandLine is the content of ExecRequested.Command.
@@ -35,11 +45,17 @@ type ExecCancelRequested struct {
 	Abandon bool   `json:"abandon,omitzero"` // nobody will read the rest of the output
 }
 
+// ExecSignalled says that a signal is about to be sent, at most once, to a command's own process.
+type ExecSignalled struct {
+	Signal int `json:"signal"`
+}
+
 // ExecFinished says how a command ended.
 type ExecFinished struct {
 	// ExitCode is absent when the command was ended by a signal, never ran, or has an unknown outcome.
 	ExitCode     *int          `json:"exitCode,omitempty"`
 	Signal       int           `json:"signal,omitzero"`
+	PID          int           `json:"pid,omitzero"` // that a process had in the box
 	TimedOut     bool          `json:"timedOut,omitzero"`
 	OutOfCPUTime bool          `json:"outOfCpuTime,omitzero"`
 	OutOfMemory  bool          `json:"outOfMemory,omitzero"`
@@ -102,6 +118,9 @@ func (*ExecDeferred) EventType() string { return "exec.deferred" }
 
 // EventType returns "exec.cancel_requested".
 func (*ExecCancelRequested) EventType() string { return "exec.cancel_requested" }
+
+// EventType returns "exec.signalled".
+func (*ExecSignalled) EventType() string { return "exec.signalled" }
 
 // EventType returns "exec.finished".
 func (*ExecFinished) EventType() string { return "exec.finished" }

@@ -38,6 +38,9 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	if command.User != "" && !p.Abilities().Users {
 		return nil, cannot(p, "run a command as another user than root", "leave the user out")
 	}
+	if _, err := processesOf(guest); command.Process != nil && err != nil {
+		return nil, err
+	}
 	terminals, err := terminalsOf(guest)
 	if command.Terminal != nil && err != nil {
 		return nil, err
@@ -95,9 +98,13 @@ func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
 	if asked := request.Terminal; asked != nil {
 		terminal = &provider.Terminal{Cols: asked.Cols, Rows: asked.Rows, Record: asked.Record}
 	}
+	var process *provider.Process
+	if asked := request.Process; asked != nil {
+		process = &provider.Process{Input: asked.Input, Cols: asked.Cols, Rows: asked.Rows}
+	}
 	return provider.Command{
 		ID: job.Exec.ID, Boot: job.Exec.Boot, Args: line.Args, Dir: line.Cwd, User: request.User, Env: append(boxEnv, env...), Path: setup.Path, CPUTime: rules.Millis(setup.CPUTimeMs),
-		Timeout: rules.Millis(request.TimeoutMs), Streamed: request.LeaseMs != 0, StreamedInput: request.StreamedInput, Input: input, Terminal: terminal,
+		Timeout: rules.Millis(request.TimeoutMs), Streamed: request.LeaseMs != 0, StreamedInput: request.StreamedInput, Input: input, Terminal: terminal, Process: process,
 	}, err
 }
 
@@ -107,6 +114,9 @@ func (b *Boxes) finished(exec box.Exec, result provider.Result) *events.ExecFini
 		Error:     rules.FailureOf(result.NotStarted),
 		StartedAt: result.Started.UTC().Truncate(time.Millisecond), EndedAt: result.Ended.UTC().Truncate(time.Millisecond),
 		Stdout: b.summarize(exec, result.Stdout), Stderr: b.summarize(exec, result.Stderr),
+	}
+	if exec.Request.Process != nil {
+		finished.PID = result.PID
 	}
 	if result.Signal == 0 && result.NotStarted == nil {
 		finished.ExitCode = &result.ExitCode

@@ -66,6 +66,8 @@ type Command struct {
 	Input         []byte
 	// Terminal, if set, takes the place of all three.
 	Terminal *Terminal
+	// Process, if set, does so too.
+	Process *Process
 }
 
 // Cancellation says how to end a command.
@@ -87,6 +89,7 @@ type Stream interface {
 
 // Result is how a command ended.
 type Result struct {
+	PID          int // that it had in the box; needed only of a Process
 	ExitCode     int // when Signal is 0
 	Signal       int // the Linux signal that ended it, or 0
 	TimedOut     bool

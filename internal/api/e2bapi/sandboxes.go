@@ -40,7 +40,7 @@ func (d *door) create(ctx context.Context, c call) error {
 	if err := c.read(&r); err != nil {
 		return err
 	}
-	boot := protocol.BootRequest{Labels: map[string]string{templateLabel: baseTemplate}, Cwd: userHome, TTLMs: r.Timeout * 1000}
+	boot := protocol.BootRequest{Labels: map[string]string{templateLabel: baseTemplate}, User: defaultUser, Cwd: userHome, TTLMs: r.Timeout * 1000}
 	for name, value := range r.EnvVars {
 		boot.Env = append(boot.Env, name+"="+value)
 	}

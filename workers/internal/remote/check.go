@@ -125,7 +125,7 @@ func soundPorts(ports []uint16) bool {
 
 func checkResult(r provider.Result, err error) (provider.Result, error) {
 	sound := r.ExitCode >= 0 && r.ExitCode <= maxExitCode && r.Signal >= 0 && r.Signal <= wire.MaxSignal &&
-		isTime(r.Started) && isTime(r.Ended) && !r.Ended.Before(r.Started)
+		(r.PID == 0 || wire.IsPID(r.PID)) && isTime(r.Started) && isTime(r.Ended) && !r.Ended.Before(r.Started)
 	for _, output := range []*provider.Output{&r.Stdout, &r.Stderr} {
 		if sound = sound && int64(len(output.Head)) == min(output.Size, provider.CaptureLimit); len(output.Head) == 0 {
 			output.Head = nil

@@ -21,19 +21,20 @@ type command struct {
 	StreamedInput bool               `json:"streamedInput,omitzero"`
 	Input         []byte             `json:"input,omitzero"`
 	Terminal      *provider.Terminal `json:"terminal,omitzero"`
+	Process       *provider.Process  `json:"process,omitzero"`
 }
 
 func commandOf(c provider.Command) command {
 	return command{
 		ID: c.ID, Boot: c.Boot, User: c.User, Args: convert[[]byte](c.Args), Env: convert[[]byte](c.Env), Dir: []byte(c.Dir), Path: convert[[]byte](c.Path),
-		TimeoutNs: int64(c.Timeout), CPUTimeNs: int64(c.CPUTime), Streamed: c.Streamed, StreamedInput: c.StreamedInput, Input: c.Input, Terminal: c.Terminal,
+		TimeoutNs: int64(c.Timeout), CPUTimeNs: int64(c.CPUTime), Streamed: c.Streamed, StreamedInput: c.StreamedInput, Input: c.Input, Terminal: c.Terminal, Process: c.Process,
 	}
 }
 
 func (c command) unpack() provider.Command {
 	return provider.Command{
 		ID: c.ID, Boot: c.Boot, User: c.User, Args: convert[string](c.Args), Env: convert[string](c.Env), Dir: string(c.Dir), Path: convert[string](c.Path),
-		Timeout: time.Duration(c.TimeoutNs), CPUTime: time.Duration(c.CPUTimeNs), Streamed: c.Streamed, StreamedInput: c.StreamedInput, Input: c.Input, Terminal: c.Terminal,
+		Timeout: time.Duration(c.TimeoutNs), CPUTime: time.Duration(c.CPUTimeNs), Streamed: c.Streamed, StreamedInput: c.StreamedInput, Input: c.Input, Terminal: c.Terminal, Process: c.Process,
 	}
 }
 

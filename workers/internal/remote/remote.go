@@ -92,6 +92,9 @@ type request struct {
 	Files    wire.Files     `json:"files,omitzero"`
 	Port     uint16         `json:"port,omitzero"`
 	Note     jsontext.Value `json:"note,omitzero"`
+
+	FromStart bool              `json:"fromStart,omitzero"`
+	Steering  provider.Steering `json:"steering,omitzero"`
 }
 
 type cancellation struct {

@@ -91,6 +91,10 @@ func (c *served) start(thenWait bool) {
 		c.reply(nil, lacks(noTerminals, "run the command without a terminal, or use another provider"))
 		return
 	}
+	if _, has := guest.(provider.Processes); cmd.Process != nil && !has {
+		c.reply(nil, lacks(noProcesses, tryAnother))
+		return
+	}
 	after := func() {}
 	if thenWait && c.config.Around != nil {
 		after = c.config.Around(c.Note)

@@ -114,7 +114,7 @@ func (a *Agent) serve(conn *os.File) {
 	case wire.CallResume:
 		a.spawner.resume()
 		c.finish(nil)
-	case wire.CallStart, wire.CallStartTerminal:
+	case wire.CallStart, wire.CallStartTerminal, wire.CallStartProcess:
 		c.finish(a.start(c.Exec, c.Command))
 	case wire.CallCancel:
 		c.finish(a.cancel(c.Exec, c.Cancel))
@@ -124,6 +124,12 @@ func (a *Agent) serve(conn *os.File) {
 		a.withExec(c, (*exec).serveWait)
 	case wire.CallStream:
 		a.withExec(c, (*exec).serveStream)
+	case wire.CallProcesses:
+		a.execs.serveProcesses(c)
+	case wire.CallFollow:
+		a.withExec(c, (*exec).serveFollow)
+	case wire.CallSteer:
+		a.withExec(c, (*exec).serveSteer)
 	case wire.CallTerminal:
 		a.withExec(c, (*exec).serveTerminal)
 	case wire.CallRecording:

@@ -2,6 +2,8 @@ package agent
 
 import (
 	"bufio"
+	"bytes"
+	"context"
 	"errors"
 	"os"
 	"sync"
@@ -9,6 +11,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/spool"
 	"github.com/berthworks/berth/internal/terminal/hub"
 	"github.com/berthworks/berth/workers/internal/guest/wire"
@@ -19,12 +22,14 @@ type exec struct {
 	launched chan struct{} // closed once it is settled whether it runs; tree is set by then
 	ended    chan struct{} // closed once result and the outputs are final
 	tree     tree
+	pid      int // 0 in a terminal, where it can be restarted
 	result   wire.Result
 
 	stdout, stderr output
 	stdin          input
 	frames         spool.Spool
 	hub            *hub.Hub // of its terminal, if it has one
+	process        *process // if it runs as one
 
 	// killing is held while the tree is killed, so that no result is out before all are dead.
 	killing      sync.Mutex
@@ -66,6 +71,8 @@ func (a *Agent) start(id string, cmd *wire.Command) *wire.Fault {
 func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 	if cmd.Terminal != nil {
 		return e.launchInTerminal(s, cmd)
+	} else if cmd.Process != nil && cmd.Process.Cols != 0 {
+		return e.launchOnPTY(s, cmd)
 	}
 	p, fault := prepare(cmd)
 	if fault != nil {
@@ -75,24 +82,17 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 	defer func() { stdin.closeTheirs(); stdout.closeTheirs(); stderr.closeTheirs() }()
 	err := errors.Join(stdout.open(fromCommand), stderr.open(fromCommand))
 	stdio := [3]uintptr{s.null.Fd(), uintptr(stdout.theirs), uintptr(stderr.theirs)}
-	if cmd.StreamedInput || len(cmd.Input) > 0 {
+	if cmd.StreamedInput || len(cmd.Input) > 0 || cmd.Process != nil && cmd.Process.Input {
 		err = errors.Join(err, stdin.open(toCommand))
 		stdio[0] = uintptr(stdin.theirs)
 	}
 
 	started, killsBefore := time.Now(), s.outOfMemoryKills()
-	exited := make(chan unix.WaitStatus, 1)
-	var m *meter
-	if err == nil && cmd.CPUTime > 0 {
-		m, err = s.newMeter()
-	}
+	var exited <-chan unix.WaitStatus
 	if err == nil {
-		e.tree, err = s.spawn(p, stdio, m, exited)
+		exited, err = e.spawn(s, p, stdio, cmd.CPUTime)
 	}
 	if err != nil {
-		if m != nil {
-			m.remove()
-		}
 		_, _, _ = stdin.ours.Close(), stdout.ours.Close(), stderr.ours.Close()
 		return whyNotStarted(err)
 	}
@@ -105,31 +105,54 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 			_ = stdin.ours.Close()
 		}()
 	}
-	var frames *spool.Spool
-	if cmd.Streamed {
-		frames = &e.frames
+	pass := func(protocol.FrameKind, []byte) {}
+	if cmd.Process != nil {
+		e.process = newProcess(stdin.ours, nil)
+		pass = e.process.followers.add
+	} else if cmd.Streamed {
+		pass = func(kind protocol.FrameKind, data []byte) {
+			_ = e.frames.Add(context.Background(), kind, bytes.Clone(data))
+		}
 	}
-	collected := collectOutputs(&e.stdout, &e.stderr, stdout.ours, stderr.ours, frames)
+	collected := collectOutputs(&e.stdout, &e.stderr, stdout.ours, stderr.ours, pass)
 	timeout := cmd.Timeout
-	if m != nil {
-		go e.limitCPUTime(m, cmd.CPUTime)
-	}
 
 	go func() {
 		status := e.awaitExit(exited, timeout)
 		_ = stdin.ours.Close()
 		e.conclude(s, status, started, killsBefore)
-		collected()
+		if e.process != nil {
+			e.process.followers.end(collected)
+		} else {
+			collected()
+		}
 		close(e.ended)
 	}()
 	return nil
+}
+
+// spawn starts a command that is started only once.
+func (e *exec) spawn(s *spawner, p program, stdio [3]uintptr, cpuTime time.Duration) (_ <-chan unix.WaitStatus, err error) {
+	var m *meter
+	if cpuTime > 0 {
+		if m, err = s.newMeter(); err != nil {
+			return nil, err
+		}
+	}
+	exited := make(chan unix.WaitStatus, 1)
+	if e.tree, e.pid, err = s.spawn(p, stdio, m, exited); m != nil && err != nil {
+		m.remove()
+	} else if m != nil {
+		go e.limitCPUTime(m, cpuTime)
+	}
+	return exited, err
 }
 
 // conclude sets the result of a command that has exited.
 func (e *exec) conclude(s *spawner, status unix.WaitStatus, started time.Time, killsBefore int) {
 	e.awaitCancelledTree()
 	e.killing.Lock()
-	e.result = wire.Result{TimedOut: e.timedOut, Started: started.UnixNano(), Ended: started.Add(time.Since(started)).UnixNano()}
+	e.result = wire.Result{PID: e.pid, TimedOut: e.timedOut, Started: started.UnixNano(), Ended: started.Add(time.Since(started)).UnixNano()}
 	e.result.OutOfCPUTime = e.outOfCPUTime && status != 0 && !e.timedOut
 	e.result.OutOfMemory = status != 0 && !e.timedOut && !e.outOfCPUTime && !e.cancelled && s.outOfMemoryKills() > killsBefore
 	e.killing.Unlock()
@@ -220,9 +243,7 @@ func (a *Agent) cancel(id string, how *wire.Cancel) *wire.Fault {
 
 // release frees what an ended exec holds. It refuses one that still runs.
 func (e *exec) release() bool {
-	select {
-	case <-e.ended:
-	default:
+	if !isClosed(e.ended) {
 		return false
 	}
 	e.frames.Abandon()

@@ -1,8 +1,6 @@
 package agent
 
 import (
-	"bytes"
-	"context"
 	"crypto/sha256"
 	"errors"
 	"hash"
@@ -14,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/spool"
 	"github.com/berthworks/berth/workers/internal/guest/wire"
 )
 
@@ -75,9 +72,9 @@ func (o *output) summary() wire.Output {
 	return wire.Output{Size: o.size, SHA256: o.digest.Sum(nil)}
 }
 
-// collectOutputs reads both pipes, into frames too unless that is nil. Call finish once the command has exited: it
+// collectOutputs reads both pipes, and lends each piece to pass. Call finish once the command has exited: it
 // returns when all that the command wrote is in, whoever still holds the pipes.
-func collectOutputs(stdout, stderr *output, outPipe, errPipe *os.File, frames *spool.Spool) (finish func()) {
+func collectOutputs(stdout, stderr *output, outPipe, errPipe *os.File, pass func(protocol.FrameKind, []byte)) (finish func()) {
 	var collecting sync.WaitGroup
 	start := func(o *output, from *os.File, kind protocol.FrameKind) {
 		collecting.Add(1)
@@ -86,9 +83,7 @@ func collectOutputs(stdout, stderr *output, outPipe, errPipe *os.File, frames *s
 			raw, _ := from.SyscallConn()
 			heldOpen := collect(from, raw, func(data []byte) {
 				o.add(data)
-				if frames != nil {
-					_ = frames.Add(context.Background(), kind, bytes.Clone(data))
-				}
+				pass(kind, data)
 			})
 			collecting.Done()
 			// A background child would die of SIGPIPE if nobody read on.

@@ -9,6 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berthworks/berth/internal/terminal"
+	"github.com/berthworks/berth/workers/internal/guest/wire"
 )
 
 // maxLastOutput bounds what is read after a command's end, when a background child may go on writing. A terminal holds less.
@@ -44,6 +45,13 @@ func openPTY() (*pty, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+func whyNoPTY(err error) *wire.Fault {
+	if errors.Is(err, unix.ENOSPC) {
+		return notRunnable("the box has reached its limit of terminals")
+	}
+	return notRunnable("the box cannot open a terminal: " + errnoText(err))
 }
 
 // reset undoes what a command has set, and drops the input that it has not read.

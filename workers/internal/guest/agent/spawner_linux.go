@@ -59,7 +59,7 @@ func newSpawner(cfg Config) (*spawner, error) {
 }
 
 // spawn starts a program in a session of its own. Its status arrives on exited, which needs room for it.
-func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- unix.WaitStatus) (tree, error) {
+func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- unix.WaitStatus) (_ tree, pid int, _ error) {
 	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}}
 	attr.Sys.Setctty = p.controlsTerminal
 	if u := p.user; u.uid != 0 || u.gid != 0 {
@@ -94,9 +94,8 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 		defer unix.Setrlimit(unix.RLIMIT_NPROC, &s.processes) //nolint:errcheck // it was this before
 	}
 	if err != nil {
-		return tree{}, err
+		return tree{}, 0, err
 	}
-	var pid int
 	forked := make(chan struct{})
 	s.onThread <- func() {
 		pid, err = syscall.ForkExec(p.path, p.args, attr)
@@ -104,7 +103,7 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 	}
 	<-forked
 	if err != nil {
-		return tree{}, err
+		return tree{}, 0, err
 	}
 	s.waiting[pid] = exited
 	select {
@@ -115,7 +114,7 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 		// Older kernels count the guest among a version 1 cgroup's victims because of its one thread there.
 		_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("1000"), 0)
 	}
-	return p.tree, nil
+	return p.tree, pid, nil
 }
 
 // reap collects commands and orphans alike. With no child there is no other process in the box.

@@ -133,9 +133,4 @@ func (in *input) feed() {
 	}
 }
 
-func (in *input) acknowledge() {
-	select {
-	case in.ackDue <- struct{}{}:
-	default:
-	}
-}
+func (in *input) acknowledge() { nudge(in.ackDue) }

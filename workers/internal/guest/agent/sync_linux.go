@@ -32,7 +32,7 @@ func (a *Agent) serveSync(c *call) {
 	ours := socketEnd{os.NewFile(uintptr(ends[0]), "sync")}
 	p := program{path: "/proc/self/fd/" + strconv.Itoa(int(a.self.Fd())), dir: "/", args: []string{SyncName}, env: syncEnv}
 	exited, null := make(chan unix.WaitStatus, 1), a.spawner.null.Fd()
-	started, err := a.spawner.spawn(p, [3]uintptr{uintptr(ends[1]), null, null}, nil, exited)
+	started, _, err := a.spawner.spawn(p, [3]uintptr{uintptr(ends[1]), null, null}, nil, exited)
 	_ = unix.Close(ends[1])
 	if err != nil {
 		_ = ours.Close()

@@ -45,10 +45,8 @@ func (e *exec) launchInTerminal(s *spawner, cmd *wire.Command) *wire.Fault {
 	p.controlsTerminal = true
 	t := &session{exec: e, spawner: s, program: p, cpuTime: cmd.CPUTime, restarts: make(chan struct{}, 1)}
 	var err error
-	if t.pty, err = openPTY(); errors.Is(err, unix.ENOSPC) {
-		return notRunnable("the box has reached its limit of terminals")
-	} else if err != nil {
-		return notRunnable("the box cannot open a terminal: " + errnoText(err))
+	if t.pty, err = openPTY(); err != nil {
+		return whyNoPTY(err)
 	}
 	t.hub = hub.New(t, terminal.Size{Cols: cmd.Terminal.Cols, Rows: cmd.Terminal.Rows}, token, cmd.Terminal.Record)
 
@@ -89,7 +87,7 @@ func (t *session) spawn(child chan<- unix.WaitStatus) (err error) {
 		}
 	}
 	theirs := uintptr(t.theirs)
-	started, err := t.spawner.spawn(t.program, [3]uintptr{theirs, theirs, theirs}, m, child)
+	started, _, err := t.spawner.spawn(t.program, [3]uintptr{theirs, theirs, theirs}, m, child)
 	if err == nil && t.program.tree == (tree{}) {
 		t.program.tree, t.exec.tree = started, started
 	}

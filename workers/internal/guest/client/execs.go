@@ -19,11 +19,13 @@ func (b *Box) Start(ctx context.Context, cmd provider.Command) error {
 	call := wire.CallStart
 	if cmd.Terminal != nil {
 		call = wire.CallStartTerminal
+	} else if cmd.Process != nil {
+		call = wire.CallStartProcess
 	}
 	_, err := b.ask(ctx, wire.Request{Call: call, Exec: cmd.ID, Command: &wire.Command{
 		Boot: cmd.Boot, Args: asBytes(cmd.Args), Env: asBytes(cmd.Env), Dir: []byte(cmd.Dir), User: cmd.User, Timeout: cmd.Timeout,
 		Path: asBytes(cmd.Path), CPUTime: cmd.CPUTime, Streamed: cmd.Streamed, StreamedInput: cmd.StreamedInput, Input: cmd.Input,
-		Terminal: (*wire.Terminal)(cmd.Terminal),
+		Terminal: (*wire.Terminal)(cmd.Terminal), Process: (*wire.Process)(cmd.Process),
 	}})
 	return err
 }
@@ -50,11 +52,11 @@ func (b *Box) Wait(ctx context.Context, id string) (provider.Result, error) {
 	defer c.Close()
 	told := reply.Result
 	if told == nil || told.ExitCode < 0 || told.ExitCode > maxExitCode || told.Signal < 0 || told.Signal > wire.MaxSignal ||
-		told.Started < 0 || told.Ended < told.Started {
+		told.PID != 0 && !wire.IsPID(told.PID) || told.Started < 0 || told.Ended < told.Started {
 		return provider.Result{}, errMalformed
 	}
 	result := provider.Result{
-		ExitCode: told.ExitCode, Signal: told.Signal, TimedOut: told.TimedOut, OutOfCPUTime: told.OutOfCPUTime, OutOfMemory: told.OutOfMemory,
+		PID: told.PID, ExitCode: told.ExitCode, Signal: told.Signal, TimedOut: told.TimedOut, OutOfCPUTime: told.OutOfCPUTime, OutOfMemory: told.OutOfMemory,
 		NotStarted: notStarted(told.NotStarted), Started: time.Unix(0, told.Started).UTC(), Ended: time.Unix(0, told.Ended).UTC(),
 	}
 	if result.Stdout, err = c.output(told.Stdout); err != nil {

@@ -82,6 +82,9 @@ type Request struct {
 	Mode    uint32   `json:"mode,omitzero"`
 	Files   *Files   `json:"files,omitzero"`
 	Port    uint16   `json:"port,omitzero"`
+
+	Steering  *Steering `json:"steering,omitzero"`
+	FromStart bool      `json:"fromStart,omitzero"`
 }
 
 // Command is the wire form of provider.Command.
@@ -98,6 +101,7 @@ type Command struct {
 	StreamedInput bool          `json:"streamedInput,omitzero"`
 	Input         []byte        `json:"input,omitzero"`
 	Terminal      *Terminal     `json:"terminal,omitzero"`
+	Process       *Process      `json:"process,omitzero"`
 }
 
 // Terminal is the wire form of provider.Terminal.
@@ -121,6 +125,7 @@ type Reply struct {
 	Result *Result  `json:"result,omitzero"`
 	File   *File    `json:"file,omitzero"`
 	Ports  []uint16 `json:"ports,omitzero"`
+	PID    int      `json:"pid,omitzero"`
 }
 
 // Hello is what a guest says of itself.
@@ -132,6 +137,7 @@ type Hello struct {
 
 // Result is the wire form of provider.Result.
 type Result struct {
+	PID          int    `json:"pid,omitzero"`
 	ExitCode     int    `json:"exitCode,omitzero"`
 	Signal       int    `json:"signal,omitzero"`
 	TimedOut     bool   `json:"timedOut,omitzero"`
