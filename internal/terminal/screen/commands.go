@@ -72,7 +72,7 @@ func (s *Screen) escape(intermediate, final byte) {
 		s.moveDown(-1)
 	case final == 'c':
 		cols, rows := s.cols, s.rows
-		*s = Screen{parser: s.parser, answers: s.answers}
+		*s = Screen{parser: s.parser, answers: s.answers, past: s.past}
 		s.Resize(cols, rows)
 	}
 }
@@ -186,8 +186,11 @@ func (s *Screen) edit(c *command) {
 	}
 }
 
-// eraseAround erases what is after the cursor for 0, what is before it for 1, and both for 2.
+// eraseAround erases what is after the cursor for 0, what is before it for 1, and both for 2. 3 is for the scrollback.
 func (s *Screen) eraseAround(which int, otherRows bool) {
+	if which == 3 && otherRows && s.past != nil {
+		*s.past = past{broken: true}
+	}
 	if which == 1 || which == 2 {
 		if s.erase(0, s.x+1); otherRows {
 			s.eraseRows(0, s.y)

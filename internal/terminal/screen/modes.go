@@ -5,12 +5,14 @@ import (
 	"slices"
 )
 
-// Private modes that bear on drawing.
+// Private modes that bear on drawing and on keys.
 const (
+	modeArrows    = 1
 	modeOrigin    = 6
 	modeWrap      = 7
 	modeCursor    = 25
 	modeAlternate = 1049
+	modePaste     = 2004
 
 	maxKeyboards = 16
 )
@@ -20,7 +22,7 @@ var (
 	mouseModes = []int{9, 1000, 1002, 1003}
 	// switches are the private modes that are followed: cursor keys, reverse video, origin, wrapping, the cursor, the mouse,
 	// focus reports, the mouse's encodings, scrolling as keys, bracketed paste, and reports of the colour scheme.
-	switches = []int{1, 5, modeOrigin, modeWrap, modeCursor, 9, 1000, 1002, 1003, 1004, 1005, 1015, 1006, 1016, 1007, 2004, 2031}
+	switches = []int{modeArrows, 5, modeOrigin, modeWrap, modeCursor, 9, 1000, 1002, 1003, 1004, 1005, 1015, 1006, 1016, 1007, modePaste, 2031}
 )
 
 // modes is how a program has set its terminal, apart from what it has drawn. The zero value is a new terminal's.
@@ -83,7 +85,7 @@ func (m *modes) command(c *command) {
 		m.otherKeys = c.param(1, 0)
 	case c.final == 'p' && c.intermediate == '!':
 		m.insert, m.keypad = false, false
-		m.flipped &^= bitOf(1) | bitOf(modeOrigin) | bitOf(modeWrap) | bitOf(modeCursor)
+		m.flipped &^= bitOf(modeArrows) | bitOf(modeOrigin) | bitOf(modeWrap) | bitOf(modeCursor)
 	case c.final == 'u':
 		m.keyboard(c)
 	}

@@ -57,6 +57,7 @@ type Screen struct {
 	last               rune
 	title              []byte
 	answers            []byte
+	past               *past // nil unless KeepScrolled was called
 }
 
 // New returns a blank screen.
@@ -77,6 +78,9 @@ func (s *Screen) Feed(output []byte) (answers []byte) {
 func (s *Screen) Resize(cols, rows int) {
 	s.cols, s.rows = min(max(cols, 1), MaxCols), min(max(rows, 1), MaxRows)
 	s.top, s.bottom = 0, s.rows-1
+	for y := range s.y - (s.rows - 1) {
+		s.retire(y)
+	}
 	s.lines, s.hidden = s.fit(s.lines, &s.cursor), s.fit(s.hidden, &s.hiddenSaved)
 }
 
@@ -195,6 +199,9 @@ func (s *Screen) addAccent(r rune) {
 
 func (s *Screen) lineFeed() {
 	if s.wraps = false; s.y == s.bottom {
+		if s.top == 0 {
+			s.retire(0)
+		}
 		s.scroll(s.top, 1)
 	} else if s.y < s.rows-1 {
 		s.y++
