@@ -49,6 +49,9 @@ func TestInChromium(t *testing.T) {
 			testnode.RemoveBoxes(t, n.Client)
 			node := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", file)
 			node.Dir, node.Env = project, env
+			if filepath.Base(file) == "pairings.test.js" {
+				node.Env = append(runDevice(t, n), env...)
+			}
 			output, err := node.CombinedOutput()
 			t.Logf("%s", output)
 			want.NoError(t, err)

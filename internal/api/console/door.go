@@ -19,12 +19,14 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/api/webterm"
 )
 
 const (
-	sessionRoute = protocol.RouteConsole + "session"
-	maxTicket    = 256
-	bodyTimeout  = 10 * time.Second
+	sessionRoute  = protocol.RouteConsole + "session"
+	terminalRoute = protocol.RouteConsole + "terminal"
+	maxTicket     = 256
+	bodyTimeout   = 10 * time.Second
 
 	contentPolicy = "default-src 'none'; script-src 'self'; style-src 'self'; img-src 'self'; connect-src 'self'; base-uri 'none'; " +
 		"form-action 'none'; frame-ancestors 'none'; require-trusted-types-for 'script'; trusted-types 'none'"
@@ -52,6 +54,11 @@ func New(config Config) *Door {
 	d.handle("GET "+protocol.RouteConsole, serveFile)
 	d.handle("POST "+sessionRoute, d.signIn)
 	d.handle("DELETE "+sessionRoute, d.signOut)
+	terminals := webterm.New(config.Service)
+	d.handle("GET "+terminalRoute, func(w http.ResponseWriter, r *http.Request) error {
+		terminals.ServeHTTP(w, r)
+		return nil
+	})
 	return d
 }
 

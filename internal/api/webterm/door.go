@@ -7,7 +7,6 @@ package webterm
 
 import (
 	"context"
-	"log/slog"
 	"net/http"
 	"time"
 
@@ -55,13 +54,12 @@ type ending struct {
 
 type door struct {
 	service   *service.Service
-	logger    *slog.Logger
 	strangers chan struct{}
 }
 
 // New returns the handler of the WebSocket. It refuses pages of another origin.
-func New(s *service.Service, logger *slog.Logger) http.Handler {
-	return &door{service: s, logger: logger, strangers: make(chan struct{}, maxStrangers)}
+func New(s *service.Service) http.Handler {
+	return &door{service: s, strangers: make(chan struct{}, maxStrangers)}
 }
 
 func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
@@ -77,9 +75,8 @@ func (d *door) ServeHTTP(w http.ResponseWriter, r *http.Request) {
 
 	var end ending
 	if end.Exit, err = d.serve(r.Context(), open, socket); end.Exit == nil {
-		d.logger.Debug("a page's connection to a terminal ended early", "error", err)
-		if protocol.CodeOf(err) == "" || protocol.CodeOf(err) == protocol.CodeInternal {
-			return
+		if protocol.CodeOf(err) == "" {
+			return // the page has left, or will connect again
 		}
 		end.Error = service.Coded(err)
 	}
