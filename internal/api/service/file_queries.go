@@ -92,7 +92,7 @@ func (s *Service) WatchFiles(ctx context.Context, caller Caller, r protocol.Watc
 		return err
 	}
 	allowed := func(v *state.View) error { return box.MayWatch(v, caller.Actor, id) }
-	return s.watching(ctx, engine.BoxScope(id), allowed, func(ctx context.Context) error {
+	err = s.watching(ctx, engine.BoxScope(id), allowed, func(ctx context.Context) error {
 		return s.withFiles(ctx, id, r.PathRequest, func(files boxFiles) error {
 			manager, err := files.manager()
 			if err != nil {
@@ -106,4 +106,8 @@ func (s *Service) WatchFiles(ctx context.Context, caller Caller, r protocol.Watc
 			return follow(changes.Next)
 		})
 	})
+	if protocol.CodeOf(err) == protocol.CodeTransferFailed { // the cut may be noticed before the event that caused it
+		return cmp.Or(s.Engine.ReadLocal(ctx, allowed), err)
+	}
+	return err
 }
