@@ -61,7 +61,7 @@ func rightNamed(name string) (Right, bool) {
 		return MayAttach, true
 	case "run", "term", protocol.OpExecRun, protocol.OpExecStart, protocol.OpExecCancel:
 		return MayExec, true
-	case protocol.OpFileStat:
+	case protocol.OpFileStat, protocol.OpFileList, protocol.OpFileMkdir, protocol.OpFileMove, protocol.OpFileRemove:
 		return MayCopy, true
 	case protocol.OpBoxApplied:
 		return MayApply, true

@@ -39,15 +39,17 @@ func TestMalformedAnswersAreFaults(t *testing.T) {
 		answer any
 		call   func(*box) error
 	}{
-		"exit code":   {provider.Result{ExitCode: 256}, wait},
-		"times":       {provider.Result{Started: time.Now()}, wait},
-		"short head":  {provider.Result{Stdout: provider.Output{Size: 2, Head: []byte("x")}}, wait},
-		"not started": {provider.Result{NotStarted: &protocol.Error{Code: protocol.CodeDiskFull}}, wait},
-		"state":       {provider.Status{State: "removed"}, func(b *box) error { return second(b.p.Probe(ctx, b.ref)) }},
-		"boot":        {provider.Instance{Boot: "\n"}, func(b *box) error { return second(b.p.Boot(ctx, provider.Spec{})) }},
-		"ref":         {[]provider.Ref{{Box: "../x"}}, func(b *box) error { return second(b.p.List(ctx)) }},
-		"file":        {protocol.FileInfo{Kind: protocol.FileRegular, Size: -1}, func(b *box) error { return second(b.Stat(ctx, "f")) }},
-		"ports":       {[]uint16{80, 80}, func(b *box) error { return second(b.Listening(ctx)) }},
+		"exit code":    {provider.Result{ExitCode: 256}, wait},
+		"times":        {provider.Result{Started: time.Now()}, wait},
+		"short head":   {provider.Result{Stdout: provider.Output{Size: 2, Head: []byte("x")}}, wait},
+		"not started":  {provider.Result{NotStarted: &protocol.Error{Code: protocol.CodeDiskFull}}, wait},
+		"state":        {provider.Status{State: "removed"}, func(b *box) error { return second(b.p.Probe(ctx, b.ref)) }},
+		"boot":         {provider.Instance{Boot: "\n"}, func(b *box) error { return second(b.p.Boot(ctx, provider.Spec{})) }},
+		"ref":          {[]provider.Ref{{Box: "../x"}}, func(b *box) error { return second(b.p.List(ctx)) }},
+		"file":         {protocol.FileInfo{Kind: protocol.FileRegular, Size: -1}, func(b *box) error { return second(b.Stat(ctx, "f")) }},
+		"entry":        {protocol.FileInfo{Kind: protocol.FileRegular, Path: "relative"}, func(b *box) error { return second(b.Describe(ctx, provider.Place{})) }},
+		"endless list": {protocol.FileList{Next: "a"}, func(b *box) error { return second(b.List(ctx, provider.Place{}, 1, 1, "")) }},
+		"ports":        {[]uint16{80, 80}, func(b *box) error { return second(b.Listening(ctx)) }},
 	} {
 		if err := c.call(answeredBy(t, func(s *nodelink.Stream) { _ = s.Reply(c.answer, nil) })); !errors.Is(err, errMalformed) {
 			t.Errorf("%s: %v", name, err)
