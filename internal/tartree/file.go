@@ -58,7 +58,16 @@ func WriteMarkedFile(path string, mode fs.FileMode, content io.Reader, mark func
 
 const stagedPrefix, newSuffix, stagedDigits = ".berth-", "-new", 16
 
-// IsStaged reports whether a name is a temporary one of this package's, and whether what has it will replace nothing.
+// StagedName returns a temporary name for something that will replace another, or is new.
+func StagedName(isNew bool) string {
+	name := fmt.Sprintf("%s%0*x", stagedPrefix, stagedDigits, rand.Uint64())
+	if isNew {
+		name += newSuffix
+	}
+	return name
+}
+
+// IsStaged tells a watcher of a folder what StagedName was given.
 func IsStaged(name string) (staged, isNew bool) {
 	name, staged = strings.CutPrefix(name, stagedPrefix)
 	name, isNew = strings.CutSuffix(name, newSuffix)
@@ -67,10 +76,8 @@ func IsStaged(name string) (staged, isNew bool) {
 
 // replace has stage make something under a temporary name, and then renames it.
 func replace(parent *os.Root, name string, stage func(staged string) error) error {
-	staged := fmt.Sprintf("%s%0*x", stagedPrefix, stagedDigits, rand.Uint64())
-	if _, err := parent.Lstat(name); err != nil {
-		staged += newSuffix
-	}
+	_, missing := parent.Lstat(name)
+	staged := StagedName(missing != nil)
 	// Also after success: renaming a hard link onto its twin leaves both.
 	defer parent.Remove(staged) //nolint:errcheck // usually it is gone
 	if err := stage(staged); err != nil {

@@ -28,16 +28,14 @@ func fileOps() []Op {
 
 // Stat implements protocol.OpFileStat.
 func (s *Service) Stat(ctx context.Context, caller Caller, r protocol.PathRequest) (info protocol.FileInfo, err error) {
-	err = s.lookAtFiles(ctx, caller, r, func(ctx context.Context, files boxFiles) (err error) {
-		if manager, err := files.manager(); err == nil {
+	err = s.lookAtFiles(ctx, caller, r, func(ctx context.Context, files boxFiles) error {
+		manager, err := files.manager()
+		if err == nil {
 			info, err = manager.Describe(ctx, files.at)
-			if protocol.CodeOf(err) != protocol.CodeCannotEnforce || !files.isPlain() {
-				return err
-			}
-		} else if !files.isPlain() {
-			return err
 		}
-		info, err = files.Stat(ctx, r.Path)
+		if protocol.CodeOf(err) == protocol.CodeCannotEnforce && files.isPlain() {
+			info, err = files.Stat(ctx, r.Path)
+		}
 		return err
 	})
 	return info, err

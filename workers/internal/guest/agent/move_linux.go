@@ -4,9 +4,7 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"math/rand/v2"
 	"os"
-	"strconv"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -56,7 +54,7 @@ func moveByCopy(source, folder, name string) error {
 	if there, _ := os.Lstat(folder + "/" + name); os.SameFile(was, there) {
 		return nil // one file under two mounts, which would be deleted with its source
 	}
-	staged := folder + "/.berth-move-" + strconv.FormatUint(rand.Uint64(), 16)
+	staged := folder + "/" + tartree.StagedName(true)
 	defer os.RemoveAll(staged) //nolint:errcheck // usually it is gone
 	if err := copyAll(source, staged, maxMoveDepth); err != nil {
 		return err
