@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/internal/api/console"
 	"github.com/berthworks/berth/internal/api/e2bapi"
 	"github.com/berthworks/berth/internal/api/httpapi"
+	"github.com/berthworks/berth/internal/api/mcpapi"
 	"github.com/berthworks/berth/internal/api/natsapi"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/fleet"
@@ -162,7 +163,8 @@ func (t *term) openDoors(ctx context.Context) error {
 	logger := t.config.Logger
 	api := e2bapi.Before(httpapi.New(t.service, httpapi.Network, logger), t.service, logger)
 	api = console.New(console.Config{Service: t.service, TLS: t.config.TLS != nil}).Before(api)
-	t.inlets = t.serveInlets(logger, ports.Before(api), httpapi.New(t.service, httpapi.PrivateSocket, logger))
+	tools := mcpapi.New(t.service, Version(), logger)
+	t.inlets = t.serveInlets(logger, ports.Before(tools.Before(api, false)), tools.Before(httpapi.New(t.service, httpapi.PrivateSocket, logger), true))
 	close(t.opened)
 	t.term.Store(t)
 	t.onClose(func() error {

@@ -37,6 +37,7 @@ type draft struct {
 	facts           []rules.Fact
 	events, answers []byte // JSON values, each after a comma
 	kept            struct{ facts, events, answers int }
+	through         string // of the latest request, for the events of its actor
 }
 
 func newDraft(f *fold, epoch uint64, incarnation string, now time.Time) *draft {
@@ -95,6 +96,9 @@ func (d *draft) add(actor string, decided rules.Draft) error {
 		Type: decided.Payload.EventType(), Version: events.VersionOf(decided.Payload),
 		Subject: decided.Subject, Revision: subject.Revision + 1, Box: decided.Box,
 		Time: d.next.Time, Actor: actor, Cause: decided.Cause, Data: data,
+	}
+	if actor != events.SystemActor {
+		event.Through = d.through
 	}
 	if published, ok := decided.Payload.(*events.Published); ok {
 		event.Origin = published.Origin

@@ -108,10 +108,20 @@ type Request struct {
 	Key string
 	// Digests stand for a keyed request's content. The first is stored, and a repeat must have that one among its own.
 	Digests []string
+
+	through string
+}
+
+type throughKey struct{}
+
+// WithThrough has the events of the requests that are made with the returned context say how their actor asked.
+func WithThrough(ctx context.Context, through string) context.Context {
+	return context.WithValue(ctx, throughKey{}, through)
 }
 
 // Do decides a request and returns its answer once that is durable. If ctx ends first, the request may still take effect.
 func Do[Answer any](ctx context.Context, e *Engine, request Request) (answer Answer, err error) {
+	request.through, _ = ctx.Value(throughKey{}).(string)
 	value, err := e.submit(ctx, &waiter{request: request})
 	switch value := value.(type) {
 	case nil:

@@ -31,6 +31,9 @@ func appendEvent(b []byte, e *events.Event) (_ []byte, err error) {
 	}
 	b = e.Time.AppendFormat(append(b, `,"time":"`...), time.RFC3339Nano)
 	text(`","actor":`, e.Actor)
+	if e.Through != "" {
+		text(`,"through":`, e.Through)
+	}
 	if e.Cause != 0 {
 		number(`,"cause":`, e.Cause)
 	}

@@ -250,6 +250,7 @@ func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any
 	}
 	call := rules.Call{Now: now, Actor: request.Actor, Due: s.timers.due}
 	decision := rules.Decision{Then: request.Command}
+	d.through = request.through
 	for decision.Then != nil {
 		if decision, err = decision.Then.Decide(view, call); err == nil {
 			err = s.Rules.Vet(view, call, decision.Events)

@@ -31,6 +31,7 @@ type Event struct {
 	Box      string          `json:"box,omitempty" doc:"The box that the event concerns."`
 	Time     time.Time       `json:"time" doc:"Never earlier than that of the event before."`
 	Actor    string          `json:"actor" doc:"Who asked: the name of a token, admin, or berth for what it decided by itself."`
+	Through  string          `json:"through,omitempty" doc:"How the actor asked, if by a model's tools: mcp, or mcp/ and the id of a token for one box."`
 	Cause    uint64          `json:"cause,omitzero" doc:"The position of the event behind this one."`
 	Origin   *Origin         `json:"origin,omitempty" doc:"The publisher's own name for an event from outside."`
 	Data     json.RawMessage `json:"data" doc:"As the type has it."`

@@ -4,6 +4,7 @@ import (
 	"bufio"
 	"context"
 	"fmt"
+	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -57,13 +58,17 @@ func (a *app) eventsCommand() *cobra.Command {
 }
 
 func (s screen) event(e protocol.Event) error {
+	data := gist(e)
+	if e.Through != "" {
+		data = strings.TrimSpace("through=" + e.Through + " " + data)
+	}
 	if !s.terminal {
 		at := e.Time.Format("2006-01-02T15:04:05.000Z07:00")
-		_, err := s.Write(tabbed([][]string{{fmt.Sprint(e.Position), at, e.Type, e.Subject, e.Actor, gist(e)}}))
+		_, err := s.Write(tabbed([][]string{{fmt.Sprint(e.Position), at, e.Type, e.Subject, e.Actor, data}}))
 		return err
 	}
 	_, err := fmt.Fprintf(s, "%s %s %-18s %-6s %s\n",
 		s.paint(faint, fmt.Sprintf("%5d %s", e.Position, e.Time.Local().Format(time.DateTime))),
-		s.paint(bold, fmt.Sprintf("%-21s", scrub.Line(e.Type))), scrub.Line(e.Subject), scrub.Line(e.Actor), scrub.Line(gist(e)))
+		s.paint(bold, fmt.Sprintf("%-21s", scrub.Line(e.Type))), scrub.Line(e.Subject), scrub.Line(e.Actor), scrub.Line(data))
 	return err
 }

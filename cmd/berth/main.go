@@ -78,6 +78,7 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 	add("Network, secrets, ports and terminals", slices.Concat(a.egressCommands(), []*cobra.Command{a.secretCommand()}, a.portCommands(), a.terminalCommands())...)
 	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())
 	add("Workflows", a.workflowCommand())
+	add("Tools for models", a.mcpCommand())
 	add("Your own machines", a.syncCommand(), a.deviceCommand())
 	add("Drafts and conversations", a.draftCommands()...)
 	add("Access and privacy", a.accessCommands()...)

@@ -18,7 +18,7 @@ var format = yamldoc.Format{
 }
 
 // grammar is built at its first use, since most runs of the program read no workflow.
-var grammar = sync.OnceValue(newGrammar)
+var grammar = sync.OnceValue(func() *yamldoc.Shape { return newGrammar(boxGrammar()) })
 
 // Schema returns the JSON Schema of a workflow file.
 func Schema() map[string]any {
@@ -35,7 +35,7 @@ func Schema() map[string]any {
 	return schema
 }
 
-func newGrammar() *yamldoc.Shape {
+func newGrammar(box *yamldoc.Shape) *yamldoc.Shape {
 	input := yamldoc.Mapping(
 		yamldoc.Key("default", anyValue(), "Without one, the input must be given."),
 		yamldoc.Key("description", spelt(someText("text")), "Only for people."),
@@ -54,7 +54,7 @@ func newGrammar() *yamldoc.Shape {
 		yamldoc.Key("inputs", yamldoc.Named("a mapping from names to inputs", orNothing(input)), "The values that a run is started with."),
 		yamldoc.Key("on", advising(triggers, map[string]string{"schedule": "write cron"}), "Starts runs, once the workflow is registered."),
 		yamldoc.Key("timeout", duration(), "For all the steps, and not for finally."),
-		yamldoc.Key("boxes", yamldoc.Named("a mapping from names to boxes", boxGrammar()), "Each is booted when a step first needs it."),
+		yamldoc.Key("boxes", yamldoc.Named("a mapping from names to boxes", box), "Each is booted when a step first needs it."),
 		yamldoc.Key("steps", steps, "Each follows the one above, unless it has needs.").Needed(),
 		yamldoc.Key("finally", steps, "Run one by one after the steps, however those have ended."),
 		yamldoc.Key("outputs", yamldoc.Named("a mapping from names to values", anyValue()), "Evaluated when a run has succeeded."),

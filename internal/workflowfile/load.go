@@ -35,17 +35,23 @@ func Load(name string, registry Registry) (File, error) {
 	if err != nil {
 		return File{}, err
 	}
+	return parse(name, data, grammar(), func(r *yamldoc.Report, boxes *yamldoc.Node, into *File) error {
+		return (&boxReader{r, dir, registry}).readAll(boxes, into)
+	})
+}
+
+func parse(name string, data []byte, shape *yamldoc.Shape, readBoxes func(*yamldoc.Report, *yamldoc.Node, *File) error) (File, error) {
 	r := &yamldoc.Report{Format: format}
 	file := File{written: r.ReadFile(data)}
 	if file.written != nil {
-		checked := r.Check(grammar(), file.written, "")
+		checked := r.Check(shape, file.written, "")
 		file.Workflow.Workflow = workflowOf(checked)
 		if stem, _, _ := strings.Cut(filepath.Base(name), "."); file.Workflow.Name == "" && plainName.pattern().MatchString(stem) {
 			file.Workflow.Name = stem
 		} else if file.written.Kind == yamldoc.KindMap && file.written.Get("name") == nil {
 			r.Fail("name", 1, "is needed, since the file's own, %.70q, is not %s", stem, plainName.wants)
 		}
-		if err := (&boxReader{r, dir, registry}).readAll(checked.Get("boxes"), &file); err != nil {
+		if err := readBoxes(r, checked.Get("boxes"), &file); err != nil {
 			return File{}, err
 		}
 		ofForm := r.Errors

@@ -25,6 +25,7 @@ func Append(to []byte, installation string, event *events.Event) []byte {
 	to = appendCount(to, "revision", event.Revision)
 	to = appendCount(to, "cause", event.Cause)
 	to = appendText(to, "actor", event.Actor)
+	to = appendText(to, "through", event.Through)
 	to = appendText(to, "box", event.Box)
 	if event.Origin != nil {
 		to = appendText(appendText(to, "originid", event.Origin.ID), "originsource", event.Origin.Source)

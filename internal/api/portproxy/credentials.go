@@ -112,7 +112,7 @@ func cutQueryTokens(query string) (rest string, tokens []string) {
 
 // holdsToken goes by a token's shape, which also covers those of other ports and servers.
 func holdsToken(text string) bool {
-	for _, prefix := range []string{apiTokenPrefix, service.PortTokenPrefix} {
+	for _, prefix := range []string{apiTokenPrefix, service.PortTokenPrefix, service.MCPTokenPrefix} {
 		for _, rest, found := strings.Cut(text, prefix); found; _, rest, found = strings.Cut(rest, prefix) {
 			if len(rest) >= secretLength && consistsOf(rest[:secretLength], secretAlphabet) {
 				return true
