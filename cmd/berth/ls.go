@@ -112,6 +112,9 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 	if box.EgressIP != nil {
 		add("source address", "%s (slot %s)", box.EgressIP.PublicIP, box.EgressIP.ID)
 	}
+	if box.User != "" {
+		add("user", "%s", box.User)
+	}
 	if box.ReadOnly {
 		add("read-only", "takes no commands and no writes")
 	}

@@ -25,6 +25,12 @@ func TestScripts(t *testing.T) {
 			env.Setenv("PATH", filepath.Dir(program)+":"+env.Getenv("PATH"))
 			return os.Mkdir(dir, 0o700)
 		},
+		Condition: func(name string) (bool, error) {
+			if name != "root" {
+				return false, errors.New("there is no such condition")
+			}
+			return os.Geteuid() == 0, nil
+		},
 		Cmds: map[string]func(*testscript.TestScript, bool, []string){
 			// exits STATUS PROGRAM ARG... runs a program, and wants that exit status.
 			"exits": func(ts *testscript.TestScript, _ bool, args []string) {
