@@ -34,6 +34,8 @@ func openWith(t *testing.T, controller cgroup.Controller) *local {
 func TestLimitOnMemoryIsNamed(t *testing.T) {
 	b := boot(t, openWith(t, cgroup.Memory), provider.Spec{MemoryBytes: 32 << 20})
 	const fill = "dd if=/dev/zero of=/dev/null count=1 bs="
+	// A child that is born before the guest has raised the shell's score would be the lesser victim.
+	const scored = "until read n </proc/$$/oom_score_adj && [ $n = 1000 ]; do :; done; "
 	for _, c := range []struct {
 		script       string
 		code, signal int
@@ -45,7 +47,7 @@ func TestLimitOnMemoryIsNamed(t *testing.T) {
 		{script: fill + "128M || true"},
 		{script: "kill -KILL $$", signal: int(unix.SIGKILL)},
 	} {
-		if r := b.wait(b.start(script(c.script))); r.ExitCode != c.code || r.Signal != c.signal || r.OutOfMemory != c.outOfMemory {
+		if r := b.wait(b.start(script(scored + c.script))); r.ExitCode != c.code || r.Signal != c.signal || r.OutOfMemory != c.outOfMemory {
 			t.Errorf("%+v: exit code %d, signal %d, out of memory %v", c, r.ExitCode, r.Signal, r.OutOfMemory)
 		}
 	}

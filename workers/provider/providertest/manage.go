@@ -87,10 +87,7 @@ func changingFiles(t *trial) {
 }
 
 func storingAsUser(t *trial) {
-	if !t.provider.Abilities().Users {
-		t.Skip("the provider has only root")
-	}
-	b := t.bootSpec(provider.Spec{Ref: t.newRef(), User: protocol.OrdinaryUser})
+	b := t.bootForUser(provider.Spec{Ref: t.newRef(), User: protocol.OrdinaryUser})
 	files := b.manager()
 	theirs := func(path string) provider.Place { return provider.Place{Path: path, User: protocol.OrdinaryUser} }
 	how := provider.Storing{Mode: 0o640, KeepMode: true, Metadata: map[string]string{"origin": "test", "empty": ""}}

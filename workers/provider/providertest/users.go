@@ -18,18 +18,23 @@ func (b *box) wantOutputAs(user, text, want string) {
 	}
 }
 
-func usersBox(t *trial) {
+// bootForUser skips the test where a box can have only root.
+func (t *trial) bootForUser(spec provider.Spec) *box {
 	if !t.provider.Abilities().Users {
 		t.Skip("the provider does not offer this")
 	}
-	keeper := as[provider.Keeper](t)
-	spec := provider.Spec{Ref: t.newRef(), User: protocol.OrdinaryUser, Dir: "/srv/made", Seed: t.seedOf("in/seeded")}
 	if _, err := t.provider.Boot(t.ctx, spec); protocol.CodeOf(err) == protocol.CodeCannotEnforce {
 		t.wantCode("boot", err, protocol.CodeCannotEnforce)
 		t.wantGone(spec.Ref)
 		t.Skip("this machine has no ids for a second user")
 	}
-	b := t.bootSpec(spec)
+	return t.bootSpec(spec)
+}
+
+func usersBox(t *trial) {
+	keeper := as[provider.Keeper](t)
+	spec := provider.Spec{Ref: t.newRef(), User: protocol.OrdinaryUser, Dir: "/srv/made", Seed: t.seedOf("in/seeded")}
+	b := t.bootForUser(spec)
 	b.wantOutputAs("user", `echo "$(id -u):$(id -g) $(id -un):$(id -gn) $HOME $USER $LOGNAME" >/dev/stdout`, "1000:1000 user:user /home/user user user\n")
 	b.wantOutputAs("user", "echo kept >~/file && touch in/seeded in/new /srv/made/new && ! touch /etc/new /root/new", "")
 	b.wantOutputAs("root", `echo 'ana:x:1200:1200::/tmp:/bin/sh' >>/etc/passwd; echo 'crew:x:77:bo,ana' >>/etc/group; echo $HOME`, "/root\n")
