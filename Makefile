@@ -17,6 +17,9 @@ TEST := go test $(TAGS) -vet=off -timeout 14m
 
 # The race detector would only slow these down: they test pure code, or a program that is built without it.
 UNRACED := /(cmd|fixtures|events|internal/(rules|state|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree))(/|$$)
+# These move megabytes, or repeat other tests, in packages that are otherwise raced.
+BULK := ^Test(ManyPostAtOnce|LongAndManyDrafts|AFeedThatIsNotRead|MarksAreShared|AStalledSubscriber|ExportsUnderWrites|AnExportHasWhat|AMalformedAnswerEnds|OnlyNearTimers|AsOrdinaryUser)
+BULK_IN := . ./engine ./internal/filesync ./workers/internal/local
 # Its tests choose who leads a JetStream cluster, which a busy machine undoes. So it runs by itself.
 ALONE := internal/logstore
 OTHERS := go list ./... | grep -v '/$(ALONE)$$'
@@ -32,10 +35,11 @@ else
 endif
 
 test-raced:
-	CGO_ENABLED=1 $(TEST) -p 2 -race $$($(OTHERS) | grep -Ev '$(UNRACED)')
+	CGO_ENABLED=1 $(TEST) -p 2 -race -skip '$(BULK)' $$($(OTHERS) | grep -Ev '$(UNRACED)')
 
 test-unraced:
 	$(TEST) -p 1 $$($(OTHERS) | grep -E '$(UNRACED)')
+	$(TEST) -p 1 -run '$(BULK)' $(BULK_IN)
 
 lint:
 	$(GOLANGCI_LINT) run ./...
