@@ -88,7 +88,12 @@ func (c *Client) Events(ctx context.Context, r protocol.EventsRequest) iter.Seq2
 					return
 				}
 			}
-			if r.After, r.Box = page.Through, page.Box; !page.More && !r.Wait {
+			if r.Newest {
+				r.Before = page.Through
+			} else {
+				r.After = page.Through
+			}
+			if r.Box = page.Box; !page.More && !r.Wait {
 				return
 			}
 		}

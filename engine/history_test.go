@@ -47,8 +47,21 @@ func TestHistoryThroughTheIndexIsTheFilteredLog(t *testing.T) {
 		}
 		for c.filter.Limit = range 4 {
 			want.Equal(t, rig.Events(c.filter), wanted)
+			want.Equal(t, readBackward(t, rig, c.filter), wanted)
 		}
 	}
+}
+
+// readBackward returns all that Recent gives, oldest first.
+func readBackward(t *testing.T, rig *testrig.Rig, filter engine.Filter) (all []events.Event) {
+	t.Helper()
+	for page := (engine.Page{More: true}); page.More; all = append(all, page.Events...) {
+		var err error
+		page, err = rig.Engine.Recent(t.Context(), filter, page.Through)
+		want.NoError(t, err)
+	}
+	slices.Reverse(all)
+	return all
 }
 
 func TestHistoryPagesAreBounded(t *testing.T) {
@@ -60,6 +73,10 @@ func TestHistoryPagesAreBounded(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, page.More, true)
 	want.Equal(t, count(rig, "box.booted"), 14*6)
+	page, err = rig.Engine.Recent(t.Context(), engine.Filter{Type: "absent"}, 0)
+	want.NoError(t, err)
+	want.Equal(t, page.More, true)
+	want.Equal(t, len(readBackward(t, rig, engine.Filter{Type: "box.booted"})), 14*6)
 }
 
 func TestAwaitWakesForItsScopeAndForTheEnd(t *testing.T) {

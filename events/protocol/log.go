@@ -18,6 +18,8 @@ type EventsRequest struct {
 	Until   time.Time `json:"until,omitzero"`
 	Limit   int       `json:"limit,omitzero" doc:"At most 1000, which is the default."`
 	Wait    bool      `json:"wait,omitzero" doc:"If nothing matches yet, wait up to 30 seconds for something that does."`
+	Newest  bool      `json:"newest,omitzero" doc:"Read backward, newest first. It cannot go with wait."`
+	Before  uint64    `json:"before,omitzero" doc:"With newest, a position: the previous page's through."`
 }
 
 // Event is a stored event with what the caller may read of its sealed content.
@@ -31,7 +33,7 @@ type EventPage struct {
 	Events  []Event `json:"events"`
 	Box     string  `json:"box,omitempty" doc:"The id of the box that was asked for. Use it for later pages, as a name can move on."`
 	Through uint64  `json:"through" doc:"The last position that was looked at."`
-	More    bool    `json:"more" doc:"The log goes on after through."`
+	More    bool    `json:"more" doc:"The log goes on after through, or with newest before it."`
 }
 
 // Replay is the outcome of rebuilding the state aside.

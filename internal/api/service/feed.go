@@ -45,6 +45,9 @@ func (s *Service) OpenFeed(ctx context.Context, caller Caller, r protocol.Events
 		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "read the rest page by page, with after",
 			"the limit must be from 1 to %d, not %d", maxPageEvents, r.Limit)
 	}
+	if r.Newest && r.Wait || !r.Newest && r.Before != 0 {
+		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "read forward with after and wait, or backward with newest and before", "the request mixes both directions")
+	}
 	feed := &Feed{service: s, actor: caller.Actor, filter: engine.Filter{
 		After: r.After, Subject: r.Subject, Type: r.Type, Actor: r.Actor, Since: r.Since, Until: r.Until, Limit: cmp.Or(r.Limit, maxPageEvents),
 	}}
@@ -107,18 +110,56 @@ func (f *Feed) choose(reader *box.Reader, page engine.Page) protocol.EventPage {
 			answer.Through, answer.More = event.Position-1, true
 			break
 		}
-		if !reader.Sees(event) {
-			continue
+		if reader.Sees(event) {
+			record, unsealed := f.unseal(reader, event)
+			answer.Events, size = append(answer.Events, record), size+unsealed
 		}
-		record := protocol.Event{Event: *event}
-		if field, sealed := storyOf(event); sealed != nil && !f.Sealed && reader.Unseals(event.Box, event.Actor) {
-			if content, err := f.service.Vault.Unseal(*sealed); err == nil { // unless it has been erased
-				record.Unsealed, size = map[string]json.RawMessage{field: content}, size+len(content)
-			}
-		}
-		answer.Events = append(answer.Events, record)
 	}
 	return answer
+}
+
+func (f *Feed) unseal(reader *box.Reader, event *events.Event) (record protocol.Event, size int) {
+	record.Event = *event
+	if field, sealed := storyOf(event); sealed != nil && !f.Sealed && reader.Unseals(event.Box, event.Actor) {
+		if content, err := f.service.Vault.Unseal(*sealed); err == nil { // unless it has been erased
+			record.Unsealed, size = map[string]json.RawMessage{field: content}, len(content)
+		}
+	}
+	return record, size
+}
+
+// recent returns the latest events before a position, newest first.
+func (f *Feed) recent(ctx context.Context, before uint64) (answer protocol.EventPage, err error) {
+	filter := f.filter
+	err = f.service.Engine.ReadLocal(ctx, func(v *state.View) error {
+		if filter.Box == "" && !access.Of(v, f.actor).ReadsAll() {
+			filter.Limit = 0 // or the events of others would use it up; the engine has bounds of its own
+		}
+		return nil
+	})
+	if err != nil {
+		return answer, err
+	}
+	page, err := f.service.Engine.Recent(ctx, filter, before)
+	if err != nil {
+		return answer, err
+	}
+	answer = protocol.EventPage{Events: []protocol.Event{}, Box: filter.Box, Through: page.Through, More: page.More}
+	err = f.service.Engine.ReadLocal(ctx, func(v *state.View) error {
+		reader, size := box.ReaderFor(v, f.actor), 0
+		for i := range page.Events {
+			if event := &page.Events[i]; !reader.Sees(event) {
+				continue
+			} else if len(answer.Events) == f.filter.Limit || size > maxPageUnsealed {
+				answer.Through, answer.More = event.Position+1, true
+				break
+			}
+			record, unsealed := f.unseal(reader, &page.Events[i])
+			answer.Events, size = append(answer.Events, record), size+unsealed
+		}
+		return nil
+	})
+	return answer, err
 }
 
 // storyOf returns the sealed field of an event's data that tells its story. Environments, input and output tell none.
@@ -141,6 +182,9 @@ func (s *Service) Events(ctx context.Context, caller Caller, r protocol.EventsRe
 	feed, err := s.OpenFeed(ctx, caller, r)
 	if err != nil {
 		return protocol.EventPage{}, err
+	}
+	if r.Newest {
+		return feed.recent(ctx, r.Before)
 	}
 	page, err := feed.read(ctx, s.Engine.History)
 	if !r.Wait || err != nil {

@@ -63,7 +63,7 @@ export function button(label, action, { kind, icon: name, iconOnly } = {}) {
 
 /**
  * @template Row
- * @typedef {{title: string, cell: (row: Row) => Child, class?: string}} Column The class may be "number", "wide" or "optional", which narrow windows leave out.
+ * @typedef {{title: string, cell: (row: Row) => Child, class?: string}} Column The class may be "number", "wide", "clipped" or "optional", which narrow windows leave out.
  */
 
 /**
@@ -126,6 +126,25 @@ export function problem(error) {
 export function copyable(text) {
   const copy = () => navigator.clipboard.writeText(text).then(() => toast("Copied"));
   return h("span", { class: "copyable" }, h("code", {}, text), button(`Copy ${text}`, copy, { kind: "quiet", icon: "copy", iconOnly: true }));
+}
+
+/**
+ * A field for a date and time in the viewer's zone. Unlike the browser's own, it has a placeholder.
+ * @param {string} placeholder
+ * @param {import("./dom.js").Attributes} attributes
+ */
+export function momentField(placeholder, attributes) {
+  const input = h("input", { type: "datetime-local", step: 1, max: "9999-12-31T23:59", onblur: mark, ...attributes });
+  function mark() {
+    input.classList.toggle("blank", !input.value && !input.validity.badInput);
+  }
+  /** @param {string | number} [when] */
+  function set(when = NaN) {
+    const date = new Date(when);
+    input.value = date.getTime() ? new Date(date.getTime() - date.getTimezoneOffset() * 60_000).toISOString().slice(0, 19) : "";
+    mark();
+  }
+  return { element: h("span", { class: "moment", "data-placeholder": placeholder }, input), input, set };
 }
 
 /**

@@ -83,3 +83,41 @@ export function href(path, query = {}) {
   const search = String(new URLSearchParams(Object.entries(query).flatMap(([name, value]) => (value ? [[name, String(value)]] : []))));
   return `#/${path.map(encodeURIComponent).join("/")}${search && `?${search}`}`;
 }
+
+/**
+ * Like fill, but changes only what differs, so that a click, a selection or the focus outlasts it. Elements are paired by
+ * data-key, or else by order. One that stays keeps its listeners, so those must hold nothing that its key does not fix.
+ * @param {Element} parent
+ * @param {Child[]} children
+ */
+export function update(parent, ...children) {
+  /** @param {Node} node */
+  const keyOf = (node) => `${node.nodeName} ${node instanceof Element ? node.getAttribute("data-key") : ""}`;
+  const present = Map.groupBy([...parent.childNodes], keyOf);
+  const wanted = nodesOf(children).map((node) => patched(present.get(keyOf(node))?.shift(), node));
+  for (const unused of [...present.values()].flat()) unused.remove();
+  let next = parent.firstChild;
+  for (const node of wanted) {
+    if (node === next) next = next.nextSibling;
+    else parent.insertBefore(node, next);
+  }
+}
+
+/**
+ * @param {Node | undefined} old
+ * @param {Node} node
+ */
+function patched(old, node) {
+  if (!old || old.isEqualNode(node)) return old ?? node;
+  if (old instanceof Element && node instanceof Element) {
+    for (const name of old.getAttributeNames()) if (!node.hasAttribute(name)) old.removeAttribute(name);
+    for (const { name, value } of node.attributes) {
+      if (name === "style" && old instanceof HTMLElement) old.style.cssText = value;
+      else old.setAttribute(name, value);
+    }
+    update(old, [...node.childNodes]);
+  } else {
+    old.nodeValue = node.nodeValue;
+  }
+  return old;
+}

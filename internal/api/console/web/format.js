@@ -35,7 +35,7 @@ export const moment = (when) => moments.format(new Date(when));
 function fromNow(when) {
   const ahead = Date.parse(when) - Date.now();
   const span = duration(Math.round(Math.abs(ahead) / 1000) * 1000);
-  return Math.abs(ahead) < 5000 ? "now" : ahead > 0 ? `in ${span}` : `${span} ago`;
+  return ahead >= 1000 ? `in ${span}` : ahead > -5000 ? "just now" : `${span} ago`;
 }
 
 /**
@@ -66,7 +66,10 @@ export function refreshTimes() {
  * @param {string[]} words
  */
 export function commandLine(words) {
-  return words.map((word) => (/^[\w@%+=:,./-]+$/.test(word) ? word : `'${word.replaceAll("'", `'\\''`)}'`)).join(" ");
+  return words.map((word) => {
+    if (/^[\w@%+=:,./-]+$/.test(word)) return word;
+    return word.includes("'") && !/["$`\\!]/.test(word) ? `"${word}"` : `'${word.replaceAll("'", `'\\''`)}'`;
+  }).join(" ");
 }
 
 /**
