@@ -26,10 +26,11 @@ export async function lookBack({ filter, size, keep = () => true }, { before, af
   const events = [];
   let more = true;
   const deadline = performance.now() + patienceMs;
-  for (let asked = 0; more && events.length < size && asked < maxRequests && performance.now() < deadline; asked++) {
+  for (let asked = 0; more && events.length < size && asked < maxRequests; asked++) {
     const page = await call("event.list", { ...filter, newest: true, before, after, limit: size * 4 }, signal);
     events.push(...page.events.filter(keep));
     ({ through: before, more } = page);
+    if (performance.now() > deadline) break;
   }
   return events.length > size ? { events: events.slice(0, size), before: events[size - 1].position, more: true } : { events, before, more };
 }
