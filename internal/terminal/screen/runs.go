@@ -2,6 +2,7 @@ package screen
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 )
 
@@ -9,6 +10,8 @@ const (
 	// The most that is kept between two calls of TakeScrolled.
 	maxScrolledLines = 1000
 	maxScrolledCells = 128_000
+	// maxScrolledRuns is the most that it gives, since a browser takes long over each.
+	maxScrolledRuns = 5000
 	// firstIrregular is where the Latin letters end, which every fixed-width font has at its own width.
 	firstIrregular = 0x180
 )
@@ -71,10 +74,16 @@ func (s *Screen) KeepScrolled() { s.past = &past{} }
 // TakeScrolled returns the latest of the lines that have left the top since the last call. Broken says that some between
 // were dropped, or that the program has erased the scrollback.
 func (s *Screen) TakeScrolled() (lines [][]Run, broken bool) {
-	for _, l := range s.past.lines {
-		lines = append(lines, l.runs(s.cols))
+	room := maxScrolledRuns
+	for _, l := range slices.Backward(s.past.lines) {
+		runs := l.runs(s.cols)
+		if room -= len(runs); room < 0 {
+			break
+		}
+		lines = append(lines, runs)
 	}
-	broken, *s.past = s.past.broken, past{}
+	slices.Reverse(lines)
+	broken, *s.past = s.past.broken || room < 0, past{}
 	return lines, broken
 }
 

@@ -1,7 +1,9 @@
 package screen
 
 import (
+	"bytes"
 	"fmt"
+	"slices"
 	"testing"
 
 	"github.com/berthworks/berth/internal/want"
@@ -52,4 +54,7 @@ func TestLinesThatLeaveTheMainScreenAreKeptWithinABound(t *testing.T) {
 		s.Feed(fmt.Appendln(nil, n, "\r"))
 	}
 	took(true, numbers[2*maxScrolledLines:]...)
+
+	s.Feed(bytes.Repeat([]byte("──────────\r\n"), maxScrolledLines))
+	took(true, slices.Repeat([]string{"─"}, maxScrolledRuns/10)...)
 }

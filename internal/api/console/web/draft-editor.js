@@ -11,8 +11,8 @@ export function draftEditor(edit) {
   const field = h("textarea", { "aria-label": "Text", placeholder: "Write the next message…", onblur: () => edit.save() });
   field.addEventListener("input", () => edit.type(field.value));
   const [status, notice, rest] = [h("span", { role: "status" }), h("div"), h("div")];
-  const sendButton = button("Send", () => send(edit), { kind: "primary" });
-  const clearButton = button("Clear", () => clear(edit), { kind: "danger", icon: "trash" });
+  const sendButton = button("Send", () => send(edit).then(() => field.focus()), { kind: "primary" });
+  const clearButton = button("Clear", () => clear(edit).then(() => field.focus()), { kind: "danger", icon: "trash" });
   /** @type {unknown} */
   let noticed;
 
@@ -27,6 +27,7 @@ export function draftEditor(edit) {
     sendButton.disabled = clearButton.disabled = edit.conflict || (!edit.base && !edit.text.trim());
   };
   edit.changed();
+  if (!edit.base) requestAnimationFrame(() => field.focus());
   return h("section", { class: "card draft-editor", "aria-label": `Draft ${edit.id}` },
     h("header", {},
       h("div", { class: "row" }, h("h2", {}, edit.id), status),
@@ -61,6 +62,7 @@ function conflictOf(edit, field) {
   /** @param {string} [text] */
   function settle(text) {
     edit.settle(text);
+    edit.save();
     field.focus();
   }
   const discard = async () => (await confirm("Discard what you typed here?", h("p", {}, "It was never saved, so it is not in the history."), "Discard")) && settle();
@@ -133,6 +135,7 @@ async function showHistory(edit) {
     element.close();
     // What could not be saved is in no revision, so it stays.
     edit.type(edit.unsaved ? `${edit.text}\n\n${draft.text}` : draft.text);
+    await edit.save();
   }
   /** @param {number} [before] */
   async function more(before) {

@@ -101,11 +101,11 @@ function faceOf(step) {
   const { count = 0, succeeded = 0, failed = 0 } = step;
   const share = (/** @type {string} */ tone, /** @type {number} */ part) => h("span", { class: tone, style: { width: `${(100 * part) / count}%` } });
   const kind = step.finally ? "finally" : step.kind === "workflow" ? "child run" : step.kind;
-  const detail = count > 0 ? `${number(succeeded)} of ${number(count)}` : step.attempts > 1 && `try ${step.attempts}`;
+  const detail = count > 0 ? `${number(succeeded)} of ${number(count)}` : step.attempts > 1 ? `${kind} · try ${step.attempts}` : kind;
   return [
     svg("svg", { class: "step-mark", viewBox: "0 0 16 16" }, svg("circle", { cx: 8, cy: 8, r: 7.25 }), svg("path", { d: marks[step.state] })),
     h("span", { class: "step-name" }, step.id),
-    h("span", { class: "step-detail" }, h("span", {}, kind, detail && ` · ${detail}`), elapsed(step)),
+    h("span", { class: "step-detail" }, h("span", {}, detail), elapsed(step)),
     count > 0 && h("span", { class: "step-items" }, share("good", succeeded), share("bad", failed)),
   ];
 }

@@ -3,6 +3,7 @@ import { Failure, call, decodeText } from "./api.js";
 import { boxLink, button, facts, problem, prose, report, table } from "./components.js";
 import { fill, h, href } from "./dom.js";
 import { bytes, number, time, timestamp, visible } from "./format.js";
+import { betweenClicks } from "./press.js";
 import { elapsed, isUnderWay, stateBadge } from "./run-states.js";
 
 /** What a run's description has of a matrix. */
@@ -57,13 +58,14 @@ export function stepPanel(signal) {
   async function show(run, step) {
     const mine = ++turn;
     if (view.step !== step.id) view = { step: step.id, from: 1, item: 0 };
-    const page = view.from === 1 ? step : (await call("run.get", { run, step: step.id, from: view.from }, signal)).steps[0];
+    const page = view.from === 1 ? step : (await call("run.get", { run, step: step.id, from: view.from }, signal).then(betweenClicks)).steps[0];
     if (mine !== turn) return;
     const listed = page.items?.slice(0, itemsPerPage) ?? [];
     const shown = listed.find(({ item }) => item === view.item) ?? listed.find(({ state }) => state === "failed") ?? listed[0] ?? step;
     /** @param {Partial<typeof view>} change */
     function look(change) {
       Object.assign(view, change);
+      if (change.from) items.scrollTop = 0;
       show(run, step).catch(report);
     }
     fill(header, h("div", { class: "row" }, h("h2", {}, step.id), stateBadge(step.state)), h("span", { class: "tag" }, step.finally && "finally · ", step.kind));

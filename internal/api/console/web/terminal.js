@@ -4,6 +4,7 @@ import { badge, button, card, empty, problem, table } from "./components.js";
 import { fill, h } from "./dom.js";
 import { live } from "./feed.js";
 import { commandLine, count, time, visible } from "./format.js";
+import { betweenClicks } from "./press.js";
 import { Screen } from "./terminal-screen.js";
 import { Viewer } from "./terminal-viewer.js";
 
@@ -33,7 +34,7 @@ export function terminalPanel(box, signal) {
 
   const matters = (/** @type {API.Event} */ event) => event.box === box.id && /^(terminal|exec|box)\./.test(event.type);
   live(signal, matters, async () => {
-    const { terminals } = await call("terminal.list", { box: box.id }, signal);
+    const { terminals } = await call("terminal.list", { box: box.id }, signal).then(betweenClicks);
     fill(rows, terminals.length === 0 ? empty("No terminal runs in this box", "Start a shell here, or a command with `berth exec -t`.", "terminal") : table("Terminals", [
       { title: "Name", cell: (terminal) => h("span", { class: "strong" }, terminal.name) },
       { title: "Runs", class: "wide", cell: (terminal) => h("code", { class: "terminal-command" }, commandOf(terminal)) },
@@ -87,11 +88,13 @@ function show(panel, terminal, signal, leave) {
       if (picture.viewers > 0) tell(picture.viewers > 1 ? `Connected, with ${count(picture.viewers - 1, "other")}` : "Connected", "good");
     },
     lost: () => tell("Connecting again", "warn"),
-    ended({ exit, error }) {
+    async ended({ exit, error }) {
       tell(error ? "Disconnected" : `Exited with status ${exit}`, exit === 0 ? "neutral" : "bad");
-      fill(refusal, error && problem(new Failure(error)));
-      refusal.hidden = !error;
       if (screen.element.contains(document.activeElement)) back.focus();
+      // A command that never ran, or was cut off with its box, has a reason beside its status.
+      const reason = error ?? (await call("exec.get", { exec: terminal.exec }, signal).then((exec) => exec.error, () => undefined));
+      fill(refusal, reason && problem(new Failure(reason)));
+      refusal.hidden = !reason;
     },
   });
   signal.addEventListener("abort", () => viewer.close());
