@@ -3,6 +3,7 @@ package client
 import (
 	"bufio"
 	"bytes"
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -57,7 +58,7 @@ func (c *Client) RelayMCP(ctx context.Context, options MCPOptions, message []byt
 			return protocol.Errorf(protocol.CodeInvalidRequest, "give the boxes fewer or shorter settings", "the boxes' settings must be UTF-8, and at most %d KiB as JSON", maxMCPBoot>>10)
 		}
 	}
-	var response *http.Response
+	var received error
 	err := c.persist(ctx, func() error {
 		request, err := http.NewRequestWithContext(ctx, http.MethodPost, c.base+path, bytes.NewReader(message))
 		if err != nil {
@@ -66,20 +67,21 @@ func (c *Client) RelayMCP(ctx context.Context, options MCPOptions, message []byt
 		if request.Header = c.mcpHeader(message); boot != nil {
 			request.Header.Set(protocol.HeaderMCPBoot, string(boot))
 		}
-		response, err = c.http.Do(request)
+		response, err := c.http.Do(request)
 		if _, neverLeft := errors.AsType[dialError](err); err != nil && !neverLeft && isBrokenConnection(err) {
 			return brokenCall(err)
-		} else if err == nil && response.StatusCode == http.StatusServiceUnavailable {
-			_ = response.Body.Close()
+		} else if err != nil {
+			return err
+		}
+		defer response.Body.Close()
+		if response.StatusCode == http.StatusServiceUnavailable {
 			return protocol.Errorf(protocol.CodeUnavailable, "try again shortly; `berth server status` says more", "the server is stopping, or waits for a leader")
 		}
-		return err
+		// Kept from persist, which could take receive's own failure for a broken connection.
+		received = c.readMCP(response, receive)
+		return nil
 	})
-	if err != nil {
-		return err
-	}
-	defer response.Body.Close()
-	return c.readMCP(response, receive)
+	return cmp.Or(err, received)
 }
 
 func brokenCall(err error) error {

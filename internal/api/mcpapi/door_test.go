@@ -22,6 +22,7 @@ func TestTheDoor(t *testing.T) {
 	r.run("refuses bad requests in JSON-RPC", testBadRequests)
 	r.run("refuses bad arguments as results", testBadArguments)
 	r.run("cancels only the asking client's call", testCancellation)
+	r.run("bounds a token's calls", testCallLimit)
 	r.run("says what it has cut of an output", testOutput)
 	r.run("reads files in pages", testReading)
 	r.run("lists folders in pages", testListing)
@@ -53,7 +54,10 @@ func (r rig) send(method, path, body string, more headers) (int, string) {
 	if len(body) > protocol.MaxRequestSize { // so that the refusal does not race with the sending
 		request.Header.Set("Expect", "100-continue")
 	}
-	response := must(more.RoundTrip(request))
+	response, err := more.RoundTrip(request)
+	if err != nil {
+		return 0, err.Error()
+	}
 	defer response.Body.Close()
 	return response.StatusCode, string(must(io.ReadAll(response.Body)))
 }
@@ -144,6 +148,25 @@ func testCancellation(t *testing.T, r rig) {
 		}
 		want.Contains(t, <-answered, wanted)
 		r.awaitCommands("dev")
+	}
+}
+
+func testCallLimit(t *testing.T, r rig) {
+	const most = 128
+	m, token := r.connect("/mcp/boxes/dev", r.token, ""), must(r.IssueMCPToken(r.Ctx, "dev"))
+	running := m.call("sandbox_exec", `{"command":"sleep 3000","background":true}`).Exec
+	wait := fmt.Sprintf(`{"jsonrpc":"2.0","id":1,"method":"tools/call","params":{"name":"sandbox_output","arguments":{"exec":%q,"waitSeconds":3600}}}`, running)
+	statuses := make(chan int, most+1)
+	for range most + 1 {
+		go func() {
+			status, _ := r.send("POST", token.Path, wait, headers{"Authorization": "Bearer " + token.Token})
+			statuses <- status
+		}()
+	}
+	want.Equal(t, <-statuses, http.StatusTooManyRequests)
+	m.call("sandbox_kill", `{"exec":%q}`, running)
+	for range most {
+		want.Equal(t, <-statuses, http.StatusOK)
 	}
 }
 

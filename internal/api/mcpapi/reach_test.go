@@ -64,7 +64,7 @@ func testOwnBoxesOnly(t *testing.T, r rig) {
 	want.Equal(t, m.call("sandbox_show", `{"box":"handed"}`).State, "running")
 }
 
-func testMembers(t *testing.T, r rig) {
+func testMembers(_ *testing.T, r rig) {
 	ana, ben := r.Token("ana", events.RoleMember), r.Token("ben", events.RoleMember)
 	box := r.connect("/mcp", ana, "").call("sandbox_create", `{}`).ID
 	r.connect("/mcp", ben, "").wantOutOfReach(box)
