@@ -6,6 +6,7 @@ import (
 	"net/http"
 	"os"
 	"testing"
+	"time"
 
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
@@ -62,7 +63,7 @@ func (h headers) RoundTrip(r *http.Request) (*http.Response, error) {
 	for name, value := range h {
 		r.Header.Set(name, value)
 	}
-	return (&http.Transport{DisableKeepAlives: true}).RoundTrip(r)
+	return (&http.Transport{DisableKeepAlives: true, ExpectContinueTimeout: time.Minute}).RoundTrip(r)
 }
 
 // model calls tools with the Go client, which speaks the newest version of the protocol.
