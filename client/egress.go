@@ -46,3 +46,9 @@ func (c *Client) EgressLog(ctx context.Context, r protocol.EgressLogRequest) ([]
 func (c *Client) Backtest(ctx context.Context, r protocol.BacktestRequest) (protocol.Backtest, error) {
 	return query[protocol.Backtest](ctx, c, protocol.OpEgressBacktest, r)
 }
+
+// ReplaceEgress replaces all of a box's network rules and headers in one step.
+func (c *Client) ReplaceEgress(ctx context.Context, r protocol.EgressReplaceRequest) ([]protocol.EgressRule, error) {
+	answer, err := command[protocol.EgressRules](ctx, c, protocol.OpEgressReplace, r)
+	return answer.Rules, err
+}

@@ -60,3 +60,13 @@ func (c *Client) AddSpec(ctx context.Context, r protocol.AddSpecRequest) (protoc
 func (c *Client) Spec(ctx context.Context, id string) (protocol.Spec, error) {
 	return query[protocol.Spec](ctx, c, protocol.OpSpecGet, protocol.SpecRequest{ID: id})
 }
+
+// SetDeadline sets when a box stops running.
+func (c *Client) SetDeadline(ctx context.Context, r protocol.DeadlineRequest) (protocol.Box, error) {
+	return command[protocol.Box](ctx, c, protocol.OpBoxDeadline, r)
+}
+
+// Usage measures a box, without waking it.
+func (c *Client) Usage(ctx context.Context, box string) (protocol.Usage, error) {
+	return query[protocol.Usage](ctx, c, protocol.OpBoxUsage, protocol.BoxRequest{Box: box})
+}

@@ -2,7 +2,17 @@ package events
 
 var portTypes = []func() Payload{of[PortExposed], of[PortClosed], of[PortTokenIssued], of[PortTokensRevoked], of[PortWakeRequested]}
 
-// PortExposed opens a port of a box to visitors, or changes who they may be. The subject is "port/" and the box's id.
+// Audience says who may visit all the ports of a box.
+type Audience string
+
+// The audiences.
+const (
+	AudiencePublic  Audience = "public"
+	AudiencePrivate Audience = "private"
+)
+
+// PortExposed opens a port of a box to visitors, or changes who they may be. Port 0 stands for all others.
+// The subject is "port/" and the box's id.
 type PortExposed struct {
 	Port   int  `json:"port"`
 	Public bool `json:"public,omitzero"` // visitors need no token

@@ -25,3 +25,15 @@ func (*SecretSet) EventType() string { return "secret.set" }
 
 // EventType returns "secret.removed".
 func (*SecretRemoved) EventType() string { return "secret.removed" }
+
+// Headers are set on a box's HTTPS requests to some hosts, on their way out.
+type Headers struct {
+	Hosts  []string `json:"hosts,omitempty"`
+	Values *Sealed  `json:"values,omitempty"` // JSON: by host, and then by name
+}
+
+// BoxHeadersSet replaces the headers that are set on a box's requests.
+type BoxHeadersSet struct{ Headers }
+
+// EventType returns "box.headers_set".
+func (*BoxHeadersSet) EventType() string { return "box.headers_set" }

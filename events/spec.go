@@ -32,18 +32,23 @@ type BoxSetup struct {
 	Path      []string `json:"path,omitempty"`
 	Mounts    []Mount  `json:"mounts,omitempty"`
 	// Upload is what changes to the workspace are told against. It is also what the box starts as, unless From is set.
-	Upload     string   `json:"upload,omitempty"`
-	CopiedFrom string   `json:"copiedFrom,omitempty"`
-	From       string   `json:"from,omitempty"` // a snapshot's id
-	IdleMs     *int64   `json:"idleMs,omitempty"`
-	DestroyOn  string   `json:"destroyOn,omitempty"`
-	Manifest   *Sealed  `json:"manifest,omitempty"` // the front matter as JSON
-	Policy     *Policy  `json:"policy,omitempty"`
-	Allow      []string `json:"allow,omitempty"`
-	EgressIP   string   `json:"egressIp,omitempty"` // absent for shared
-	Secrets    []string `json:"secrets,omitempty"`
-	Ports      []int    `json:"ports,omitempty"`
-	Packages   []string `json:"packages,omitempty"`
+	Upload     string            `json:"upload,omitempty"`
+	CopiedFrom string            `json:"copiedFrom,omitempty"`
+	From       string            `json:"from,omitempty"` // a snapshot's id
+	IdleMs     *int64            `json:"idleMs,omitempty"`
+	DestroyOn  string            `json:"destroyOn,omitempty"`
+	Manifest   *Sealed           `json:"manifest,omitempty"` // the front matter as JSON
+	Policy     *Policy           `json:"policy,omitempty"`
+	Allow      []string          `json:"allow,omitempty"`
+	EgressIP   string            `json:"egressIp,omitempty"` // absent for shared
+	Secrets    []string          `json:"secrets,omitempty"`
+	Ports      []int             `json:"ports,omitempty"`
+	Packages   []string          `json:"packages,omitempty"`
+	Metadata   map[string]string `json:"metadata,omitempty"`
+	Deadline   *Deadline         `json:"deadline,omitempty"`
+	AllPorts   Audience          `json:"allPorts,omitempty"`
+	StayPaused bool              `json:"stayPaused,omitzero"`
+	Headers    *Headers          `json:"headers,omitzero"` // absent for a box that can have none
 	// NodeLabels are those that its node must have, also after a move.
 	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
 }

@@ -132,7 +132,7 @@ func (r *Remote) secrets(ctx context.Context, asked secretsRequest) (told []boun
 	}
 	bound, err := r.own().secrets(ctx, asked.Box, asked.Binding)
 	for _, s := range bound {
-		told = append(told, boundSecret{s.Placeholder, []byte(s.Value)})
+		told = append(told, boundSecret{s.Placeholder, []byte(s.Value), s.Header})
 	}
 	return told, err
 }

@@ -55,6 +55,7 @@ type secretsRequest struct {
 type boundSecret struct {
 	Placeholder string `json:"placeholder"`
 	Value       []byte `json:"value"`
+	Header      string `json:"header,omitzero"`
 }
 
 type leafRequest struct {

@@ -51,7 +51,7 @@ type opening struct {
 
 func runOf(row box.Box, boot string) run {
 	return run{
-		Ref: refOf(row), Provider: row.Spec.Provider, Boot: boot, Address: row.Address, OwnSource: row.Spec.EgressIP != "", HasSecrets: len(row.Spec.Secrets) > 0,
+		Ref: refOf(row), Provider: row.Spec.Provider, Boot: boot, Address: row.Address, OwnSource: row.Spec.EgressIP != "", HasSecrets: len(row.Spec.Secrets) > 0 || row.Spec.Headers != nil,
 	}
 }
 

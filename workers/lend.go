@@ -116,7 +116,7 @@ func (l *linkedLeader) bindings(ctx context.Context, box string) ([]events.Bindi
 func (l *linkedLeader) secrets(ctx context.Context, box string, binding events.Binding) (secrets []inject.Secret, _ error) {
 	told, err := callSoon(ctx, readSecrets, l.link, secretsRequest{box, binding})
 	for _, s := range told {
-		secrets = append(secrets, inject.Secret{Placeholder: s.Placeholder, Value: string(s.Value)})
+		secrets = append(secrets, inject.Secret{Placeholder: s.Placeholder, Value: string(s.Value), Header: s.Header})
 	}
 	return secrets, err
 }

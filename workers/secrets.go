@@ -6,7 +6,10 @@ import (
 	"crypto/tls"
 	"errors"
 	"fmt"
+	"maps"
 	"slices"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -57,6 +60,14 @@ func (l ownLeader) bindings(ctx context.Context, boxID string) (bound []events.B
 func (l ownLeader) secrets(ctx context.Context, boxID string, binding events.Binding) (bound []inject.Secret, err error) {
 	isBound := func(s secret.Secret) bool { return slices.Contains(s.Hosts, binding) }
 	err = l.boxes.eachSecret(ctx, boxID, isBound, func(s secret.Secret, value string) {
+		if s.IsHeaders {
+			var headers protocol.Headers
+			_ = json.Unmarshal([]byte(value), &headers) // which berth has sealed itself
+			for _, name := range slices.Sorted(maps.Keys(headers[binding.Host])) {
+				bound = append(bound, inject.Secret{Header: name, Value: headers[binding.Host][name]})
+			}
+			return
+		}
 		bound = append(bound, inject.Secret{Placeholder: placeholder(boxID, s.Name), Value: value})
 	})
 	return bound, err
@@ -89,7 +100,7 @@ func (b *Boxes) eachSecret(ctx context.Context, boxID string, chosen func(secret
 
 // secretEnv returns the variables that a box's secrets add to a command.
 func (b *Boxes) secretEnv(ctx context.Context, guest provider.Box, job box.Job) (env []string, _ error) {
-	if len(job.Box.Spec.Secrets) == 0 {
+	if headers := job.Box.Spec.Headers; len(job.Box.Spec.Secrets) == 0 && (headers == nil || headers.Values == nil) {
 		return nil, nil
 	}
 	var all []secret.Secret
@@ -97,7 +108,9 @@ func (b *Boxes) secretEnv(ctx context.Context, guest provider.Box, job box.Job) 
 		if len(s.Hosts) > 0 {
 			value = placeholder(job.Box.ID, s.Name)
 		}
-		env, all = append(env, s.Name+"="+value), append(all, s)
+		if all = append(all, s); !s.IsHeaders {
+			env = append(env, s.Name+"="+value)
+		}
 	})
 	hosts := securedHosts(all)
 	if err != nil || len(hosts) == 0 {

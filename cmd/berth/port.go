@@ -34,7 +34,7 @@ func (a *app) portCommands() []*cobra.Command {
 		Args:    takes(2, 2), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			port, err := portArgument(args[1])
-			if err != nil {
+			if err != nil && args[1] != "0" { // which stands for all ports of a box that exposes them all
 				return err
 			}
 			left, err := c.ClosePort(a.keyed(ctx, ""), protocol.ClosePortRequest{Box: args[0], Port: port})

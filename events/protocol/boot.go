@@ -31,6 +31,7 @@ type BootRequest struct {
 	Fallbacks []string          `json:"fallbacks,omitempty" doc:"The providers to try next, when one has no room or quota."`
 	Env       []string          `json:"env,omitempty" doc:"NAME=value, for every command in the box."`
 	Labels    map[string]string `json:"labels,omitempty"`
+	Metadata  map[string]string `json:"metadata,omitempty" doc:"Any text, up to 8 KiB. Like labels it is stored in the clear, for good."`
 	CPUs      float64           `json:"cpus,omitzero"`
 	MemoryMB  int64             `json:"memoryMb,omitzero"`
 	TimeoutMs int64             `json:"timeoutMs,omitzero" doc:"The longest that a command may run."`
@@ -47,15 +48,19 @@ type BootRequest struct {
 	Upload string   `json:"upload,omitempty" doc:"The workspace starts as this archive, from PUT /v1/upload."`
 	From   string   `json:"from,omitempty" doc:"The box starts with the files of this snapshot."`
 
-	Allow    []string `json:"allow,omitempty" doc:"The hosts that it may reach, each as HOST or HOST:PORT. With none it has no network."`
-	EgressIP string   `json:"egressIp,omitempty" doc:"Its source address: shared, which is the default, auto, dedicated, or the id of a slot."`
-	Secrets  []string `json:"secrets,omitempty" doc:"Names of the caller's stored secrets, each of which becomes a variable."`
-	Ports    []int    `json:"ports,omitempty" doc:"Exposed from the boot on."`
-	Packages []string `json:"packages,omitempty" doc:"npm packages to install before it takes commands."`
+	Allow    []string        `json:"allow,omitempty" doc:"The hosts that it may reach, each as HOST or HOST:PORT. With none it has no network."`
+	EgressIP string          `json:"egressIp,omitempty" doc:"Its source address: shared, which is the default, auto, dedicated, or the id of a slot."`
+	Secrets  []string        `json:"secrets,omitempty" doc:"Names of the caller's stored secrets, each of which becomes a variable."`
+	Ports    []int           `json:"ports,omitempty" doc:"Exposed from the boot on."`
+	AllPorts events.Audience `json:"allPorts,omitempty" enum:"public,private" doc:"Expose every port, which is listed as port 0."`
+	Headers  Headers         `json:"headers,omitzero" doc:"By host and name: set on its HTTPS requests, and never in the box. Only a box that has this, even empty, can get others."`
+	Packages []string        `json:"packages,omitempty" doc:"npm packages to install before it takes commands."`
 
-	TTLMs     int64  `json:"ttlMs,omitzero" doc:"The box's lifetime: 24 hours by default, or -1 for no end."`
-	IdleMs    *int64 `json:"idleMs,omitempty" doc:"Pause it after so long without work, and also when it closes."`
-	DestroyOn string `json:"destroyOn,omitempty" doc:"Destroy it when an event of this type is published for it, and also when it closes."`
+	TTLMs      int64            `json:"ttlMs,omitzero" doc:"The box's lifetime: 24 hours by default, or -1 for no end."`
+	IdleMs     *int64           `json:"idleMs,omitempty" doc:"Pause it after so long without work, and also when it closes."`
+	Deadline   *events.Deadline `json:"deadline,omitempty" doc:"Stop it after so long, however busy. Its lifetime is then by default the longest that the caller may give."`
+	StayPaused bool             `json:"stayPaused,omitzero" doc:"Visitors do not wake it."`
+	DestroyOn  string           `json:"destroyOn,omitempty" doc:"Destroy it when an event of this type is published for it, and also when it closes."`
 
 	Policy *Policy `json:"policy,omitempty" doc:"Who may do what with it. Such a box cannot be shared further."`
 

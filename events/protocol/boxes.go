@@ -44,6 +44,12 @@ type Box struct {
 	IdleMs       *int64                `json:"idleMs,omitempty" doc:"It pauses after so long without work."`
 	DestroyOn    string                `json:"destroyOn,omitempty"`
 	User         string                `json:"user,omitempty" doc:"Who its commands run as. Absent for root."`
+	Metadata     map[string]string     `json:"metadata,omitempty"`
+	Deadline     *events.Deadline      `json:"deadline,omitempty"`
+	DeadlineAt   time.Time             `json:"deadlineAt,omitzero" doc:"The latest that was set. It counts only while the box runs."`
+	StayPaused   bool                  `json:"stayPaused,omitzero" doc:"Visitors do not wake it."`
+	AllPorts     events.Audience       `json:"allPorts,omitempty" doc:"As it was booted."`
+	HeaderHosts  []string              `json:"headerHosts,omitempty" doc:"Those to which its requests get headers."`
 	ReadOnly     bool                  `json:"readOnly,omitzero"`
 	EgressIP     *events.EgressAddress `json:"egressIp" doc:"Its source address, or null for the shared one."`
 	Secrets      []string              `json:"secrets,omitempty" doc:"Their names."`

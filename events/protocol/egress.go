@@ -11,6 +11,7 @@ const (
 	OpEgressAllow    = "egress.allow"
 	OpEgressDeny     = "egress.deny"
 	OpEgressRemove   = "egress.remove"
+	OpEgressReplace  = "egress.replace"
 	OpEgressList     = "egress.list"
 	OpEgressSets     = "egress.sets"
 	OpEgressLog      = "egress.log"
@@ -36,6 +37,16 @@ type EgressRuleRequest struct {
 type EgressRemoveRequest struct {
 	Box   string   `json:"box"`
 	Hosts []string `json:"hosts" doc:"As the rules spell them."`
+}
+
+// Headers has values by host, and then by name.
+type Headers map[string]map[string]string
+
+// EgressReplaceRequest puts an allow-list in the place of all of a box's rules, in one step.
+type EgressReplaceRequest struct {
+	Box     string   `json:"box"`
+	Allow   []string `json:"allow,omitempty"`
+	Headers Headers  `json:"headers,omitempty" doc:"As in a boot. They replace those that the box has."`
 }
 
 // EgressRule is one of a box's network rules.

@@ -39,8 +39,9 @@ type DropSnapshotRequest struct {
 
 // ForkRequest asks for a new box with the settings and the present files of another.
 type ForkRequest struct {
-	Box  string `json:"box"`
-	Name string `json:"name,omitempty" doc:"Of the new box."`
+	Box        string `json:"box"`
+	Name       string `json:"name,omitempty" doc:"Of the new box."`
+	DeadlineMs int64  `json:"deadlineMs,omitzero" doc:"In the place of that of a source which has a deadline."`
 }
 
 // UndeleteRequest brings a box back from its restore point, with the same id and a new lifetime.

@@ -30,7 +30,7 @@ var (
 	ErrAsleep = errors.New("the box has no running processes")
 )
 
-// Provider hosts boxes. It may also be a Sleeper, a Shaper, a Keeper and a Networker.
+// Provider hosts boxes. It may also be a Sleeper, a Shaper, a Meter, a Keeper and a Networker.
 type Provider interface {
 	// ID is the name that users choose the provider by, such as "local".
 	ID() string

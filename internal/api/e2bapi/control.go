@@ -6,6 +6,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 )
@@ -24,11 +25,25 @@ type controlRoute struct {
 }
 
 func (d *door) controlRoutes() []controlRoute {
-	members := service.Members
+	members, readers := service.Members, service.Readers
 	return []controlRoute{
-		{"POST /v2/sandboxes", "e2b.create", members, d.create},
+		{"POST /v2/sandboxes", "e2b.create", members, d.create(usualTimeout)},
+		{"POST /sandboxes", "e2b.create", members, d.create(oldTimeout)},
 		{"POST /v2/sandboxes/{id}/connect", "e2b.connect", members, d.connect},
+		{"POST /sandboxes/{id}/connect", "e2b.connect", members, d.connect},
+		{"GET /v2/sandboxes", "e2b.list", readers, d.list},
+		{"GET /sandboxes/{id}", "e2b.get", readers, d.get},
 		{"DELETE /sandboxes/{id}", "e2b.kill", members, d.kill},
+		{"POST /sandboxes/{id}/timeout", "e2b.timeout", members, d.setTimeout},
+		{"POST /sandboxes/{id}/pause", "e2b.pause", members, d.pause},
+		{"PUT /sandboxes/{id}/network", "e2b.network", members, d.updateNetwork},
+		{"GET /sandboxes/{id}/metrics", "e2b.metrics", readers, d.metrics},
+		{"GET /sandboxes/{id}/logs", "e2b.logs", readers, d.logs},
+		{"POST /sandboxes/{id}/fork", "e2b.fork", members, d.fork},
+		{"POST /sandboxes/{id}/snapshots", "e2b.snapshot", members, d.takeSnapshot},
+		{"GET /snapshots", "e2b.snapshots", readers, d.listSnapshots},
+		{"GET /templates", "e2b.templates", readers, d.listTemplates},
+		{"DELETE /templates/{id}", "e2b.delete_template", members, d.deleteTemplate},
 	}
 }
 
@@ -67,4 +82,12 @@ func (c call) done(err error) error {
 		c.w.WriteHeader(http.StatusNoContent)
 	}
 	return err
+}
+
+// readFor reads the request, and returns the live sandbox that it is for.
+func (d *door) readFor(ctx context.Context, c call, into any) (protocol.Box, error) {
+	if err := c.read(into); err != nil {
+		return protocol.Box{}, err
+	}
+	return d.sandbox(ctx, c)
 }

@@ -7,6 +7,7 @@ import (
 	"strconv"
 	"time"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
@@ -105,12 +106,17 @@ func visitOf(r *http.Request, held service.Holding) (visit, error) {
 	return v, nil
 }
 
-// running returns the box if it runs.
-func (d *door) running(_ context.Context, _ service.Caller, box protocol.Box) (protocol.Box, error) {
-	if box.State != protocol.BoxRunning {
-		return box, notRunning(box.ID)
+// running returns the box if it runs, or once it has been woken if visitors may do that.
+func (d *door) running(ctx context.Context, caller service.Caller, box protocol.Box) (protocol.Box, error) {
+	switch {
+	case box.State == protocol.BoxRunning:
+		return box, nil
+	case isPaused(box) && !box.StayPaused:
+		return d.service.SetPower(ctx, caller, box.ID, events.PowerRunning)
+	case box.State == protocol.BoxUnknown && box.Error != nil:
+		return box, statusError(http.StatusServiceUnavailable, "%v", box.Error)
 	}
-	return box, nil
+	return box, notRunning(box.ID)
 }
 
 func notRunning(id string) error {

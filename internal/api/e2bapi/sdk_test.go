@@ -1,6 +1,9 @@
 package e2bapi_test
 
 import (
+	"crypto/sha256"
+	"encoding/pem"
+	"fmt"
 	"io"
 	"net/http"
 	"net/http/httptest"
@@ -26,7 +29,7 @@ func TestMain(m *testing.M) {
 // TestTheSDK runs each file of fixtures/clients/e2b against one server, as a member. A POST to RESTART_URL restarts it.
 func TestTheSDK(t *testing.T) {
 	project := testenv.NodeProject(t, "fixtures/clients")
-	n := testnode.Start(t, berth.Config{})
+	n := testnode.Start(t, berth.Config{Egress: berth.EgressConfig{HostAliases: startHosts(t)}})
 	n.Box(protocol.BootRequest{Name: "native"})
 	restarter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
 		n.Restart()
@@ -53,4 +56,18 @@ func TestTheSDK(t *testing.T) {
 			want.NoError(t, err)
 		})
 	}
+}
+
+// startHosts returns aliases for https://example.com and http://plain.test, which answer with a hash of the header X-Key.
+func startHosts(t *testing.T) []string {
+	hash := http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		_, _ = fmt.Fprintf(w, "%x", sha256.Sum256([]byte(strings.Join(r.Header.Values("X-Key"), ","))))
+	})
+	secure, plain := httptest.NewTLSServer(hash), httptest.NewServer(hash)
+	t.Cleanup(secure.Close)
+	t.Cleanup(plain.Close)
+	roots := filepath.Join(t.TempDir(), "roots.pem")
+	want.NoError(t, os.WriteFile(roots, pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: secure.Certificate().Raw}), 0o600))
+	t.Setenv("SSL_CERT_FILE", roots)
+	return []string{"example.com=" + secure.Listener.Addr().String(), "plain.test=" + plain.Listener.Addr().String()}
 }

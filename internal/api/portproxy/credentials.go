@@ -17,6 +17,9 @@ const (
 	// maxTokens bounds those that are tried from each place. A page on a sibling host can add cookies of the plain name.
 	maxTokens = 8
 
+	// e2bTokenHeader is where programs that are written for E2B send a port's token.
+	e2bTokenHeader = "E2b-Traffic-Access-Token"
+
 	apiTokenPrefix = "berth_"
 	secretLength   = 26
 	secretAlphabet = "abcdefghijklmnopqrstuvwxyz234567"
@@ -39,7 +42,7 @@ func (d *Door) cookieName() string {
 func (d *Door) origin(r *http.Request) string { return d.config.Domain.scheme() + "://" + r.Host }
 
 func (d *Door) credentialsOf(r *http.Request) (c credentials) {
-	c.header = r.Header.Values(protocol.HeaderPortToken)
+	c.header = slices.Concat(r.Header.Values(protocol.HeaderPortToken), r.Header.Values(e2bTokenHeader))
 	_, c.query = cutQueryTokens(r.URL.RawQuery)
 	for _, cookie := range r.CookiesNamed(d.cookieName()) {
 		c.cookies = append(c.cookies, cookie.Value)
@@ -112,7 +115,7 @@ func cutQueryTokens(query string) (rest string, tokens []string) {
 
 // holdsToken goes by a token's shape, which also covers those of other ports and servers.
 func holdsToken(text string) bool {
-	for _, prefix := range []string{apiTokenPrefix, service.PortTokenPrefix, service.MCPTokenPrefix} {
+	for _, prefix := range []string{apiTokenPrefix, service.PortTokenPrefix, service.MCPTokenPrefix, service.BoxTicketPrefix} {
 		for _, rest, found := strings.Cut(text, prefix); found; _, rest, found = strings.Cut(rest, prefix) {
 			if len(rest) >= secretLength && consistsOf(rest[:secretLength], secretAlphabet) {
 				return true

@@ -22,7 +22,7 @@ func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootReques
 	if r.Upload != "" {
 		r.Upload = "any" // since a command that is repeated uploads its folder again
 	}
-	answer, err := submit[protocol.Box](ctx, s, caller, change{protocol.OpBoxBoot, r, len(r.Env)+len(r.Manifest) > 0, command})
+	answer, err := submit[protocol.Box](ctx, s, caller, change{protocol.OpBoxBoot, r, len(r.Env)+len(r.Manifest)+len(r.Headers) > 0, command})
 	if err != nil || r.NoWait {
 		return answer, err
 	}
@@ -49,7 +49,12 @@ func (s *Service) prepareBoot(caller Caller, via string, r protocol.BootRequest)
 		return command, err
 	}
 	command = box.Boot{Request: r, ID: ident.New(), Node: via}
-	command.Request.Env, command.Request.Manifest = nil, nil
+	command.Request.Env, command.Request.Manifest, command.Request.Headers = nil, nil, nil
+	if r.Headers != nil {
+		if command.Headers, err = s.sealHeaders(caller, r.Headers); err != nil {
+			return command, err
+		}
+	}
 	if command.Env, err = s.sealEnv(caller, r.Env); err != nil || len(r.Manifest) == 0 {
 		return command, err
 	}
@@ -102,9 +107,9 @@ func (s *Service) Fork(ctx context.Context, caller Caller, r protocol.ForkReques
 	if err != nil {
 		return protocol.Box{}, err
 	}
-	fork := box.Fork{ID: ident.New(), Name: r.Name, Snapshot: snapshot.ID}
+	fork := box.Fork{ID: ident.New(), Name: r.Name, Snapshot: snapshot.ID, DeadlineMs: r.DeadlineMs}
 	answer, err := submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxFork, request: r, command: fork})
-	if code := protocol.CodeOf(err); code == protocol.CodeNameInUse || code == protocol.CodeCapacity || code == protocol.CodeNodeInUse {
+	if code := protocol.CodeOf(err); code == protocol.CodeNameInUse || code == protocol.CodeCapacity || code == protocol.CodeNodeInUse || code == protocol.CodeInvalidRequest {
 		_, _ = s.DropSnapshot(ctx, Caller{Session: caller.Session}, protocol.DropSnapshotRequest{Snapshot: snapshot.ID}) // or it expires
 	}
 	return s.onceBooted(ctx, answer, err)

@@ -51,6 +51,7 @@ func egressOps() []Op {
 		define(protocol.OpEgressAllow, Command, Members, (*Service).AllowEgress, "Let a box reach some hosts, for good or for a while"),
 		define(protocol.OpEgressDeny, Command, Members, (*Service).DenyEgress, "Keep a box from some hosts, and cut its connections to them"),
 		define(protocol.OpEgressRemove, Command, Members, (*Service).RemoveEgress, "Take some of a box's network rules away"),
+		define(protocol.OpEgressReplace, Command, Members, (*Service).ReplaceEgress, "Replace all of a box's network rules and headers in one step"),
 		define(protocol.OpEgressList, Query, Readers, (*Service).ListEgress, "List a box's network rules"),
 		define(protocol.OpEgressSets, Query, Readers, (*Service).EgressSets, "List the named sets of hosts"),
 		define(protocol.OpEgressLog, Query, Readers, (*Service).EgressLog, "Say what a box has tried to reach, and what became of that"),
@@ -85,6 +86,26 @@ func (s *Service) admitEgress(ctx context.Context, caller Caller, ref string) er
 // RemoveEgress implements protocol.OpEgressRemove.
 func (s *Service) RemoveEgress(ctx context.Context, caller Caller, r protocol.EgressRemoveRequest) (protocol.EgressRules, error) {
 	return submit[protocol.EgressRules](ctx, s, caller, change{op: protocol.OpEgressRemove, request: r, command: egress.Remove(r)})
+}
+
+// ReplaceEgress implements protocol.OpEgressReplace.
+func (s *Service) ReplaceEgress(ctx context.Context, caller Caller, r protocol.EgressReplaceRequest) (answer protocol.EgressRules, err error) {
+	if err := s.admitEgress(ctx, caller, r.Box); err != nil {
+		return answer, err
+	}
+	replace := egress.Replace{Box: r.Box, Allow: r.Allow}
+	if replace.Headers, err = s.sealHeaders(caller, r.Headers); err != nil {
+		return answer, err
+	}
+	if answer, err = submit[protocol.EgressRules](ctx, s, caller, change{protocol.OpEgressReplace, r, true, replace}); err != nil || len(r.Headers) == 0 {
+		return answer, err
+	}
+	if row, err := s.reach(ctx, caller, r.Box, box.MayEgress); err == nil && row.Ready() {
+		ctx, cancel := context.WithTimeout(ctx, teardownWait)
+		defer cancel()
+		_ = s.Boxes.RenewTrust(ctx, row.Box) // or its next command does
+	}
+	return answer, nil
 }
 
 // ListEgress implements protocol.OpEgressList.

@@ -68,3 +68,27 @@ func (s *Service) Shape(ctx context.Context, caller Caller, r protocol.ShapeRequ
 func (s *Service) Why(ctx context.Context, caller Caller, r protocol.BoxRequest) (protocol.Why, error) {
 	return engine.Do[protocol.Why](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: box.Why(r)})
 }
+
+// SetDeadline implements protocol.OpBoxDeadline.
+func (s *Service) SetDeadline(ctx context.Context, caller Caller, r protocol.DeadlineRequest) (protocol.Box, error) {
+	return submit[protocol.Box](ctx, s, caller, change{op: protocol.OpBoxDeadline, request: r, command: box.SetDeadline(r)})
+}
+
+// Usage implements protocol.OpBoxUsage.
+func (s *Service) Usage(ctx context.Context, caller Caller, r protocol.BoxRequest) (protocol.Usage, error) {
+	switch row, err := s.reach(ctx, caller, r.Box, box.MayShow); {
+	case err != nil:
+		return protocol.Usage{}, err
+	case row.Leaving():
+		return protocol.Usage{}, row.EndError()
+	case row.Disowned:
+		return protocol.Usage{}, row.NotAdopted()
+	default:
+		return s.Boxes.Usage(ctx, row.Box)
+	}
+}
+
+// SetPower is the operation that pauses a box, puts it to sleep or wakes it.
+func (s *Service) SetPower(ctx context.Context, caller Caller, id string, to events.Power) (protocol.Box, error) {
+	return power("box."+string(to), to)(s, ctx, caller, protocol.BoxRequest{Box: id})
+}

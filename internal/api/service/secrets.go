@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/secret"
 	"github.com/berthworks/berth/internal/state"
+	"github.com/berthworks/berth/internal/vault"
 )
 
 func secretOps() []Op {
@@ -110,4 +111,13 @@ func (s *Service) SecretsOf(ctx context.Context, box string) (found []secret.Sec
 		return nil
 	})
 	return found, err
+}
+
+func (s *Service) sealHeaders(caller Caller, headers protocol.Headers) (*events.Headers, error) {
+	hosts, err := secret.CheckHeaders(headers)
+	if err != nil || len(hosts) == 0 {
+		return &events.Headers{}, err
+	}
+	values, err := s.Vault.SealJSON(caller.Actor, vault.Commands, headers)
+	return &events.Headers{Hosts: hosts, Values: &values}, err
 }

@@ -75,6 +75,8 @@ func Table() []Op {
 		define(protocol.OpBoxSleep, Command, Members, power(protocol.OpBoxSleep, events.PowerAsleep), "End a box's processes and keep its files"),
 		define(protocol.OpBoxRestart, Command, Members, power(protocol.OpBoxRestart, events.PowerRestarted), "Start a box's processes afresh"),
 		define(protocol.OpBoxExtend, Command, Members, (*Service).Extend, "Move the end of a box's lifetime"),
+		define(protocol.OpBoxDeadline, Command, Members, (*Service).SetDeadline, "Set when a box is paused, put to sleep or destroyed, however busy it is"),
+		define(protocol.OpBoxUsage, Query, Readers, (*Service).Usage, "Measure the processors, memory and disk that a box uses, waking nothing"),
 		define(protocol.OpBoxShape, Command, Members, (*Service).Shape, "Change a box's limits, now or from its next restart"),
 		define(protocol.OpSnapshotTake, Command, Members, (*Service).Snapshot, "Keep a copy of a box's files"),
 		define(protocol.OpSnapshotList, Query, Readers, (*Service).ListSnapshots, "List snapshots and restore points"),

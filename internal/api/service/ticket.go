@@ -4,7 +4,7 @@ import (
 	"context"
 	"crypto/hmac"
 	"crypto/sha256"
-	"encoding/hex"
+	"encoding/base32"
 	"fmt"
 	"slices"
 	"strings"
@@ -19,7 +19,10 @@ import (
 // costs no event, is the same each time, and ends with the token or the box.
 const BoxTicketPrefix = "berthbox_"
 
-const ticketBytes = 20
+// A ticket has the letters of other tokens, by which the door to ports keeps it from boxes.
+const macLength = 32
+
+var ticketLetters = base32.NewEncoding("abcdefghijklmnopqrstuvwxyz234567").WithPadding(base32.NoPadding)
 
 // Holding is a ticket that has been recognised.
 type Holding struct {
@@ -30,12 +33,12 @@ type Holding struct {
 func (s *Service) ticket(prefix string, row box.Box, actor, tokenID string) string {
 	mac := hmac.New(sha256.New, []byte(s.sessions.ticketKey))
 	_, _ = fmt.Fprintln(mac, prefix, row.ID, row.Undeleted, actor, tokenID) // a hash takes everything
-	return prefix + hex.EncodeToString(mac.Sum(nil)[:ticketBytes]) + hex.EncodeToString([]byte(actor))
+	return prefix + ticketLetters.EncodeToString(mac.Sum(nil))[:macLength] + ticketLetters.EncodeToString([]byte(actor))
 }
 
 // bearer returns the active token that a ticket stands for at a box.
 func (s *Service) bearer(v *state.View, prefix string, row box.Box, ticket string) (access.Token, bool) {
-	actor, _ := hex.DecodeString(ticket[min(len(prefix)+2*ticketBytes, len(ticket)):]) // or the comparison fails
+	actor, _ := ticketLetters.DecodeString(ticket[min(len(prefix)+macLength, len(ticket)):]) // or the comparison fails
 	token, id, active := s.tokenOf(v, string(actor))
 	return token, active && hmac.Equal([]byte(ticket), []byte(s.ticket(prefix, row, token.Name, id)))
 }

@@ -27,6 +27,13 @@ func (s *Service) AdmitToPort(ctx context.Context, id string, number int, tokens
 		hashes[i] = hashOf(token)
 	}
 	err = s.Engine.ReadLocal(ctx, func(v *state.View) (err error) {
+		for i, token := range tokens {
+			if row, _ := box.Boxes.Get(v, id); row.Spec.AllPorts != "" {
+				if holder, valid := s.bearer(v, PortTokenPrefix, row, token); valid {
+					hashes[i] = port.Ticket(holder.Name, holder.ID())
+				}
+			}
+		}
 		admission, err = port.Admit(v, id, number, hashes...)
 		return err
 	})

@@ -19,7 +19,8 @@ const DefaultProvider = "local"
 
 // Boot creates a box, or with Reuse joins the live one of that name. Its request has passed CheckBoot.
 type Boot struct {
-	Request       protocol.BootRequest // without Env and Manifest
+	Request       protocol.BootRequest // without Env, Manifest and Headers
+	Headers       *events.Headers
 	Env, Manifest *events.Sealed
 	ID            string
 	// Node is the one through which the request came.
@@ -37,6 +38,7 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		BoxSetup: events.BoxSetup{
 			Fallbacks: r.Fallbacks, TimeoutMs: r.TimeoutMs, CPUTimeMs: r.CPUTimeMs, ReadOnly: r.ReadOnly, User: unlessRoot(r.User), Cwd: r.Cwd, Path: r.Path,
 			Mounts: r.Mounts, IdleMs: r.IdleMs, DestroyOn: r.DestroyOn, Manifest: c.Manifest,
+			Metadata: r.Metadata, Deadline: r.Deadline, AllPorts: r.AllPorts, StayPaused: r.StayPaused, Headers: c.Headers,
 			Allow: r.Allow, EgressIP: r.EgressIP, Secrets: r.Secrets, Ports: r.Ports, Packages: r.Packages, NodeLabels: r.NodeLabels,
 		},
 	}
@@ -50,9 +52,9 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		spec.IdleMs = nil // which it overrules
 	}
 	var lifeErr, policyErr error
-	spec.ExpiresAt, spec.LatestEnd, lifeErr = lifetime(who, call.Now, r.TTLMs, defaultTTL.Milliseconds())
+	spec.ExpiresAt, spec.LatestEnd, lifeErr = lifetime(who, call.Now, r.TTLMs, usualLifeMs(who, r.Deadline))
 	spec.Policy, policyErr = normalPolicy(r.Policy)
-	if err := cmp.Or(lifeErr, policyErr, startFromUpload(v, who, &spec, r.Upload), startFromSnapshot(v, who, &spec, r.From)); err != nil {
+	if err := cmp.Or(lifeErr, policyErr, checkWithinLife(r.Deadline, call.Now, spec.ExpiresAt), startFromUpload(v, who, &spec, r.Upload), startFromSnapshot(v, who, &spec, r.From)); err != nil {
 		return rules.Decision{}, err
 	}
 	spec.Provider = cmp.Or(spec.Provider, DefaultProvider)
@@ -78,7 +80,7 @@ func endOfLife(now time.Time, ttlMs int64) time.Time {
 // create returns the events of a new box, which it places unless the spec has a node.
 func create(v *state.View, who access.Principal, id string, spec events.BoxBootRequested) ([]events.Payload, error) {
 	const remedy = "choose another name, join that box with --reuse, or remove it with `berth rm`"
-	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, spec.Mounts), retention.CheckKeys(v, spec.Env, spec.Manifest), checkNotMoving(v, spec.From)); err != nil {
+	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, spec.Mounts), retention.CheckKeys(v, spec.Env, spec.Manifest, headerValues(spec.Headers)), checkNotMoving(v, spec.From)); err != nil {
 		return nil, err
 	}
 	if _, taken := Boxes.Get(v, id); taken {
@@ -128,6 +130,10 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 	if r.User != "" && unlessRoot(r.User) != has.User {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave the user out, or choose another name", "box %s was booted for another user", box.label())
 	}
+	if r.Deadline != nil && has.Deadline == nil || c.Headers != nil || r.AllPorts != "" && r.AllPorts != has.AllPorts || r.StayPaused && !has.StayPaused {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave those out, or choose another name",
+			"box %s cannot be given headers, a deadline, allPorts or stayPaused by joining it", box.label())
+	}
 	if !c.isWhereAsked(v, box) {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave the node and the host's paths out, or choose another name",
 			"box %s is on node %s, which is not one that was asked for", box.label(), has.Node)
@@ -160,6 +166,7 @@ func looser[T int64 | float64](limit, asked T) bool {
 // Fork creates a box with the settings and files of a snapshot that was taken for that, and gives the snapshot up.
 type Fork struct {
 	ID, Name, Snapshot string
+	DeadlineMs         int64
 }
 
 // Decide implements rules.Command.
@@ -169,7 +176,17 @@ func (c Fork) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	payloads, err := create(v, who, c.ID, snapshot.forkedSpec(source, who, c.Name, call.Now))
+	spec := snapshot.forkedSpec(source, who, c.Name, call.Now)
+	if c.DeadlineMs != 0 {
+		if spec.Deadline == nil {
+			return rules.Decision{}, invalid("deadlineMs", "give the fork one with `berth deadline`", "needs a source that has a deadline")
+		}
+		spec.Deadline = &events.Deadline{AfterMs: c.DeadlineMs, Then: spec.Deadline.Then}
+		if err := cmp.Or(checkDeadline(spec.Deadline, minTTL), checkWithinLife(spec.Deadline, call.Now, spec.ExpiresAt)); err != nil {
+			return rules.Decision{}, err
+		}
+	}
+	payloads, err := create(v, who, c.ID, spec)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -179,7 +196,7 @@ func (c Fork) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 func (s Snapshot) forkedSpec(source Box, who access.Principal, name string, now time.Time) events.BoxBootRequested {
 	spec := s.Spec
 	spec.Name, spec.From, spec.Fallbacks, spec.EgressIP, spec.Packages = name, s.ID, nil, "", nil
-	spec.Env, spec.Manifest = source.Spec.Env, source.Spec.Manifest // which may have been resealed since
+	spec.Env, spec.Manifest, spec.Headers = source.Spec.Env, source.Spec.Manifest, source.Spec.Headers // which may have been resealed since
 	spec.ExpiresAt, spec.LatestEnd, _ = lifetime(who, now, 0, s.TTLMs)
 	return spec
 }

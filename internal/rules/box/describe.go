@@ -20,10 +20,14 @@ func (b Box) describeOn(v *state.View, n node.Node) protocol.Box {
 		Labels: b.Spec.Labels, CPUs: b.Spec.CPUs, MemoryMB: b.Spec.MemoryMB, Notes: b.Notes,
 		IdleMs: b.Spec.IdleMs, DestroyOn: b.Spec.DestroyOn, ReadOnly: b.Spec.ReadOnly, User: b.Spec.User, Mounts: b.Spec.Mounts, CopiedFrom: b.Spec.CopiedFrom,
 		ExpiresAt: orNever(b.Spec.ExpiresAt), EgressIP: b.Address, Secrets: b.Spec.Secrets,
+		Metadata: b.Spec.Metadata, Deadline: b.Spec.Deadline, DeadlineAt: b.Due.Time, StayPaused: b.Spec.StayPaused, AllPorts: b.Spec.AllPorts,
 		CreatedAt: b.Created.Time, EndedAt: b.Ended.Time, EndReason: string(b.EndReason), Error: rules.ErrorOf(b.Error),
 	}
 	for i, attachment := range b.Attachments {
 		described.Attachments[i] = attachment.Attachment
+	}
+	if b.Spec.Headers != nil {
+		described.HeaderHosts = b.Spec.Headers.Hosts
 	}
 	if b.NextShape != nil {
 		described.NextShape = new(b.NextShape.Shape)

@@ -72,6 +72,7 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 	}
 	if creates || exists {
 		e.watchForIdleness()
+		e.watchDeadline(&before)
 		moveLoad(tx, &before, &e.box)
 		rehome(tx, &before, &e.box)
 		Boxes.Put(tx, e.box.ID, e.box)
@@ -185,6 +186,8 @@ func (e *evolution) wishes() {
 		e.dropFulfilledWishes()
 	case *events.EgressAddressAssigned:
 		e.box.Address = &p.EgressAddress
+	case *events.BoxHeadersSet:
+		e.box.Spec.Headers = &p.Headers
 	case *events.ContentResealed:
 		e.box.reseal(p)
 	case *events.BoxExtended:

@@ -36,7 +36,7 @@ func (e *evolution) power() {
 		box.Active = e.mark() // or an idle box would be tried again at once
 		e.fail(&p.Error)
 	case *events.BoxSleepRequested:
-		if e.becauseOf(events.ReasonRequested, e.cause(p.Reason)); p.Reason == events.ReasonMove {
+		if e.becauseOf(events.ReasonRequested, e.cause(p.Reason)); p.Reason == events.ReasonMove || p.Reason == events.ReasonDeadline {
 			box.Cause = e.cause(p.Reason)
 		}
 		e.begin(ActionSleep, maxLifecycleFailures)

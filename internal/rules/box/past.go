@@ -76,6 +76,7 @@ func (b Box) DescribeAt(v *state.View, at time.Time) (protocol.Box, bool) {
 	for _, then := range moments.Scan(v, b.ID+"\x00", latestFirst(at)) {
 		b.Spec.Name, b.Spec.Provider, b.Spec.CPUs, b.Spec.MemoryMB = then.Name, then.Provider, then.Shape.CPUs, then.Shape.MemoryMB
 		b.State, b.NextShape, b.Execs, b.Shares, b.Error = then.State, then.NextShape, then.Execs, then.Shares, then.Error
+		b.Due = Mark{} // which moments do not keep
 		b.EndReason, b.Ended, b.Step, b.RestorePoint, b.Spec.ExpiresAt = then.EndReason, then.Ended, 0, "", time.Time{}
 		if then.ExpiresMs != 0 {
 			b.Spec.ExpiresAt = time.UnixMilli(then.ExpiresMs).UTC()

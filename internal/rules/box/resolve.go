@@ -141,6 +141,8 @@ func (b Box) EndError() *protocol.Error {
 			"box %s reached the end of its lifetime at %s", b.label(), b.Spec.ExpiresAt.Format(time.RFC3339))
 	case b.EndReason == events.ReasonBootFailed && b.Error != nil:
 		return protocol.Errorf(protocol.CodeBoxFailed, b.Error.Remedy, "box %s failed to boot: %s", b.label(), b.Error.Message)
+	case b.EndReason == events.ReasonDeadline:
+		return protocol.Errorf(protocol.CodeBoxExpired, "give the next box a later deadline, or one that pauses it", "box %s reached its deadline at %s", b.label(), stamp(b.Due.Time))
 	case b.EndReason == events.ReasonEvent:
 		return protocol.Errorf(protocol.CodeBoxRemoved, remedyNewBox, "box %s was removed on the event %s", b.label(), b.Spec.DestroyOn)
 	case b.EndReason == events.ReasonForgotten:

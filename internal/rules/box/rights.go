@@ -61,6 +61,8 @@ func rightNamed(name string) (Right, bool) {
 		return MayAttach, true
 	case "run", "term", protocol.OpExecRun, protocol.OpExecStart, protocol.OpExecCancel:
 		return MayExec, true
+	case protocol.OpBoxDeadline:
+		return MayExtend, true
 	case protocol.OpFileStat, protocol.OpFileList, protocol.OpFileMkdir, protocol.OpFileMove, protocol.OpFileRemove:
 		return MayCopy, true
 	case protocol.OpBoxApplied:

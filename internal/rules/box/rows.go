@@ -54,6 +54,8 @@ type Box struct {
 	Step uint64 `json:"step,omitzero"`
 	// Cause is why the box was last paused, put to sleep or removed.
 	Cause *Cause `json:"cause,omitzero"`
+	// Due is when its deadline is, with the event that said so.
+	Due Mark `json:"due,omitzero"`
 	// Active is the latest boot, waking, or start or end of work.
 	Active Mark `json:"active,omitzero"`
 

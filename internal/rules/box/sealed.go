@@ -1,6 +1,8 @@
 package box
 
 import (
+	"slices"
+
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
@@ -10,6 +12,7 @@ import (
 const (
 	fieldEnv      = "env"
 	fieldManifest = "manifest"
+	fieldHeaders  = "values"
 	fieldCommand  = "command"
 	fieldInput    = "input"
 )
@@ -32,6 +35,7 @@ func Uses(v *state.View) (uses []rules.Use) {
 		where := rules.Use{Subject: Subject(id), Box: id, Owner: box.Owner}
 		add(where, fieldEnv, box.Spec.Env)
 		add(where, fieldManifest, box.Spec.Manifest)
+		add(where, fieldHeaders, headerValues(box.Spec.Headers))
 		for _, execID := range box.Execs {
 			exec, _ := Execs.Get(v, execID)
 			where := rules.Use{Subject: ExecSubject(execID), Box: id, Owner: exec.Actor}
@@ -57,7 +61,26 @@ func (b *Box) reseal(p *events.ContentResealed) {
 		b.Spec.Env = &p.Content
 	case fieldManifest:
 		b.Spec.Manifest = &p.Content
+	case fieldHeaders:
+		b.Spec.Headers = &events.Headers{Hosts: b.Spec.Headers.Hosts, Values: &p.Content}
 	}
+}
+
+func headerValues(headers *events.Headers) *events.Sealed {
+	if headers == nil {
+		return nil
+	}
+	return headers.Values
+}
+
+// Replaced reports whether a use is of headers that the box no longer has.
+func Replaced(v *state.View, use rules.Use) bool {
+	if use.Field != fieldHeaders || use.Subject != Subject(use.Box) {
+		return false
+	}
+	box, _ := Boxes.Get(v, use.Box)
+	now := headerValues(box.Spec.Headers)
+	return now == nil || now.Key != use.Content.Key || now.Blob != use.Content.Blob || !slices.Equal(now.Data, use.Content.Data)
 }
 
 func (e *Exec) reseal(p *events.ContentResealed) {

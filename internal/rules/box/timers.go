@@ -37,6 +37,8 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 			return about(box.ID, &events.BoxExtended{ExpiresAt: until, Reason: events.ReasonHeld})
 		}
 		return about(timer.Target, &events.BoxRemoveRequested{Reason: events.ReasonExpired})
+	case timerDeadline:
+		return reachDeadline(v, timer.Target)
 	case timerIdle:
 		return about(timer.Target, &events.BoxPauseRequested{Reason: events.ReasonIdle})
 	case timerAttachment:

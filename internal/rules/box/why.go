@@ -40,6 +40,7 @@ func (c Why) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		x.step()
 		x.holders()
 		x.work()
+		x.deadline()
 		x.rest()
 	}
 	why := protocol.Why{Box: box.ID, Name: box.Spec.Name, State: box.Describe(v).State, Reasons: x.reasons}
@@ -128,6 +129,8 @@ func (x *explainer) reasonFor(cause *Cause) string {
 		return fmt.Sprintf("its last holder, %s, left", cause.Holder)
 	case events.ReasonMove:
 		return "its node began to drain it"
+	case events.ReasonDeadline:
+		return "its deadline came"
 	case events.ReasonExpired:
 		return "its lifetime ended"
 	case events.ReasonEvent:
@@ -189,7 +192,7 @@ func (x *explainer) step() {
 	}
 }
 
-var teardownWords = map[events.Teardown]string{events.TeardownDestroy: "destroyed", events.TeardownPause: "paused"}
+var teardownWords = map[events.Teardown]string{events.TeardownDestroy: "destroyed", events.TeardownPause: "paused", events.TeardownSleep: "put to sleep"}
 
 func (x *explainer) holders() {
 	box := x.box
@@ -212,7 +215,7 @@ func (x *explainer) holders() {
 	switch {
 	case box.Closing != "" && box.Asked != nil:
 		x.fact("closing", box.Asked.Position, "its last holder has left, and it is %s once its work has ended", teardownWords[box.Closing])
-	case len(box.Attachments) == 0:
+	case len(box.Attachments) == 0 && box.Spec.Deadline == nil:
 		x.fact("unheld", box.Created.Position, "nobody holds it, so it stays until it is removed or its lifetime ends")
 	}
 }

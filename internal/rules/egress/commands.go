@@ -1,6 +1,7 @@
 package egress
 
 import (
+	"cmp"
 	"slices"
 	"time"
 
@@ -8,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -79,15 +81,58 @@ func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	return decision, nil
 }
 
-func reach(v *state.View, actor, ref string, list []string) (id string, hosts []string, err error) {
+// Replace puts an allow-list in the place of all of a box's rules, and headers in the place of its own.
+type Replace struct {
+	Box     string
+	Allow   []string
+	Headers *events.Headers
+}
+
+// Essential implements rules.Essential, since it may be a denial.
+func (Replace) Essential() {}
+
+// Decide implements rules.Command.
+func (c Replace) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+	row, err := reachBox(v, call.Actor, c.Box)
+	hosts, malformed := normalizeAll(c.Allow)
+	if err = cmp.Or(err, malformed, retention.CheckKeys(v, c.Headers.Values)); err != nil {
+		return rules.Decision{}, err
+	}
+	decision, old := answerRules(row.ID), row.Spec.Headers
+	if old == nil && c.Headers.Values != nil {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "boot a box with headers, which may be empty, or use a bound secret", "the box was booted without headers")
+	} else if old != nil && (old.Values != nil || c.Headers.Values != nil) {
+		decision.Events = []rules.Draft{{Subject: box.Subject(row.ID), Box: row.ID, Payload: &events.BoxHeadersSet{Headers: *c.Headers}}}
+	}
+	policy := PolicyOf(v, row.ID)
+	for _, host := range hosts {
+		decision.Events = append(decision.Events, about(row.ID, &events.EgressRuleSet{Host: host, Allow: true}))
+		policy = policy.without(host, false)
+	}
+	for len(policy) > 0 {
+		decision.Events = append(decision.Events, about(row.ID, &events.EgressRuleRemoved{Host: policy[0].Host}))
+		policy = policy.without(policy[0].Host, false)
+	}
+	return decision, nil
+}
+
+func reachBox(v *state.View, actor, ref string) (box.Box, error) {
 	row, err := box.Reach(v, actor, ref, box.MayEgress)
 	switch {
 	case err != nil:
-		return "", nil, err
 	case row.Leaving():
-		return "", nil, row.EndError()
+		err = row.EndError()
 	case row.Disowned:
-		return "", nil, row.NotAdopted()
+		err = row.NotAdopted()
+	}
+	return row, err
+}
+
+func reach(v *state.View, actor, ref string, list []string) (id string, hosts []string, err error) {
+	row, err := reachBox(v, actor, ref)
+	switch {
+	case err != nil:
+		return "", nil, err
 	case len(list) == 0:
 		return "", nil, protocol.Errorf(protocol.CodeInvalidRequest, forms, "the request names no host")
 	}

@@ -32,7 +32,7 @@ func (Reseal) Essential() {}
 
 // Decide implements rules.Command.
 func (c Reseal) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
-	if spec.Replaced(v, c.Use) || draft.Replaced(v, c.Use) {
+	if box.Replaced(v, c.Use) || spec.Replaced(v, c.Use) || draft.Replaced(v, c.Use) {
 		return rules.Decision{}, nil
 	}
 	resealed := &events.ContentResealed{Field: c.Use.Field, Content: c.Content}

@@ -1,7 +1,10 @@
 package port
 
 import (
+	"strings"
+
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -32,11 +35,19 @@ func NotExposed() error {
 func Admit(v *state.View, id string, port int, hashes ...string) (Admission, error) {
 	e, known := find(v, id, port)
 	if !known {
+		e, known = find(v, id, everyPort)
+	}
+	if !known {
 		return Admission{}, NotExposed()
 	}
+	row, _ := box.Boxes.Get(v, id)
 	pass := Pass{Box: id, Port: port}
 	for _, hash := range hashes {
-		if issuer, valid := issuers.Get(v, tokenKey(id, port, hash)); valid {
+		issuer, valid := issuers.Get(v, tokenKey(id, port, hash))
+		if e.Port == everyPort {
+			issuer, valid = bearer(v, row, hash)
+		}
+		if valid {
 			pass.Hash, pass.Issuer = hash, issuer
 			break
 		}
@@ -52,7 +63,6 @@ func Admit(v *state.View, id string, port int, hashes ...string) (Admission, err
 	default:
 		return Admission{}, unauthenticated("the token is not one for this port, or has ended")
 	}
-	row, _ := box.Boxes.Get(v, id)
 	switch {
 	case row.Leaving():
 		return Admission{}, protocol.Errorf(row.EndError().Code, "its owner can learn more from `berth why`", "the box behind this address has ended")
@@ -61,8 +71,23 @@ func Admit(v *state.View, id string, port int, hashes ...string) (Admission, err
 			"the box behind this address belongs to the server that this one was restored from")
 	case e.Ended || row.ID == "":
 		return Admission{}, NotExposed()
+	case row.Spec.StayPaused && (row.State == protocol.BoxPaused || row.State == protocol.BoxAsleep):
+		return Admission{}, protocol.Errorf(protocol.CodePortNotListening, "its owner can resume it", "the box behind this address is paused, and visitors do not wake it")
 	}
 	return Admission{pass, e.Public, row}, nil
+}
+
+// Ticket returns what stands in the place of a hash for a visitor who has proved to act for that API token.
+func Ticket(actor, tokenID string) string { return tokenID + " " + actor }
+
+// bearer returns the actor of a Ticket, if their token holds and they may expose the box's ports.
+func bearer(v *state.View, row box.Box, ticket string) (actor string, valid bool) {
+	id, actor, isTicket := strings.Cut(ticket, " ")
+	if !isTicket {
+		return "", false
+	}
+	token, _ := access.Tokens.Get(v, actor)
+	return actor, (actor == access.Admin || token.ID() == id) && row.Allows(access.Of(v, actor), box.MayExpose)
 }
 
 // Check returns the box for as long as the pass holds.

@@ -24,6 +24,9 @@ func (Rules) Vet(_ *state.View, _ rules.Call, draft rules.Draft) (err error) {
 	if !ok {
 		return nil
 	}
+	if all := boot.AllPorts; all != "" && all != events.AudiencePublic && all != events.AudiencePrivate {
+		return protocol.Invalid("allPorts", "leave it out to expose ports one by one", "must be public or private")
+	}
 	if len(boot.Ports) > maxPerBox {
 		return protocol.Errorf(protocol.CodeRequestTooLarge, "name only those that are visited", "a box may have %d exposed ports, not %d", maxPerBox, len(boot.Ports))
 	}
@@ -99,8 +102,14 @@ func (Close) Essential() {}
 // Decide implements rules.Command. Its answer is the List.
 func (c Close) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	row, err := box.Reach(v, call.Actor, c.Box, box.MayExpose)
-	if err = cmp.Or(checkNumber(c.Port), err); err != nil {
+	if c.Port != everyPort || row.Spec.AllPorts == "" {
+		err = cmp.Or(checkNumber(c.Port), err)
+	}
+	if err != nil {
 		return rules.Decision{}, err
+	}
+	if all, known := find(v, row.ID, everyPort); known && !all.Ended && c.Port != everyPort {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "close port 0 first, which stands for them all", "every port of box %s is exposed", row.ID)
 	}
 	decision := rules.Decision{Answer: func(v *state.View) any { return List(v, row.ID) }}
 	if was, known := find(v, row.ID, c.Port); known && !was.Ended {

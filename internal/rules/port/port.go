@@ -17,6 +17,9 @@ const (
 	// Name is the name of this package's rules.Set.
 	Name = "port"
 
+	// everyPort is the row for the ports that have none of their own.
+	everyPort = 0
+
 	maxPerBox        = 64
 	maxTokensPerPort = 256
 )
@@ -134,7 +137,7 @@ func dropTokens(tx *state.Tx, keys []string) {
 func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 	switch p := fact.Payload.(type) {
 	case *events.BoxBootRequested, *events.BoxUndeleteRequested, *events.BoxAdopted, *events.BoxFound:
-		return exposeFromBoot(v, fact.Box)
+		return append(exposeFromBoot(v, fact.Box), exposeAll(v, fact)...)
 	case *events.BoxRemoveRequested, *events.BoxGone:
 		return closeAll(v, fact.Box, events.ReasonBoxEnded)
 	case *events.BoxDisowned:
@@ -157,6 +160,22 @@ func exposeFromBoot(v *state.View, id string) (drafts []rules.Draft) {
 		drafts = append(drafts, about(id, &events.PortExposed{Port: port}))
 	}
 	return drafts
+}
+
+// exposeAll makes ports public only for a new box, and for a fork only while its source's are.
+func exposeAll(v *state.View, fact rules.Fact) []rules.Draft {
+	row, _ := box.Boxes.Get(v, fact.Box)
+	if row.Spec.AllPorts == "" || row.Leaving() {
+		return nil
+	}
+	_, public := fact.Payload.(*events.BoxBootRequested)
+	if from := row.Spec.From; public && from != "" {
+		if snapshot, _ := box.Snapshots.Get(v, from); snapshot.ForFork {
+			source, _ := find(v, snapshot.Box, everyPort)
+			public = source.Public
+		}
+	}
+	return []rules.Draft{about(row.ID, &events.PortExposed{Port: everyPort, Public: public && row.Spec.AllPorts == events.AudiencePublic})}
 }
 
 func closeAll(v *state.View, id string, reason events.Reason) (drafts []rules.Draft) {

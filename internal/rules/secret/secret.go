@@ -32,6 +32,8 @@ type Secret struct {
 	events.SecretSet
 	Owner string    `json:"owner"`
 	SetAt time.Time `json:"setAt"`
+	// IsHeaders marks the one that stands for a box's own headers, and is no variable.
+	IsHeaders bool `json:"-"`
 }
 
 var secrets = state.NewTable[Secret]("secret")
@@ -42,7 +44,7 @@ func keyOf(owner, name string) string { return owner + "/" + name }
 func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	switch p := fact.Payload.(type) {
 	case *events.SecretSet:
-		secrets.Put(tx, keyOf(fact.Actor, p.Name), Secret{*p, fact.Actor, fact.Time})
+		secrets.Put(tx, keyOf(fact.Actor, p.Name), Secret{SecretSet: *p, Owner: fact.Actor, SetAt: fact.Time})
 	case *events.SecretRemoved:
 		secrets.Delete(tx, strings.TrimPrefix(fact.Subject, subjectPrefix))
 	}
@@ -85,7 +87,7 @@ func Of(v *state.View, id string) (found []Secret) {
 			found = append(found, secret)
 		}
 	}
-	return found
+	return append(found, ofHeaders(row.Spec.Headers)...)
 }
 
 // UsesKey reports whether a stored secret is sealed under that key.
@@ -138,7 +140,9 @@ func (c Set) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	return rules.Decision{
 		Events: []rules.Draft{{Subject: subjectPrefix + key, Payload: (*events.SecretSet)(&c)}},
-		Answer: func(*state.View) any { return Secret{events.SecretSet(c), call.Actor, call.Now}.Describe() },
+		Answer: func(*state.View) any {
+			return Secret{SecretSet: events.SecretSet(c), Owner: call.Actor, SetAt: call.Now}.Describe()
+		},
 	}, nil
 }
 

@@ -30,8 +30,8 @@ const (
 	idleTimeout     = 2 * time.Minute
 )
 
-// Secret is a value, and the text that stands for it in a box.
-type Secret struct{ Placeholder, Value string }
+// Secret is a value, and the text that stands for it in a box. With Header it has no such text, and is set on every request.
+type Secret struct{ Placeholder, Value, Header string }
 
 // Host is one to which secrets are bound.
 type Host struct {
@@ -155,6 +155,9 @@ func substitute(header http.Header, secrets []Secret) (hidden masks, fits bool) 
 	room := maxReplacements
 	replace := func(text string) string {
 		for _, secret := range secrets {
+			if secret.Header != "" {
+				continue
+			}
 			if room -= strings.Count(text, secret.Placeholder); room >= 0 {
 				text = strings.ReplaceAll(text, secret.Placeholder, secret.Value)
 			}
@@ -174,6 +177,14 @@ func substitute(header http.Header, secrets []Secret) (hidden masks, fits bool) 
 				encoded = base64.StdEncoding.EncodeToString([]byte(replaced))
 				values[i] = scheme + " " + encoded
 				hidden.add(encoded)
+			}
+		}
+	}
+	for _, secret := range secrets {
+		if secret.Header != "" {
+			header.Set(secret.Header, secret.Value)
+			if _, credentials, found := strings.Cut(secret.Value, " "); found && strings.EqualFold(secret.Header, "Authorization") {
+				hidden.addValue(credentials)
 			}
 		}
 	}

@@ -40,6 +40,7 @@ const (
 var _ interface {
 	provider.Sleeper
 	provider.Shaper
+	provider.Meter
 	provider.Keeper
 	provider.Networker
 	Carrier

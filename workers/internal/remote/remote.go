@@ -130,6 +130,7 @@ var optional = []struct {
 }{
 	{"sleeper", (*provider.Sleeper)(nil), is[provider.Sleeper]},
 	{"shaper", (*provider.Shaper)(nil), is[provider.Shaper]},
+	{"meter", (*provider.Meter)(nil), is[provider.Meter]},
 	{"keeper", (*provider.Keeper)(nil), is[provider.Keeper]},
 	{"marker", (*provider.Marker)(nil), is[provider.Marker]},
 	{"editor", (*provider.Editor)(nil), is[provider.Editor]},

@@ -160,6 +160,7 @@ var providerHandlers = map[method]handler{
 
 	callSleep:   doing(func(c *served, p provider.Sleeper) error { return p.Sleep(c.ctx, c.Ref) }),
 	callReshape: doing(func(c *served, p provider.Shaper) error { return p.Reshape(c.ctx, c.Spec) }),
+	callMeasure: answering(func(c *served, p provider.Meter) (any, error) { return p.Measure(c.ctx, c.Ref) }),
 	callEdit:    with(func(c *served, p provider.Editor) { c.reply(nil, c.edit(p)) }),
 
 	callRemoveKeeping: answering(func(c *served, p provider.Keeper) (any, error) { return p.RemoveKeeping(c.ctx, c.Ref, c.Name) }),

@@ -15,6 +15,7 @@ var optionalPromises = []promise{
 	{name: "folders go in front of PATH", try: pathFolders},
 	{name: "sleep ends processes and keeps files", try: sleeping},
 	{name: "a new shape binds running commands", try: reshaping},
+	{name: "what a box uses is measured", try: measuring},
 	{name: "processor time is limited or refused", try: cpuTime},
 	{name: "mounts are made or refused", try: mounting},
 	{name: "look-ups and connections come out, also to the next server", try: networking},
