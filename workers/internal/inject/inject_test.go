@@ -62,7 +62,7 @@ func bind(t *testing.T, trusted bool, answer http.HandlerFunc) *bound {
 		if b.removed.Load() {
 			return nil, nil
 		}
-		return []Secret{{"PLACEHOLDER", value}}, nil
+		return []Secret{{Placeholder: "PLACEHOLDER", Value: value}}, nil
 	}
 	root, err := authority.RootFor([]string{host})
 	want.NoError(t, err)
