@@ -109,6 +109,19 @@ func TestFiles(t *testing.T) {
 		want.Code(t, failure(guest.MakeFolder(n.Ctx, at("no"))), protocol.CodeForbidden)
 	})
 
+	t.Run("a watch lasts through a pause, and ends with a sleep", func(t *testing.T) {
+		watch, err := n.WatchFiles(n.Ctx, protocol.WatchRequest{PathRequest: at(".")})
+		want.NoError(t, err)
+		defer watch.Close()
+		want.NoError(t, failure(n.Pause(n.Ctx, "dev")))
+		want.NoError(t, failure(n.MakeFolder(n.Ctx, at("woken"))))
+		change, err := watch.Next()
+		want.NoError(t, err)
+		want.Equal(t, change.Name, "woken")
+		want.NoError(t, failure(n.Sleep(n.Ctx, "dev")))
+		want.Code(t, failure(watch.Next()), protocol.CodeTransferFailed)
+	})
+
 	t.Run("a watch that falls behind says so", func(t *testing.T) {
 		watch, err := n.WatchFiles(n.Ctx, protocol.WatchRequest{PathRequest: at("/dev/shm")})
 		want.NoError(t, err)

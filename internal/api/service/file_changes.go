@@ -75,7 +75,7 @@ func (s *Service) changeFiles(ctx context.Context, caller Caller, c fileChange) 
 	}
 	if started.ID != start.ID {
 		// A repeat must not act again: by now the path may name something else.
-		if err := s.awaitTransfer(ctx, caller, started); err != nil || c.result == "" {
+		if err := s.awaitTransfer(ctx, started); err != nil || c.result == "" {
 			return file, err
 		}
 		return s.Stat(ctx, caller, protocol.PathRequest{Box: started.Box, Path: c.result, User: c.at.User})
@@ -92,7 +92,7 @@ func (s *Service) changeFiles(ctx context.Context, caller Caller, c fileChange) 
 }
 
 // awaitTransfer returns the outcome of an earlier request.
-func (s *Service) awaitTransfer(ctx context.Context, caller Caller, earlier box.StartedTransfer) error {
+func (s *Service) awaitTransfer(ctx context.Context, earlier box.StartedTransfer) error {
 	var finished events.TransferFinished
 	for query := (protocol.EventsRequest{Box: earlier.Box, Subject: earlier.Subject(), Type: finished.EventType(), Wait: true}); ; {
 		// The caller may have the right to copy and not to read the log, and learns only of their own request.

@@ -55,7 +55,7 @@ func moveByCopy(source, folder, name string) error {
 		return nil // one file under two mounts, which would be deleted with its source
 	}
 	staged := folder + "/" + tartree.StagedName(true)
-	defer os.RemoveAll(staged) //nolint:errcheck // usually it is gone
+	defer os.RemoveAll(staged)
 	if err := copyAll(source, staged, maxMoveDepth); err != nil {
 		return err
 	}
