@@ -75,6 +75,7 @@ function show(panel, terminal, signal, leave) {
       h("span", {}, h("kbd", {}, "Ctrl"), " ", h("kbd", {}, "]"), " moves the focus out. ", h("kbd", {}, "Ctrl"), " ", h("kbd", {}, "Shift"), " ", h("kbd", {}, "V"), " pastes."),
       size),
   ], [h("code", { class: "terminal-command muted" }, commandOf(terminal)), status, back]));
+  panel.scrollIntoView({ block: "nearest" });
   screen.focus();
 
   const viewer = new Viewer({
