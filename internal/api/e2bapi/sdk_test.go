@@ -29,6 +29,9 @@ func TestMain(m *testing.M) {
 // TestTheSDK runs each file of fixtures/clients/e2b against one server, as a member. A POST to RESTART_URL restarts it.
 func TestTheSDK(t *testing.T) {
 	project := testenv.NodeProject(t, "fixtures/clients")
+	if _, err := exec.LookPath("script"); err != nil {
+		testenv.Missing(t, "script", "install the package bsdutils or util-linux")
+	}
 	n := testnode.Start(t, berth.Config{Egress: berth.EgressConfig{HostAliases: startHosts(t)}})
 	n.Box(protocol.BootRequest{Name: "native"})
 	restarter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {

@@ -37,8 +37,8 @@ func (f Follower) filtered() Follower {
 }
 
 func errOutputLost() error {
-	return protocol.Errorf(protocol.CodeTransferFailed, "follow the process again if it still runs, or have it write to a file",
-		"some of the process's output was lost: it was not read for 30 seconds, or the way to the box was cut")
+	return protocol.Errorf(protocol.CodeUnavailable, "follow the process again if it still runs, or have it write to a file",
+		"the process's output was cut off: it was not read for 30 seconds, or the box has stopped or is out of reach")
 }
 
 // follow ends early when the box stops running or the caller loses their right.
@@ -69,14 +69,7 @@ func (s *Service) follow(ctx context.Context, caller Caller, boxID string, p Pro
 	err := s.watching(ctx, engine.BoxScope(boxID), check, func(watched context.Context) error {
 		defer context.AfterFunc(watched, finish)()
 		followed, err := s.passOutput(watched, running, p.Exec, fromStart, to)
-		if errors.Is(err, errCut) {
-			// As a rule the log soon says why.
-			select {
-			case <-running.Done():
-			case <-time.After(resultWait):
-			}
-			err = errOutputLost()
-		} else if err == nil {
+		if err == nil {
 			<-running.Done()
 		}
 		if watched.Err() != nil {
@@ -91,8 +84,6 @@ func (s *Service) follow(ctx context.Context, caller Caller, boxID string, p Pro
 	})
 	return result, err
 }
-
-var errCut = errors.New("the output was cut off")
 
 // passOutput reports false if the result was in the log before the box could be asked.
 func (s *Service) passOutput(ctx, running context.Context, exec string, fromStart bool, to Follower) (followed bool, _ error) {
@@ -119,7 +110,7 @@ func (s *Service) passOutput(ctx, running context.Context, exec string, fromStar
 		case errors.Is(err, io.EOF):
 			return true, nil
 		case err != nil || frame.Kind != protocol.FrameStdout && frame.Kind != protocol.FrameStderr:
-			return true, errCut
+			return true, errOutputLost()
 		}
 		err = to.Output(frame.Kind, frame.Data)
 	}
