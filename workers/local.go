@@ -4,6 +4,7 @@ import (
 	"log/slog"
 
 	"github.com/berthworks/berth/workers/internal/guest"
+	"github.com/berthworks/berth/workers/internal/guest/relay"
 	"github.com/berthworks/berth/workers/internal/guest/syncend"
 	"github.com/berthworks/berth/workers/internal/local"
 	"github.com/berthworks/berth/workers/provider"
@@ -14,8 +15,9 @@ func Local(dir, home string, logger *slog.Logger) (provider.Provider, error) {
 	return local.New(local.Config{Dir: dir, Hide: []string{home}, Log: logger})
 }
 
-// BecomeGuestIfAsked never returns in a process that was started as the first of a box, or as a box's end of a sync.
+// BecomeGuestIfAsked never returns in a process that was started as the first of a box, or as a helper in one.
 func BecomeGuestIfAsked() {
 	guest.MainIfAsked()
 	syncend.MainIfAsked()
+	relay.MainIfAsked()
 }

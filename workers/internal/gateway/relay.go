@@ -119,7 +119,7 @@ func resetOnClose(on bool, conns ...net.Conn) {
 		linger = 0
 	}
 	for _, conn := range conns {
-		if tcp, is := conn.(*net.TCPConn); is {
+		if tcp, is := conn.(interface{ SetLinger(int) error }); is {
 			_ = tcp.SetLinger(linger)
 		}
 	}

@@ -6,7 +6,8 @@
 //	}
 //
 // Package confine builds the box around the process, package agent then serves it, package wire is the protocol, and
-// package client is the host's end. Package chore is what a guest does when it is started with no box.
+// package client is the host's end. Package chore is what a guest does when it is started with no box. Packages
+// hosted and relay are for a sandbox that somebody else has built.
 //
 // The guest starts from this package's init, which spares each box the time and memory of the initialisers that would
 // come later. Go always runs the first by name of the packages whose imports are done, so one import that is late in the

@@ -12,10 +12,17 @@ import (
 
 	"github.com/berthworks/berth/workers/internal/guest/agent"
 	"github.com/berthworks/berth/workers/internal/guest/confine"
+	"github.com/berthworks/berth/workers/internal/guest/hosted"
 )
 
 func mainIfAsked() {
-	if len(os.Args) == 0 || os.Args[0] != confine.GuestName || os.Getpid() != 1 {
+	run := run
+	if len(os.Args) == 3 && os.Args[1] == hosted.ServeFlag {
+		run = func() error {
+			unmapProgram()
+			return hosted.Serve(os.Args[2])
+		}
+	} else if len(os.Args) == 0 || os.Args[0] != confine.GuestName || os.Getpid() != 1 {
 		return
 	}
 	if err := run(); err != nil {

@@ -3,6 +3,7 @@ package agent
 import (
 	"bufio"
 	"context"
+	"crypto/subtle"
 	"errors"
 	"io"
 	"os"
@@ -33,6 +34,10 @@ type Config struct {
 	Network      *Network
 	// Self, if not nil, is this program, in a form that the box cannot change.
 	Self *os.File
+	// Hosted says that somebody else built the sandbox. The guest then cannot make namespaces, and is not alone in it.
+	Hosted bool
+	// Key, if set, must open each connection.
+	Key string
 }
 
 // Agent serves one box.
@@ -97,6 +102,9 @@ func (a *Agent) serve(conn *os.File) {
 			a.memory.trimSoon()
 		}
 	}()
+	if !hasKey(c.in, a.spawner.cfg.Key) {
+		return
+	}
 	if err := wire.Read(c.in, &c.Request, wire.MaxRequest); err != nil {
 		c.finish(badRequest("it cannot be read"))
 		return
@@ -109,6 +117,10 @@ func (a *Agent) serve(conn *os.File) {
 	case wire.CallHello:
 		c.reply(wire.Reply{Hello: &wire.Hello{Version: wire.Version, Boot: a.boot, Paused: a.spawner.isPaused()}})
 	case wire.CallPause:
+		if a.spawner.cfg.Hosted {
+			c.finish(badRequest("that would stop the way into the box too"))
+			return
+		}
 		a.spawner.pause()
 		c.finish(nil)
 	case wire.CallResume:
@@ -157,6 +169,12 @@ func (a *Agent) serve(conn *os.File) {
 	default:
 		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
 	}
+}
+
+func hasKey(in io.Reader, key string) bool {
+	given := make([]byte, len(key))
+	_, err := io.ReadFull(in, given)
+	return err == nil && subtle.ConstantTimeCompare(given, []byte(key)) == 1
 }
 
 func (a *Agent) withExec(c *call, serve func(*exec, *call)) {

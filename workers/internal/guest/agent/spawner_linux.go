@@ -25,7 +25,8 @@ type spawner struct {
 	null      *os.File
 	onThread  chan func()
 	hasChild  chan struct{}
-	locks     unix.Rlimit
+	marker    int // the resource whose limit marks a tree
+	marks     unix.Rlimit
 	processes unix.Rlimit
 	meters    atomic.Uint64
 
@@ -39,12 +40,13 @@ type spawner struct {
 func newSpawner(cfg Config) (*spawner, error) {
 	s := &spawner{cfg: cfg, onThread: make(chan func()), hasChild: make(chan struct{}, 1), waiting: map[int]chan<- unix.WaitStatus{}}
 	s.resumed.L = &s.mu
+	s.marker = Marker()
 	var err error
 	s.null, err = os.Open(os.DevNull)
-	if err = errors.Join(err, unix.Getrlimit(unix.RLIMIT_LOCKS, &s.locks), unix.Getrlimit(unix.RLIMIT_NPROC, &s.processes)); err != nil {
+	if err = errors.Join(err, unix.Getrlimit(s.marker, &s.marks), unix.Getrlimit(unix.RLIMIT_NPROC, &s.processes)); err != nil {
 		return nil, err
 	}
-	s.lastMark = min(s.locks.Max, highestMark)
+	s.lastMark = min(s.marks.Max, highestMark)
 
 	confined := make(chan error)
 	go func() {
@@ -60,7 +62,10 @@ func newSpawner(cfg Config) (*spawner, error) {
 
 // spawn starts a program in a session of its own. Its status arrives on exited, which needs room for it.
 func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- unix.WaitStatus) (_ tree, pid int, _ error) {
-	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWCGROUP}}
+	attr := &syscall.ProcAttr{Dir: p.dir, Env: p.env, Files: stdio[:], Sys: &syscall.SysProcAttr{Setsid: true}}
+	if !s.cfg.Hosted {
+		attr.Sys.Cloneflags = unix.CLONE_NEWCGROUP
+	}
 	attr.Sys.Setctty = p.controlsTerminal
 	if u := p.user; u.uid != 0 || u.gid != 0 {
 		attr.Sys.Credential = &syscall.Credential{Uid: u.uid, Gid: u.gid, Groups: u.groups}
@@ -86,9 +91,9 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 	// just then and the box is full, the runtime waits and tries again.
 	if p.tree == (tree{}) {
 		s.lastMark--
-		p.tree = tree{mark: s.lastMark}
+		p.tree = tree{marker: s.marker, mark: s.lastMark}
 	}
-	err := unix.Setrlimit(unix.RLIMIT_LOCKS, &unix.Rlimit{Cur: p.tree.mark, Max: s.locks.Max})
+	err := unix.Setrlimit(s.marker, &unix.Rlimit{Cur: p.tree.mark, Max: s.marks.Max})
 	if s.cfg.ProcessLimit != 0 && err == nil {
 		err = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(s.cfg.ProcessLimit, s.processes.Cur), Max: s.processes.Max})
 		defer unix.Setrlimit(unix.RLIMIT_NPROC, &s.processes) //nolint:errcheck // it was this before

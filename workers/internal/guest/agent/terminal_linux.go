@@ -52,7 +52,7 @@ func (e *exec) launchInTerminal(s *spawner, cmd *wire.Command) *wire.Fault {
 
 	started, killsBefore := time.Now(), s.outOfMemoryKills()
 	child := make(chan unix.WaitStatus, 1)
-	if t.inside, err = listen(address); err == nil {
+	if t.inside, err = Listen(address, terminal.MaxViewers); err == nil {
 		e.killing.Lock()
 		err = t.spawn(child)
 		e.killing.Unlock()
@@ -161,16 +161,17 @@ func (t *session) close() {
 	_ = t.inside.Close()
 }
 
-func listen(address string) (*os.File, error) {
+// Listen opens a Unix socket for Serve.
+func Listen(address string, backlog int) (*os.File, error) {
 	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, err
 	}
-	if err := errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: address}), unix.Listen(fd, terminal.MaxViewers)); err != nil {
+	if err := errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: address}), unix.Listen(fd, backlog)); err != nil {
 		_ = unix.Close(fd)
 		return nil, err
 	}
-	return os.NewFile(uintptr(fd), "viewers"), nil
+	return os.NewFile(uintptr(fd), "listener"), nil
 }
 
 // buffered is a connection of which some may have been read ahead.

@@ -2,9 +2,11 @@ package agent
 
 import (
 	"bytes"
+	"errors"
 	"os"
 	"slices"
 	"strconv"
+	"strings"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -22,16 +24,43 @@ const (
 //
 // They are known by their soft RLIMIT_LOCKS, which Linux no longer enforces, children inherit and the commands' seccomp
 // filter keeps from being changed. That needs no cgroup, and costs a command nothing until it has to be ended.
-type tree struct{ mark uint64 }
+type tree struct {
+	marker int
+	mark   uint64
+}
+
+// Marker returns the resource whose limit marks trees. Where a sandbox guards RLIMIT_LOCKS, another idle one stands in.
+func Marker() int {
+	var limit unix.Rlimit
+	if unix.Getrlimit(unix.RLIMIT_LOCKS, &limit) != nil || unix.Setrlimit(unix.RLIMIT_LOCKS, &limit) != nil {
+		return unix.RLIMIT_RSS
+	}
+	return unix.RLIMIT_LOCKS
+}
+
+// markOf falls back on /proc, since asking about another user's process takes CAP_SYS_RESOURCE.
+func (t tree) markOf(pid int) (uint64, error) {
+	var limit unix.Rlimit
+	err := unix.Prlimit(pid, t.marker, nil, &limit)
+	if !errors.Is(err, unix.EPERM) {
+		return limit.Cur, err
+	}
+	const softAt = 26 // in a table with a heading, and then a line for each resource
+	table, err := os.ReadFile("/proc/" + strconv.Itoa(pid) + "/limits")
+	if lines := strings.Split(string(table), "\n"); len(lines) > t.marker+1 && len(lines[t.marker+1]) > softAt {
+		soft, _, _ := strings.Cut(lines[t.marker+1][softAt:], " ")
+		limit.Cur, _ = strconv.ParseUint(soft, 10, 64) // "unlimited" is no mark
+	}
+	return limit.Cur, err
+}
 
 // members also reports whether a process vanished during the count, in which case it may have left a child unseen.
 func (t tree) members() (pids []int, unsure bool) {
 	all, err := processes()
 	for _, pid := range all {
-		var limit unix.Rlimit
-		if unix.Prlimit(pid, unix.RLIMIT_LOCKS, nil, &limit) != nil {
+		if mark, err := t.markOf(pid); err != nil {
 			unsure = true
-		} else if limit.Cur == t.mark {
+		} else if mark == t.mark {
 			pids = append(pids, pid)
 		}
 	}
@@ -90,8 +119,9 @@ func processes() ([]int, error) {
 	defer proc.Close()
 	names, err := proc.Readdirnames(0)
 	var pids []int
+	guest := os.Getpid()
 	for _, name := range names {
-		if pid, err := strconv.Atoi(name); err == nil && pid != 1 {
+		if pid, err := strconv.Atoi(name); err == nil && pid != guest {
 			pids = append(pids, pid)
 		}
 	}

@@ -98,7 +98,7 @@ func (b *Box) ConfineCommands() error {
 	if err := limitCapabilities(); err != nil {
 		return Fail(StepNamespaces, "drop capabilities", err)
 	}
-	program := commandFilter(b.plan.ProcessLimit != 0, slices.ContainsFunc(b.plan.Mounts, Mount.IsWritable))
+	program := commandFilter(unix.RLIMIT_LOCKS, b.plan.ProcessLimit != 0, slices.ContainsFunc(b.plan.Mounts, Mount.IsWritable))
 	return Fail(StepSeccomp, "install the commands' system call filter", install(program, 0))
 }
 

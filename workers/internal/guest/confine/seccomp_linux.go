@@ -56,12 +56,12 @@ func boxFilter() filter {
 
 // commandFilter guards the resource limits that the guest relies on: its own, the one that marks each command's tree,
 // and the limit on processes where no cgroup holds that.
-func commandFilter(guardProcessLimit, writesToHost bool) filter {
+func commandFilter(marker uint32, guardProcessLimit, writesToHost bool) filter {
 	var modes filter
 	if writesToHost {
 		modes = noSetID()
 	}
-	guarded := when(unix.RLIMIT_LOCKS, deny)
+	guarded := when(marker, deny)
 	if guardProcessLimit {
 		guarded = append(guarded, when(unix.RLIMIT_NPROC, deny)...)
 	}

@@ -13,7 +13,7 @@ import (
 )
 
 func mainIfAsked() {
-	if len(os.Args) != 1 || os.Args[0] != agent.SyncName || os.Getppid() != 1 {
+	if len(os.Args) != 1 || os.Args[0] != agent.SyncName {
 		return
 	}
 	// An init is tied to the main thread, which makes each of its waits slower.

@@ -73,11 +73,18 @@ type BodyReader struct {
 	From  io.Reader
 	left  int
 	ended bool
+	// The part of a length that has come, so that a read can time out and be repeated.
+	head    [lengthSize]byte
+	headLen int
 }
 
 func (b *BodyReader) Read(p []byte) (n int, err error) {
 	if b.left == 0 && !b.ended {
-		if b.left, err = readLength(b.From, maxChunk); err != nil {
+		n, err := io.ReadFull(b.From, b.head[b.headLen:])
+		if b.headLen = (b.headLen + n) % lengthSize; err != nil {
+			return 0, cutOff(err)
+		}
+		if b.left, err = checkLength(b.head, maxChunk); err != nil {
 			return 0, err
 		}
 		b.ended = b.left == 0
@@ -115,6 +122,10 @@ func readLength(r io.Reader, limit int) (int, error) {
 	if _, err := io.ReadFull(r, head[:]); err != nil {
 		return 0, cutOff(err)
 	}
+	return checkLength(head, limit)
+}
+
+func checkLength(head [lengthSize]byte, limit int) (int, error) {
 	length := binary.LittleEndian.Uint32(head[:])
 	if int64(length) > int64(limit) {
 		return 0, fmt.Errorf("%w: %d bytes, past the limit of %d", ErrTooLarge, length, limit)
