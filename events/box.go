@@ -51,6 +51,8 @@ type BoxBootRequested struct {
 
 // BoxBooted says that a new box takes commands.
 type BoxBooted struct {
+	// Image is the pinned name of its image, if it has one.
+	Image string   `json:"image,omitempty"`
 	Boot  string   `json:"boot"`
 	Notes []string `json:"notes,omitempty"`
 }

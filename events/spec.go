@@ -51,7 +51,16 @@ type BoxSetup struct {
 	Headers    *Headers          `json:"headers,omitzero"` // absent for a box that can have none
 	// NodeLabels are those that its node must have, also after a move.
 	NodeLabels map[string]string `json:"nodeLabels,omitempty"`
+
+	Image        string `json:"image,omitempty"`
+	ImageUpload  string `json:"imageUpload,omitempty"`
+	RefreshImage bool   `json:"refreshImage,omitzero"`
+	// PinnedImage is what the image was at the first boot. From then on it alone counts.
+	PinnedImage string `json:"pinnedImage,omitempty"`
 }
+
+// HasImage reports whether the box starts from an image.
+func (s BoxSetup) HasImage() bool { return s.Image != "" || s.ImageUpload != "" || s.PinnedImage != "" }
 
 // SpecAdded registers a manifest, in the place of any other with its subject. That is "spec/" and its id, followed for a
 // member's own by a slash and their name.

@@ -59,7 +59,10 @@ func (b *Boxes) move(ctx context.Context, job box.Job) (events.Payload, error) {
 	}
 	crashpoint.Reach("worker.move.copied")
 	// Only a boot makes a box of saved files.
-	spec := specOf(row, row.Shape())
+	spec, err := b.bootSpec(row)
+	if err != nil {
+		return nil, err
+	}
 	spec.Life, spec.Seed = job.Move.Life, provider.Seed{Saved: parcel, Last: true}
 	instance, err := to.Boot(ctx, spec)
 	if err != nil {

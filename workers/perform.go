@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -89,7 +90,7 @@ func (b *Boxes) limit(action rules.Action, job box.Job) time.Duration {
 		return b.patience << min(action.Failures, 6)
 	case job.Move != nil:
 		return 6 * 360 * b.patience
-	case job.Snapshot != nil || action.Kind == box.ActionBoot && (job.Box.Spec.Upload != "" || len(job.Box.Spec.Packages) > 0):
+	case job.Snapshot != nil || action.Kind == box.ActionBoot && (job.Box.Spec.Upload != "" || job.Box.Spec.HasImage() || len(job.Box.Spec.Packages) > 0):
 		return 360 * b.patience // these copy or fetch files
 	}
 	return 12 * b.patience
@@ -170,11 +171,14 @@ func asFinding(result events.Payload, err error) (events.Payload, error) {
 }
 
 func specOf(row box.Box, shape events.Shape) provider.Spec {
-	return provider.Spec{Ref: refOf(row), Hostname: row.ID, MemoryBytes: shape.MemoryMB << 20, CPUs: shape.CPUs, Mounts: row.Spec.Mounts, Dir: row.Spec.Cwd, User: row.Spec.User}
+	return provider.Spec{
+		Ref: refOf(row), Hostname: row.ID, MemoryBytes: shape.MemoryMB << 20, CPUs: shape.CPUs, Mounts: row.Spec.Mounts, Dir: row.Spec.Cwd, User: row.Spec.User,
+		Image: row.Spec.PinnedImage,
+	}
 }
 
 func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (events.Payload, error) {
-	spec, setup := specOf(job.Box, job.Box.Shape()), job.Box.Spec.BoxSetup
+	setup := job.Box.Spec.BoxSetup
 	switch can := p.Abilities(); {
 	case len(setup.Mounts) > 0 && !can.Mounts:
 		return nil, cannot(p, "mount the host's files", "copy them in with --copy")
@@ -189,6 +193,13 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 	if err != nil {
 		return nil, err
 	}
+	spec, err := b.bootSpec(job.Box)
+	if err != nil {
+		return nil, err
+	}
+	if spec.Image, err = b.pull(ctx, p, job); err != nil {
+		return nil, err
+	}
 	if spec.Seed, err = b.seed(p, job); err != nil {
 		return nil, err
 	}
@@ -199,7 +210,7 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 	if err == nil {
 		err = b.installPackages(ctx, p, job, instance.Boot)
 	}
-	return &events.BoxBooted{Boot: instance.Boot, Notes: instance.Notes}, err
+	return &events.BoxBooted{Boot: instance.Boot, Image: cmp.Or(instance.Image, spec.Image), Notes: instance.Notes}, err
 }
 
 // resume looks first, because Boot would put an empty box in the place of one that is gone.
@@ -210,7 +221,10 @@ func (b *Boxes) resume(ctx context.Context, p provider.Provider, row box.Box) (e
 		return asFinding(nil, err)
 	case status.State == provider.Asleep:
 		var instance provider.Instance
-		instance, err = p.Boot(ctx, specOf(row, row.Shape()))
+		var spec provider.Spec
+		if spec, err = b.bootSpec(row); err == nil {
+			instance, err = p.Boot(ctx, spec)
+		}
 		status.Boot = instance.Boot
 	case status.State == provider.Paused:
 		err = p.Resume(ctx, refOf(row))

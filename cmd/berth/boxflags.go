@@ -32,6 +32,8 @@ func (f *boxFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.providers, "provider", "", "the `ID[,ID...]` of the provider, and of those to try when it has no room (default local)")
 	flags.StringVar(&r.Node, "node", "", "in a fleet, boot it on the node with this `NAME`")
 	flags.Var(labelFlag(&r.NodeLabels), "node-label", "in a fleet, only on a node that has the label `KEY=value`")
+	flags.StringVar(&r.Image, "image", "", "start from the OCI `IMAGE`: a reference, or the path of an archive")
+	flags.BoolVar(&r.RefreshImage, "pull", false, "ask the registry what the image's tag means now, even if it is cached")
 	flags.StringVar(&f.copy, "copy", "", "start the workspace as a copy of `DIR`, with .git and without what .gitignore names")
 	flags.StringVar(&r.From, "from", "", "start with the files of `SNAPSHOT`")
 	flags.Var(mountFlag(&r.Mounts), "mount", "show a file or folder of the host's as `HOST[:AT][:ro]`; without :ro the box can change it")

@@ -48,6 +48,10 @@ type BootRequest struct {
 	Upload string   `json:"upload,omitempty" doc:"The workspace starts as this archive, from PUT /v1/upload."`
 	From   string   `json:"from,omitempty" doc:"The box starts with the files of this snapshot."`
 
+	Image        string `json:"image,omitempty" doc:"Its system is this OCI image, by its reference or by the digest of a cached one."`
+	ImageUpload  string `json:"imageUpload,omitempty" doc:"In place of image: an OCI layout or what docker save writes, from PUT /v1/upload."`
+	RefreshImage bool   `json:"refreshImage,omitzero" doc:"Ask the registry what the image's tag means now, even if it is cached."`
+
 	Allow    []string        `json:"allow,omitempty" doc:"The hosts that it may reach, each as HOST or HOST:PORT. With none it has no network."`
 	EgressIP string          `json:"egressIp,omitempty" doc:"Its source address: shared, which is the default, auto, dedicated, or the id of a slot."`
 	Secrets  []string        `json:"secrets,omitempty" doc:"Names of the caller's stored secrets, each of which becomes a variable."`

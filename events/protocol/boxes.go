@@ -44,6 +44,8 @@ type Box struct {
 	IdleMs       *int64                `json:"idleMs,omitempty" doc:"It pauses after so long without work."`
 	DestroyOn    string                `json:"destroyOn,omitempty"`
 	User         string                `json:"user,omitempty" doc:"Who its commands run as. Absent for root."`
+	Image        string                `json:"image,omitempty" doc:"As it was asked for."`
+	PinnedImage  string                `json:"pinnedImage,omitempty" doc:"Its image, fixed by digest at the boot."`
 	Metadata     map[string]string     `json:"metadata,omitempty"`
 	Deadline     *events.Deadline      `json:"deadline,omitempty"`
 	DeadlineAt   time.Time             `json:"deadlineAt,omitzero" doc:"The latest that was set. It counts only while the box runs."`

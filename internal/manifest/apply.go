@@ -50,6 +50,9 @@ func (s Spec) Apply(dir string, r *protocol.BootRequest) error {
 	r.Mounts = slices.Concat(mounts, r.Mounts)
 	r.Env = slices.Concat(s.variables(r.Env), r.Env)
 	r.Provider = cmp.Or(r.Provider, s.front.Get("provider").String())
+	if r.ImageUpload == "" {
+		r.Image = cmp.Or(r.Image, config.Get("image").String())
+	}
 	r.TimeoutMs = cmp.Or(r.TimeoutMs, int64(limits.Get("timeout_ms").Number()))
 	r.CPUTimeMs = cmp.Or(r.CPUTimeMs, int64(limits.Get("cpu_ms").Number()))
 	r.MemoryMB = cmp.Or(r.MemoryMB, int64(limits.Get("memory_mb").Number()))
@@ -115,9 +118,6 @@ func (s Spec) refusal() error {
 	var fields, reasons []string
 	refuse := func(field, format string, args ...any) {
 		fields, reasons = append(fields, field), append(reasons, field+": "+fmt.Sprintf(format, args...))
-	}
-	if image := s.front.Get("config", "image"); image != nil {
-		refuse("config.image", "boxes have the host's system, and cannot start from %.100q", image.Text)
 	}
 	var outside []string
 	for i, mount := range s.front.Get("mounts").List() {

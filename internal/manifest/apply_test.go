@@ -41,7 +41,7 @@ func TestWhatCannotBeGivenIsRefusedAtOnce(t *testing.T) {
 	failure := want.Code(t, valid(t, local(`config: {image: debian}
 mounts: [{source: workspace, at: /a}, {source: {file: x}, at: /b}]
 policy: [{ref: "@a/b"}, {file: x}]`)).Apply("/dir", &r), protocol.CodeCannotEnforce)
-	want.Contains(t, failure.Remedy, "config.image, mounts.1, policy.ref, policy.file")
+	want.Contains(t, failure.Remedy, "mounts.1, policy.ref, policy.file")
 	want.Equal(t, r, protocol.BootRequest{})
 }
 

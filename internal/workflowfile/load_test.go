@@ -167,7 +167,7 @@ func TestMistakesInBoxesComeWithTheOthers(t *testing.T) {
   a: {ref: bad.md}
   b: {ref: none.md, copy: none}
   c: {provider: local, memory_mb: 5, tools: [no-such-program]}
-  d: {provider: local, config: {image: debian}, copy: ., from: base}
+  d: {provider: local, policy: {ref: "@acme/strict"}, copy: ., from: base}
   e: {use: "${{ steps.a.state }}", copy: .}
   artifact: local
 steps: [{id: a, box: z, run: x}]`, "bad.md", "---\nprovider: local\nlimit: {}\n---\n")

@@ -18,6 +18,7 @@ package provider
 
 import (
 	"context"
+	"encoding/json"
 	"errors"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -30,7 +31,7 @@ var (
 	ErrAsleep = errors.New("the box has no running processes")
 )
 
-// Provider hosts boxes. It may also be a Sleeper, a Shaper, a Meter, a Keeper and a Networker.
+// Provider hosts boxes. It may also be a Sleeper, a Shaper, a Meter, a Keeper, an Imager and a Networker.
 type Provider interface {
 	// ID is the name that users choose the provider by, such as "local".
 	ID() string
@@ -84,6 +85,10 @@ type Spec struct {
 	// User is empty, or protocol.OrdinaryUser and needs Abilities.Users. The box then has that user, with the ids 1000, who
 	// owns /workspace and a home at /home/user that is kept like /root.
 	User string
+	// Image is empty, or a name that the provider's Pull or Commit has returned.
+	Image string `json:",omitzero"`
+	// Config is the config of the box's manifest without its image, as a JSON object, or empty. It is private.
+	Config json.RawMessage `json:",omitzero"`
 	// Seed is what a new box starts with, and needs a Keeper. It is ignored for a box that has been seeded in full.
 	Seed Seed
 }
@@ -116,6 +121,8 @@ type Abilities struct {
 type Instance struct {
 	// Boot changes whenever the box's processes start afresh, and so fences execs meant for an earlier run.
 	Boot string
+	// Image, if set, is the Spec.Image that the run began with, which a Boot that finds it running may not have asked for.
+	Image string `json:",omitzero"`
 	// Notes tell the user how this box differs from the usual, such as that it is paused by signals.
 	Notes []string
 }

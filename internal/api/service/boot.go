@@ -22,6 +22,9 @@ func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootReques
 	if r.Upload != "" {
 		r.Upload = "any" // since a command that is repeated uploads its folder again
 	}
+	if r.ImageUpload != "" {
+		r.ImageUpload = "any"
+	}
 	answer, err := submit[protocol.Box](ctx, s, caller, change{protocol.OpBoxBoot, r, len(r.Env)+len(r.Manifest)+len(r.Headers) > 0, command})
 	if err != nil || r.NoWait {
 		return answer, err

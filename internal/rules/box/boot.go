@@ -54,7 +54,8 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	var lifeErr, policyErr error
 	spec.ExpiresAt, spec.LatestEnd, lifeErr = lifetime(who, call.Now, r.TTLMs, usualLifeMs(who, r.Deadline))
 	spec.Policy, policyErr = normalPolicy(r.Policy)
-	if err := cmp.Or(lifeErr, policyErr, checkWithinLife(r.Deadline, call.Now, spec.ExpiresAt), startFromUpload(v, who, &spec, r.Upload), startFromSnapshot(v, who, &spec, r.From)); err != nil {
+	if err := cmp.Or(lifeErr, policyErr, checkWithinLife(r.Deadline, call.Now, spec.ExpiresAt),
+		startFromImage(v, who, &spec, r), startFromUpload(v, who, &spec, r.Upload), startFromSnapshot(v, who, &spec, r.From)); err != nil {
 		return rules.Decision{}, err
 	}
 	spec.Provider = cmp.Or(spec.Provider, DefaultProvider)
@@ -126,6 +127,9 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 		r.EgressIP != "" && r.EgressIP != cmp.Or(has.EgressIP, "shared") {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave those out and change the box as it runs, or choose another name",
 			"box %s was not booted with all the hosts, secrets, ports, packages and the source address that were asked for", box.label())
+	}
+	if !hasImage(has.BoxSetup, r.Image, r.ImageUpload) {
+		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave the image out, or choose another name", "box %s is not known to be from that image", box.label())
 	}
 	if r.User != "" && unlessRoot(r.User) != has.User {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "leave the user out, or choose another name", "box %s was booted for another user", box.label())

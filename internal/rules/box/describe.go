@@ -21,6 +21,7 @@ func (b Box) describeOn(v *state.View, n node.Node) protocol.Box {
 		IdleMs: b.Spec.IdleMs, DestroyOn: b.Spec.DestroyOn, ReadOnly: b.Spec.ReadOnly, User: b.Spec.User, Mounts: b.Spec.Mounts, CopiedFrom: b.Spec.CopiedFrom,
 		ExpiresAt: orNever(b.Spec.ExpiresAt), EgressIP: b.Address, Secrets: b.Spec.Secrets,
 		Metadata: b.Spec.Metadata, Deadline: b.Spec.Deadline, DeadlineAt: b.Due.Time, StayPaused: b.Spec.StayPaused, AllPorts: b.Spec.AllPorts,
+		Image: b.Spec.Image, PinnedImage: b.Spec.PinnedImage,
 		CreatedAt: b.Created.Time, EndedAt: b.Ended.Time, EndReason: string(b.EndReason), Error: rules.ErrorOf(b.Error),
 	}
 	for i, attachment := range b.Attachments {

@@ -19,6 +19,7 @@ func (e *evolution) power() {
 		e.begin(ActionBoot, maxLifecycleFailures)
 	case *events.BoxBooted:
 		box.Notes = p.Notes
+		e.pinImage(p.Image)
 		e.stopReading()
 		e.keepMergedPoint()
 		e.run(p.Boot)

@@ -7,6 +7,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -41,6 +42,8 @@ type Job struct {
 	Cleanup  *Cleanup  // for ActionCleanup, in the place of Box
 	// TakesFiles says that the box's boot is the last use of Snapshot, whose files are this incarnation's to give away.
 	TakesFiles bool
+	// OfAdmin says that the box has an image, and an admin for its owner.
+	OfAdmin bool
 	// EarlierMark is the box's latest, for ActionSnapshot.
 	EarlierMark string
 	// Move is for ActionMove, and with its Saved for ActionCarry.
@@ -66,6 +69,7 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 	}
 	var job Job
 	job.Box, _ = Boxes.Get(v, action.Box)
+	job.OfAdmin = job.Box.Spec.HasImage() && access.Of(v, job.Box.Owner).IsAdmin()
 	switch {
 	case action.Kind == ActionExec || action.Kind == ActionCancel:
 		job.Exec = new(execNamed(v, action.Subject))

@@ -90,7 +90,7 @@ func CheckBoot(r protocol.BootRequest) error {
 	errs := []error{
 		CheckName(r.Name), checkShape(events.Shape{CPUs: r.CPUs, MemoryMB: r.MemoryMB}), checkLabels(r.Labels), checkLabels(r.NodeLabels), checkEnv(r.Env),
 		checkDuration("the time-out", r.TimeoutMs, time.Millisecond, maxTimeout), checkDuration("the processor time", r.CPUTimeMs, time.Millisecond, maxTimeout),
-		checkPlaces(r), checkMetadata(r.Metadata), checkDeadline(r.Deadline, minTTL),
+		checkPlaces(r), checkImage(r), checkMetadata(r.Metadata), checkDeadline(r.Deadline, minTTL),
 	}
 	if r.Node != "" && r.Node != protocol.ThisNode {
 		errs = append(errs, checkName("the node", r.Node))

@@ -106,7 +106,10 @@ func startFromSnapshot(v *state.View, who access.Principal, spec *events.BoxBoot
 	case spec.Node != "" && spec.Node != snapshot.Spec.Node:
 		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the node and the host's paths out, or name that node",
 			"snapshot %s lies on node %s, and the box would be on %.70s", ref, snapshot.Spec.Node, spec.Node)
+	case !hasImage(snapshot.Spec.BoxSetup, spec.Image, spec.ImageUpload) || spec.RefreshImage:
+		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the image out", "snapshot %s can only be used with the system that it was taken on", ref)
 	}
+	spec.Image, spec.PinnedImage = snapshot.Spec.Image, snapshot.Spec.PinnedImage
 	spec.From, spec.Provider, spec.Node = snapshot.ID, snapshot.Spec.Provider, snapshot.Spec.Node
 	spec.Upload, spec.CopiedFrom = snapshot.Spec.Upload, snapshot.Spec.CopiedFrom
 	return nil

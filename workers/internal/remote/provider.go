@@ -74,7 +74,7 @@ func (p *Provider) Boot(ctx context.Context, spec provider.Spec) (instance provi
 	if len(instance.Notes) == 0 {
 		instance.Notes = nil
 	}
-	return checked(instance, err, instance.Boot != "" && isWord(instance.Boot))
+	return checked(instance, err, instance.Boot != "" && isWord(instance.Boot) && (instance.Image == "" || isImageName(instance.Image)))
 }
 
 // goneArchive takes the place of one that does not exist. Only the provider knows whether the box still needs it.

@@ -93,6 +93,8 @@ type request struct {
 	Port     uint16         `json:"port,omitzero"`
 	Note     jsontext.Value `json:"note,omitzero"`
 
+	Image provider.ImageSource `json:"image,omitzero"`
+
 	FromStart bool              `json:"fromStart,omitzero"`
 	Steering  provider.Steering `json:"steering,omitzero"`
 }
@@ -134,6 +136,8 @@ var optional = []struct {
 	{"keeper", (*provider.Keeper)(nil), is[provider.Keeper]},
 	{"marker", (*provider.Marker)(nil), is[provider.Marker]},
 	{"editor", (*provider.Editor)(nil), is[provider.Editor]},
+	{"imager", (*provider.Imager)(nil), is[provider.Imager]},
+	{"image-lister", (*provider.ImageLister)(nil), is[provider.ImageLister]},
 	{"networker", (*provider.Networker)(nil), is[provider.Networker]},
 	{"carrier", (*local.Carrier)(nil), is[local.Carrier]},
 	{"receiver", (*local.Receiver)(nil), is[local.Receiver]},

@@ -32,7 +32,7 @@ func Serve(routes nodelink.Routes, config Config) (described []Description) {
 	for _, p := range config.Providers {
 		byID[p.ID()], described = p, append(described, describe(p))
 	}
-	for _, handlers := range []map[method]handler{providerHandlers, boxHandlers, fileHandlers} {
+	for _, handlers := range []map[method]handler{providerHandlers, boxHandlers, fileHandlers, imageHandlers} {
 		for m, handle := range handlers {
 			m.onLink().HandleStream(routes, func(ctx context.Context, r request, stream *nodelink.Stream) {
 				c := &served{request: r, config: &config, stream: stream, p: byID[r.Provider]}
