@@ -47,6 +47,7 @@ func (t *term) startHousekeeping(startCtx context.Context) {
 		defer markAdopted()
 		return t.service.ProbeAll(ctx)
 	})
+	repeat(service.LenderWatch, service.LenderWatch, "a lender's silence could not be recorded", t.service.MissLenders)
 	interval := min(collectInterval, 30*t.config.patience)
 	repeat(interval, interval, "orphans could not be collected", t.collect)
 	repeat(0, reclaimInterval, "restore points could not be deleted", func(ctx context.Context) error {

@@ -9,10 +9,13 @@ var nodeTypes = []func() Payload{
 // NodeRole says what a node does for its fleet.
 type NodeRole string
 
-// The roles of nodes. Both host boxes.
+// The roles of nodes. All host boxes.
 const (
 	NodeServer NodeRole = "server" // also holds the log, and may lead
 	NodeWorker NodeRole = "worker"
+	// These two are lenders: no members of the fleet, each with one provider of its own.
+	NodePlugin NodeRole = "plugin"
+	NodeDevice NodeRole = "device"
 )
 
 // NodeInvited says that one more node may join.
@@ -26,7 +29,7 @@ type NodeInvited struct {
 // NodeJoined says that a machine belongs to the fleet.
 type NodeJoined struct {
 	Role NodeRole `json:"role"`
-	// Key is the SHA-256 of the public key by which the others know it. A restored copy has none.
+	// Key is the SHA-256 of the public key by which the others know it. A restored copy has none, nor has a lender.
 	Key string `json:"key"`
 	// Invitation is the hash of the one that it used up. The first node needs none.
 	Invitation string `json:"invitation,omitzero"`

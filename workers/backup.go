@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/internal/backup"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules/box"
+	noderules "github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/workers/internal/local"
 	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
@@ -24,7 +25,7 @@ func (b *Boxes) Carriers() (ids []string) {
 	}
 	for _, node := range b.Nodes() {
 		for _, id := range b.ProviderIDs(node) {
-			if p, err := b.providerOn(node, id); err == nil && remote.Is[local.Carrier](p) {
+			if p, err := b.providerOn(node, id); err == nil && remote.Is[local.Carrier](p) && !noderules.IsLender(node) {
 				ids = append(ids, id)
 			}
 		}

@@ -19,6 +19,8 @@ import (
 type HostConfig struct {
 	// Providers are closed with the Host. Of two with one id, the later counts.
 	Providers []provider.Provider
+	// LentAs, if set, is the id that the only provider goes by in place of its own, as a device's does.
+	LentAs string
 	// Capacity, where it is set, takes the place of each provider's own.
 	Capacity events.Capacity
 	// Aliases gives host names the addresses that they lead to. With port 0 a box chooses the port.
@@ -43,7 +45,7 @@ func NewHost(config HostConfig) *Host {
 	config.Logger = cmp.Or(config.Logger, slog.New(slog.DiscardHandler))
 	h := &Host{config: config, providers: map[string]provider.Provider{}}
 	for _, p := range config.Providers {
-		h.providers[p.ID()] = p
+		h.providers[cmp.Or(config.LentAs, p.ID())] = p
 	}
 	h.network = newNetwork(config, h.providers)
 	return h

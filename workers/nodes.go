@@ -8,6 +8,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
+	noderules "github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -98,7 +99,7 @@ func (b *Boxes) Admit(providerIDs ...string) error {
 			continue
 		}
 		if known := b.ProviderIDs(""); !slices.Contains(known, id) {
-			return unknownProvider("this server", id, known)
+			return unknownProvider("this server", id, slices.DeleteFunc(known, noderules.IsDevice))
 		}
 	}
 	return nil

@@ -13,6 +13,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules/egress"
+	noderules "github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -38,7 +39,9 @@ type Remote struct {
 
 // Expect adds to routes what a node may ask about its own boxes. It comes before the link is served with them.
 func (b *Boxes) Expect(node string, link *nodelink.Link, routes nodelink.Routes) *Remote {
-	b.host.network.leaders.inFleet.Store(true)
+	if !noderules.IsLender(node) {
+		b.host.network.leaders.inFleet.Store(true)
+	}
 	r := &Remote{
 		boxes: b, node: node, link: link, serial: b.links.Add(1),
 		decisions: rate.NewLimiter(decisionsPerSecond, decisionsPerSecond), leaves: rate.NewLimiter(leavesPerSecond, leavesPerSecond),
@@ -63,6 +66,9 @@ func (r *Remote) Attach(ctx context.Context) (map[string]events.Offer, []events.
 	if !described.isSound(at.providers) {
 		return nil, nil, protocol.Errorf(protocol.CodeInvalidRequest, "run the same release on both nodes, with up to 64 providers and 256 source addresses",
 			"node %s describes its providers or its source addresses wrongly", r.node)
+	}
+	if id, lends := noderules.LentBy(r.node); lends && (len(at.providers) != 1 || at.providers[id] == nil) {
+		return nil, nil, protocol.Errorf(protocol.CodeForbidden, "give the provider that id", "%s may offer only the provider %s", r.node, id)
 	}
 	b := r.boxes
 	b.mu.Lock()

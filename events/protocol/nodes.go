@@ -50,7 +50,7 @@ const (
 // Node is a machine that hosts boxes.
 type Node struct {
 	Name        string            `json:"name"`
-	Role        events.NodeRole   `json:"role" enum:"server,worker"`
+	Role        events.NodeRole   `json:"role" enum:"server,worker,plugin,device"`
 	Leader      bool              `json:"leader"`
 	State       NodeState         `json:"state" enum:"ready,draining,silent,removed"`
 	SilentSince time.Time         `json:"silentSince,omitzero"`

@@ -42,7 +42,7 @@ func (s *Service) checkBoot(r protocol.BootRequest) (_ protocol.BootRequest, spe
 			err = spec.Apply(r.ManifestDir, &r)
 		}
 	}
-	return r, spec, cmp.Or(err, box.CheckBoot(r), checkPackages(r), s.Boxes.Admit(cmp.Or(r.Provider, box.DefaultProvider)), s.Boxes.Admit(r.Fallbacks...))
+	return r, spec, cmp.Or(err, box.CheckBoot(r), checkPackages(r), s.admit(cmp.Or(r.Provider, box.DefaultProvider)), s.admit(r.Fallbacks...))
 }
 
 // prepareBoot also seals what is private.

@@ -49,6 +49,7 @@ type Service struct {
 	// probedUpTo has, for each node whose last round of probes ran out of time, the id of the box to go on with.
 	probedUpTo sync.Map
 	links      deviceLinks
+	lenders    lenders
 	// erasing admits one erasure at a time, and none while keys are being copied.
 	erasing sync.Mutex
 }

@@ -76,7 +76,7 @@ func (d demand) lackOn(v *state.View, name string, offer events.Offer) (lack, bo
 }
 
 // place returns the least loaded node that meets the demand, but for the one named. If there is none, it says what
-// stopped those that came closest.
+// stopped those that came closest. A lender is asked only for a provider that no member has.
 func (d demand) place(v *state.View, but string) (string, *protocol.Error) {
 	var closest node.Node
 	var byShare, byCount candidate
@@ -94,6 +94,11 @@ func (d demand) place(v *state.View, but string) (string, *protocol.Error) {
 			bounds, used := n.Providers[d.provider].Capacity, loadAt(v, name, d.provider)
 			allBounded = allBounded && bounds != events.Capacity{}
 			byShare, byCount = byShare.orLighter(candidate{name, used.shareOf(bounds), used}), byCount.orLighter(candidate{name, 0, used})
+		}
+	}
+	if furthest == needProvider && but == "" {
+		if lender, lends := node.LenderOf(v, d.provider); lends {
+			return lender.Name, d.refusal(v, lender, d.unmet(v, lender))
 		}
 	}
 	switch {
@@ -142,6 +147,10 @@ func (d demand) refusal(v *state.View, n node.Node, failed condition) *protocol.
 	case failed == allMet:
 		return nil
 	case failed == needProvider:
+		if lender, lends := node.LenderOf(v, d.provider); lends {
+			return protocol.Errorf(protocol.CodeCannotEnforce, "leave out --node and mounts of the host, and copy files in with --copy",
+				"the box is bound to node %s, and provider %s runs on %s", n.Name, d.provider, lender.Name)
+		}
 		return protocol.Errorf(protocol.CodeProviderUnknown, remedyNodes, "node %s has no provider %.70q", n.Name, d.provider)
 	case failed == needLabels:
 		return protocol.Errorf(protocol.CodeNodeNotFound, remedyNodes, "node %s lacks the labels %s", n.Name, labelsText(d.labels))
@@ -159,7 +168,7 @@ func (d demand) refusal(v *state.View, n node.Node, failed condition) *protocol.
 		missing, _ := d.lackOn(v, n.Name, n.Providers[d.provider])
 		refusal = rules.ErrorOf(missing.failure(d.provider))
 	}
-	if len(node.Names(v)) > 1 {
+	if len(node.Names(v)) > 1 && !node.IsLender(n.Name) {
 		refusal.Message = fmt.Sprintf("on node %s, %s", n.Name, refusal.Message)
 	}
 	return refusal

@@ -39,13 +39,13 @@ func Disown(v *state.View, heir string, missing []string) (drafts []rules.Draft,
 	}
 	for _, id := range Live.Scan(v, "", "") {
 		disowned := &events.BoxDisowned{}
-		if box, _ := Boxes.Get(v, id); box.Spec.Node != heir {
+		if box, _ := Boxes.Get(v, id); box.Spec.Node != heir && !node.IsLender(box.Spec.Node) {
 			disowned.Node = heir
 		}
 		drafts, boxes = append(drafts, about(id, disowned)...), boxes+1
 	}
 	for _, id := range Kept.Scan(v, "", "") {
-		if s, _ := Snapshots.Get(v, id); s.Spec.Node != heir {
+		if s, _ := Snapshots.Get(v, id); s.Spec.Node != heir && !node.IsLender(s.Spec.Node) {
 			drafts = append(drafts, aboutFiles(s.Box, &events.SnapshotMoved{Route: events.Route{From: s.Spec.Node, To: heir}, Snapshots: []string{id}})...)
 		}
 	}

@@ -57,13 +57,7 @@ func (c Invite) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 }
 
 func checkRoom(v *state.View, role events.NodeRole) error {
-	all := 0
-	for _, n := range Nodes.Scan(v, "", "") {
-		if !n.Removed {
-			all++
-		}
-	}
-	if all >= maxNodes || role == events.NodeServer && len(Servers(v)) >= maxServers {
+	if len(Names(v)) >= maxNodes || role == events.NodeServer && len(Servers(v)) >= maxServers {
 		return protocol.Errorf(protocol.CodeLimitReached, "remove one with `berth node remove`", "a fleet has at most %d servers, and %d nodes in all", maxServers, maxNodes)
 	}
 	return nil

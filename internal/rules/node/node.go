@@ -63,6 +63,10 @@ func (n Node) Absence(what string) *protocol.Error {
 	if what != "" {
 		subject = what + " is on " + subject + ", which"
 	}
+	if IsLender(n.Name) && !n.Removed {
+		return protocol.Errorf(protocol.CodeNodeSilent, "start the "+n.kind()+" and try again; if it is lost for good, give up what it has with `berth node remove --force "+n.Name+"`",
+			"%s has been silent since %s", subject, n.SilentSince.Format(time.RFC3339))
+	}
 	if n.Removed {
 		return protocol.Errorf(protocol.CodeNodeNotFound, "start anew with `berth up`", "%s has been removed from the fleet", subject)
 	}
@@ -84,7 +88,7 @@ var (
 	silences = state.NewIndex[time.Time]("node-silence") // each SilentSince, by node and latest first
 )
 
-// Names returns those of the nodes that have not been removed, in order. The caller must not change them.
+// Names returns those of the fleet's members, in order. The caller must not change them.
 func Names(v *state.View) []string {
 	names, _ := roster.Get(v, "")
 	return names
@@ -127,7 +131,9 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	n, known := Nodes.Get(&tx.View, name)
 	if _, joins := fact.Payload.(*events.NodeJoined); !known || n.Removed && joins {
 		n = Node{Name: name, Role: events.NodeServer, JoinedAt: fact.Time}
-		roster.Put(tx, "", slices.Sorted(slices.Values(append(slices.Clip(Names(&tx.View)), name))))
+		if !IsLender(name) {
+			roster.Put(tx, "", slices.Sorted(slices.Values(append(slices.Clip(Names(&tx.View)), name))))
+		}
 	}
 	switch p := fact.Payload.(type) {
 	case *events.NodeJoined:

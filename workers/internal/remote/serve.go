@@ -1,6 +1,7 @@
 package remote
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -19,6 +20,8 @@ import (
 // Config says what is served.
 type Config struct {
 	Providers []provider.Provider
+	// As, if set, is the id that the only provider goes by.
+	As string
 	// Scratch is a folder for content that a provider needs as a file. A crash leaves such files behind.
 	Scratch string
 	// Around, if set, gets the note of ForExec before the command starts. What it returns is called once the wait for
@@ -30,7 +33,9 @@ type Config struct {
 func Serve(routes nodelink.Routes, config Config) (described []Description) {
 	byID := map[string]provider.Provider{}
 	for _, p := range config.Providers {
-		byID[p.ID()], described = p, append(described, describe(p))
+		one := describe(p)
+		one.ID = cmp.Or(config.As, one.ID)
+		byID[one.ID], described = p, append(described, one)
 	}
 	for _, handlers := range []map[method]handler{providerHandlers, boxHandlers, fileHandlers, imageHandlers} {
 		for m, handle := range handlers {
