@@ -66,7 +66,7 @@ export async function fleetPage(parameters, signal) {
   });
   // The page does not wait for this, as a member's events may lie far back in a busy log.
   const refreshActivity = live(signal, (event) => view.at === undefined && isNews(event), async () => {
-    const { events } = await lookBack({ filter: { until: asked() }, size: 8, keep: isNews }, {}, signal);
+    const { events } = await lookBack({ filter: { until: asked() }, size: 7, keep: isNews }, {}, signal);
     await learnNames(events, signal);
     update(activity, events.length ? timeline(events, { withBox: true }) : empty("Nothing recent", "", "clock"));
   }).catch((error) => void update(activity, empty("The log cannot be read", error.message, "clock")));

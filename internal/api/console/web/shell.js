@@ -27,7 +27,7 @@ export function showShell(status, signal, signOut) {
         h("div", { class: "masthead" }, brand(), connection),
         h("nav", { "aria-label": "Main" }, [...links.values()]),
         h("div", { class: "account" },
-          h("p", { title: `${status.node}, berth ${status.version}` }, h("span", { class: "strong" }, me.actor), h("span", { class: "muted" }, me.role)),
+          h("p", { title: `${status.node}, berth ${status.version}` }, h("span", { class: "strong" }, me.actor), me.role !== me.actor && h("span", { class: "muted" }, me.role)),
           button("Switch theme", switchTheme, { ...quiet, icon: "theme" }),
           button("Keyboard shortcuts", showShortcuts, { ...quiet, icon: "keyboard" }),
           button("Sign out", signOut, { ...quiet, icon: "leave" }))),
