@@ -7,6 +7,8 @@ export class Failure extends Error {
     super(message);
     this.code = code;
     this.remedy = remedy;
+    /** The same request may succeed once the server is back. */
+    this.passing = ["server_unreachable", "unavailable", "no_quorum"].includes(code);
   }
 }
 
@@ -49,7 +51,9 @@ function unreachable(message) {
  */
 export async function call(name, request, signal) {
   const response = await send(`/v1/${name}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request), signal });
-  return response.json();
+  return response.json().catch((error) => {
+    throw signal?.aborted ? error : unreachable("the answer was cut off");
+  });
 }
 
 /**

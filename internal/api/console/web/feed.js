@@ -41,14 +41,13 @@ export async function live(signal, matters, load) {
     for (busy = true; stale && !signal.aborted; ) {
       stale = false;
       const began = performance.now();
-      await load().catch((error) => error.code === "server_unreachable" || report(error)); // the shell shows an outage
+      await load().catch((error) => error.passing || report(error)); // the shell shows an outage
       await pause(Math.max(minRestMs, 3 * (performance.now() - began)));
     }
     busy = false;
   }
   onEvent(signal, (event) => matters(event) && refresh(), refresh);
-  await load();
-  busy = false;
+  await load().finally(() => (busy = false));
   if (stale) refresh();
   return refresh;
 }

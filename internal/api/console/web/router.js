@@ -1,10 +1,12 @@
 // Shows the page that the address's fragment names.
-import { me } from "./api.js";
+import { Failure, me } from "./api.js";
 import { empty, pageHeader, problem, toasts } from "./components.js";
 import { fill, h } from "./dom.js";
 import { sections } from "./routes.js";
 
 /** @import { Section } from "./routes.js" */
+
+const retryMs = 1000;
 
 export const mySections = () => sections.filter((section) => section.roles.includes(me.role));
 
@@ -53,6 +55,8 @@ export function route(main, signal, entered) {
     } catch (error) {
       if (visit.aborted) return;
       leave.abort();
+      const failed = leave;
+      if (error instanceof Failure && error.passing) setTimeout(() => leave === failed && !signal.aborted && show(), retryMs);
       return present(address, h("div", { class: "page" }, pageHeader("This page cannot be shown"), problem(error)));
     }
     if (!visit.aborted) present(address, content);
