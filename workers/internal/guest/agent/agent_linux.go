@@ -2,7 +2,6 @@ package agent
 
 import (
 	"bufio"
-	"context"
 	"crypto/subtle"
 	"errors"
 	"io"
@@ -19,6 +18,9 @@ const (
 	// acceptRetry is the wait for descriptors or memory to come free.
 	acceptRetry = 20 * time.Millisecond
 )
+
+// connection is one from the host.
+type connection = os.File
 
 // Config says how commands are to run.
 type Config struct {
@@ -84,13 +86,6 @@ func acceptAll(listener *os.File, serve func(*os.File)) error {
 			}
 		}
 	})
-}
-
-// call is one connection from the host.
-type call struct {
-	wire.Request
-	conn *os.File
-	in   *bufio.Reader
 }
 
 func (a *Agent) serve(conn *os.File) {
@@ -175,39 +170,6 @@ func hasKey(in io.Reader, key string) bool {
 	given := make([]byte, len(key))
 	_, err := io.ReadFull(in, given)
 	return err == nil && subtle.ConstantTimeCompare(given, []byte(key)) == 1
-}
-
-func (a *Agent) withExec(c *call, serve func(*exec, *call)) {
-	if e := a.execs.find(c.Exec); e != nil {
-		serve(e, c)
-	} else {
-		c.finish(&wire.Fault{Kind: wire.FaultNoExec})
-	}
-}
-
-// reply ignores a host that has gone: it will ask again.
-func (c *call) reply(reply wire.Reply) { writeReply(c.conn, reply) }
-
-func (c *call) finish(fault *wire.Fault) { c.reply(wire.Reply{Fault: fault}) }
-
-// untilHangUp returns a context that ends when the host hangs up, for calls in which it has no more to say.
-func (c *call) untilHangUp() context.Context {
-	ctx, cancel := context.WithCancel(context.Background())
-	go func() {
-		_, _ = c.in.ReadByte()
-		cancel()
-	}()
-	return ctx
-}
-
-func writeReply(w io.Writer, reply wire.Reply) {
-	if encoded, err := wire.Encode(reply, wire.MaxReply); err == nil {
-		_, _ = w.Write(encoded)
-	}
-}
-
-func badRequest(reason string) *wire.Fault {
-	return &wire.Fault{Kind: wire.FaultBadRequest, Reason: reason}
 }
 
 // inBox makes a path absolute. It is not cleaned, since ".." after a link is for the kernel to resolve.

@@ -3,5 +3,6 @@
 //	a, err := agent.New(agent.Config{Boot: boot, Confine: confine})
 //	err = a.Serve(listener)
 //
-// It expects a box that is already built around it, and works on Linux only.
+// It expects a box that is already built around it. In Windows Sandbox it is an ordinary process, and serves only commands,
+// terminals and the plain calls on files.
 package agent

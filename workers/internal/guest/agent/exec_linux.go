@@ -1,51 +1,16 @@
 package agent
 
 import (
-	"bufio"
 	"bytes"
 	"context"
 	"errors"
-	"os"
-	"sync"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/spool"
-	"github.com/berthworks/berth/internal/terminal/hub"
 	"github.com/berthworks/berth/workers/internal/guest/wire"
 )
-
-// exec is one command, from its start until it is forgotten.
-type exec struct {
-	launched chan struct{} // closed once it is settled whether it runs; tree is set by then
-	ended    chan struct{} // closed once result and the outputs are final
-	tree     tree
-	pid      int // 0 in a terminal, where it can be restarted
-	result   wire.Result
-
-	stdout, stderr output
-	stdin          input
-	frames         spool.Spool
-	hub            *hub.Hub // of its terminal, if it has one
-	process        *process // if it runs as one
-
-	// killing is held while the tree is killed, so that no result is out before all are dead.
-	killing      sync.Mutex
-	timedOut     bool
-	outOfCPUTime bool
-	cancelled    bool
-	graceEnds    time.Time
-
-	mu       sync.Mutex
-	stream   *os.File
-	released bool
-}
-
-func newExec() *exec {
-	return &exec{launched: make(chan struct{}), ended: make(chan struct{})}
-}
 
 func (a *Agent) start(id string, cmd *wire.Command) *wire.Fault {
 	if cmd == nil || len(cmd.Args) == 0 {
@@ -195,13 +160,6 @@ func (e *exec) awaitCancelledTree() {
 	e.tree.kill()
 }
 
-func (e *exec) endUnstarted(result wire.Result) {
-	result.Started = time.Now().UnixNano()
-	result.Ended = result.Started
-	e.result = result
-	close(e.ended)
-}
-
 func (a *Agent) cancel(id string, how *wire.Cancel) *wire.Fault {
 	if how == nil || how.Signal < 0 || how.Signal > wire.MaxSignal {
 		return badRequest("there is no such signal")
@@ -239,39 +197,4 @@ func (a *Agent) cancel(id string, how *wire.Cancel) *wire.Fault {
 		time.AfterFunc(how.Grace, e.tree.kill)
 	}
 	return nil
-}
-
-// release frees what an ended exec holds. It refuses one that still runs.
-func (e *exec) release() bool {
-	if !isClosed(e.ended) {
-		return false
-	}
-	e.frames.Abandon()
-	e.mu.Lock()
-	defer e.mu.Unlock()
-	e.released = true
-	_ = e.stream.Close()
-	return true
-}
-
-func (e *exec) serveWait(c *call) {
-	ctx := c.untilHangUp()
-	select {
-	case <-e.ended:
-	case <-ctx.Done():
-		return
-	}
-	if e.frames.Drained(ctx) != nil {
-		return
-	}
-	result := e.result
-	result.Stdout, result.Stderr = e.stdout.summary(), e.stderr.summary()
-	out := bufio.NewWriterSize(c.conn, 1024)
-	writeReply(out, wire.Reply{Result: &result})
-	body := wire.BodyWriter{To: out}
-	for _, head := range [][]byte{e.stdout.head, e.stderr.head} {
-		_, _ = body.Write(head)
-		_ = body.End()
-	}
-	_ = out.Flush()
 }

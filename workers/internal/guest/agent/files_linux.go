@@ -13,8 +13,6 @@ import (
 	"github.com/berthworks/berth/workers/internal/guest/wire"
 )
 
-const downloadChunk = 128 << 10
-
 func (c *call) path() string { return inBox(string(c.Path), workspace) }
 
 // locate opens a path without touching what it names. It follows none of the links in /proc, through which a link
@@ -88,28 +86,11 @@ func serveReadTree(c *call) {
 	c.sendBody(func(body io.Writer) error { return tartree.Pack(body, c.path()) })
 }
 
-func (c *call) sendBody(write func(body io.Writer) error) {
-	c.finish(nil)
-	body := wire.BodyWriter{To: c.conn}
-	err := write(body)
-	_ = body.End()
-	c.finish(fileFault(err))
-}
-
 func serveWriteFile(c *call) {
 	c.finish(fileFault(tartree.WriteFile(c.path(), fs.FileMode(c.Mode), &wire.BodyReader{From: c.in})))
 }
 
 func serveWriteTree(c *call) { c.finish(fileFault(unpack(&wire.BodyReader{From: c.in}, c.path()))) }
-
-func unpack(archive io.Reader, folder string) error {
-	err := tartree.Unpack(archive, folder)
-	if err == nil {
-		// Archives are often padded past their end mark.
-		_, err = io.Copy(io.Discard, archive)
-	}
-	return err
-}
 
 func readFault(err error) *wire.Fault {
 	if errors.Is(err, unix.ENOENT) || errors.Is(err, unix.ENOTDIR) {

@@ -135,10 +135,3 @@ func (f *followers) end(collect func()) {
 		nudge(one.filled)
 	}
 }
-
-func nudge(c chan<- struct{}) {
-	select {
-	case c <- struct{}{}:
-	default:
-	}
-}

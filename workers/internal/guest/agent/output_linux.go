@@ -1,9 +1,7 @@
 package agent
 
 import (
-	"crypto/sha256"
 	"errors"
-	"hash"
 	"os"
 	"sync"
 	"syscall"
@@ -12,7 +10,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/workers/internal/guest/wire"
 )
 
 // pipeCapacity is the kernel's default, and so the most that one read usually gets.
@@ -47,29 +44,6 @@ func (p *pipe) closeTheirs() {
 	if p.ours != nil {
 		_ = unix.Close(p.theirs)
 	}
-}
-
-// output is what a command has written to one of its outputs.
-type output struct {
-	size   int64
-	digest hash.Hash
-	head   []byte
-}
-
-func (o *output) add(data []byte) {
-	if o.digest == nil {
-		o.digest = sha256.New()
-	}
-	o.size += int64(len(data))
-	o.digest.Write(data)
-	o.head = append(o.head, data[:min(len(data), wire.CaptureLimit-len(o.head))]...)
-}
-
-func (o *output) summary() wire.Output {
-	if o.digest == nil {
-		return wire.Output{SHA256: sha256.New().Sum(nil)}
-	}
-	return wire.Output{Size: o.size, SHA256: o.digest.Sum(nil)}
 }
 
 // collectOutputs reads both pipes, and lends each piece to pass. Call finish once the command has exited: it

@@ -59,15 +59,6 @@ func (e *exec) launchOnPTY(s *spawner, cmd *wire.Command) *wire.Fault {
 	return nil
 }
 
-func isClosed(c <-chan struct{}) bool {
-	select {
-	case <-c:
-		return true
-	default:
-		return false
-	}
-}
-
 func (t *execTable) serveProcesses(c *call) {
 	pids := map[string]int{}
 	t.mu.Lock()

@@ -132,10 +132,6 @@ func whyNotStarted(err error) *wire.Fault {
 	return notRunnable(errnoText(err))
 }
 
-func notRunnable(reason string) *wire.Fault {
-	return &wire.Fault{Kind: wire.FaultRefused, Reason: reason}
-}
-
 // errnoText leaves out the path that an error may carry.
 func errnoText(err error) string {
 	if errno, ok := errors.AsType[unix.Errno](err); ok {

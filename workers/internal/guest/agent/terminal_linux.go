@@ -1,7 +1,6 @@
 package agent
 
 import (
-	"bufio"
 	"crypto/rand"
 	"errors"
 	"os"
@@ -172,35 +171,4 @@ func Listen(address string, backlog int) (*os.File, error) {
 		return nil, err
 	}
 	return os.NewFile(uintptr(fd), "listener"), nil
-}
-
-// buffered is a connection of which some may have been read ahead.
-type buffered struct {
-	*os.File
-	in *bufio.Reader
-}
-
-func (b buffered) Read(p []byte) (int, error) { return b.in.Read(p) }
-
-func (e *exec) hasTerminal(c *call) bool {
-	if <-e.launched; e.hub == nil {
-		c.finish(&wire.Fault{Kind: wire.FaultNoExec})
-		return false
-	}
-	c.finish(nil)
-	return true
-}
-
-func (e *exec) serveTerminal(c *call) {
-	if e.hasTerminal(c) {
-		e.hub.Serve(buffered{c.conn, c.in}, true)
-	}
-}
-
-func (e *exec) serveRecording(c *call) {
-	if e.hasTerminal(c) {
-		body := wire.BodyWriter{To: c.conn}
-		_, _ = body.Write(e.hub.Recording())
-		_ = body.End()
-	}
 }

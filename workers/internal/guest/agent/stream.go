@@ -1,3 +1,5 @@
+//go:build linux || windows
+
 package agent
 
 import (
@@ -55,7 +57,7 @@ func (e *exec) serveStream(c *call) {
 	}
 }
 
-func (e *exec) adoptStream(conn *os.File) bool {
+func (e *exec) adoptStream(conn *connection) bool {
 	e.mu.Lock()
 	defer e.mu.Unlock()
 	_ = e.stream.Close()
