@@ -12,7 +12,7 @@ import (
 type Imager interface {
 	// Pull fetches an image unless it is cached, and returns a name that means those bytes for good. Such a name can be
 	// pulled too. Progress, which may be nil, counts bytes. Refusals are protocol.CodeImageNotFound, CodeImageInvalid
-	// and CodeForbidden.
+	// and CodeImageForbidden.
 	Pull(ctx context.Context, from ImageSource, progress func(done, total int64)) (pinned string, err error)
 	// Commit keeps a sleeping box's system (its image and its own changes, without workspace, homes and mounts) as an
 	// image of this provider's. The name is as a Keeper's, and a repeat with it returns the same image.

@@ -187,7 +187,7 @@ func statusOf(code protocol.Code) int {
 		return http.StatusBadRequest
 	case protocol.CodeUnauthenticated:
 		return http.StatusUnauthorized
-	case protocol.CodeForbidden, protocol.CodeDeviceRefused:
+	case protocol.CodeForbidden, protocol.CodeImageForbidden, protocol.CodeDeviceRefused:
 		return http.StatusForbidden
 	case protocol.CodeUnknownRoute, protocol.CodeTokenNotFound, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
 		protocol.CodeSnapshotNotFound, protocol.CodeUploadNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeNoRestorePoint,

@@ -57,6 +57,12 @@ func isClosed(address netip.Addr) bool {
 	return !address.IsGlobalUnicast() || address.IsPrivate() || slices.ContainsFunc([]string{"0.0.0.0/8", "100.64.0.0/10", "::/96", "64:ff9b:1::/48"}, in)
 }
 
+// IsClosed reports whether a connection that is made for a member must not go there, since no box's could.
+func IsClosed(to netip.AddrPort) bool {
+	own, err := machine{}.ownAddresses()
+	return err != nil || isClosedPort(to.Port()) || isClosed(to.Addr()) || slices.Contains(own, to.Addr().Unmap().WithZone(""))
+}
+
 // dial connects to the very addresses that it has judged, so a name that changes its answer gains nothing.
 func (d Dialer) dial(ctx context.Context, host string, port uint16) (conn net.Conn, err error) {
 	if d.world == nil {

@@ -47,7 +47,7 @@ func run() error {
 	box, err := confine.Build(plan)
 	if err == nil {
 		a, err = agent.New(agent.Config{
-			Boot: plan.Boot, Confine: box.ConfineCommands,
+			Boot: plan.Boot, Env: plan.Env, Confine: box.ConfineCommands,
 			Cgroup: box.Cgroup, MemoryEvents: box.MemoryEvents, ProcessLimit: plan.ProcessLimit, Self: box.Self,
 			Network: &agent.Network{Sockets: box.Network.Sockets, Listener: box.Network.Listener},
 		})

@@ -49,16 +49,20 @@ func (p *local) Boot(ctx context.Context, spec provider.Spec) (provider.Instance
 	r, err := b.adopt(ctx)
 	isNew := errors.Is(err, provider.ErrNoBox)
 	if isNew || errors.Is(err, provider.ErrAsleep) {
+		earlier := b.image()
 		if r, err = p.start(ctx, b, spec); err != nil {
 			p.log.Warn("a box did not boot", "box", spec.Box, "error", err)
 			p.cleanUp(b, isNew)
+			_ = b.setImage(earlier) // which the next boot does too
 			err = explain(err)
+		} else if !isNew && SavedImage(earlier) != SavedImage(spec.Image) {
+			p.dropOldSystems(ctx, b, earlier)
 		}
 	}
 	if err != nil {
 		return provider.Instance{}, err
 	}
-	return provider.Instance{Boot: r.Boot, Notes: r.Notes}, nil
+	return provider.Instance{Boot: r.Boot, Image: b.image(), Notes: r.Notes}, nil
 }
 
 // adopt resumes a box that has a guest, and returns once that answers.
@@ -237,13 +241,16 @@ func (p *local) build(ctx context.Context, seeding *seeding, spec provider.Spec,
 	}
 	plan := &confine.Plan{
 		Boot: r.Boot, Hostname: spec.Hostname, Base: filepath.Join(toProviderDir, basesFolder, r.Base),
-		Layers: hostLayers(), SharedMemoryBytes: maxSharedMemory, MustDropGroups: ids.asRoot,
+		SharedMemoryBytes: maxSharedMemory, MustDropGroups: ids.asRoot,
 		Mounts: mounts, Waking: seeding.waking, User: spec.User != "", Seeded: seeding.seed.Archive != "",
 	}
 	if spec.Dir != "" {
 		plan.Dir = []byte(filepath.Clean(spec.Dir))
 	}
 	defer plan.Close()
+	if err := p.planSystem(ctx, b, spec, plan); err != nil {
+		return r, err
+	}
 	plan.Hide = p.hiddenWithin(plan.Layers)
 	if spec.MemoryBytes != 0 {
 		plan.SharedMemoryBytes = min(maxSharedMemory, spec.MemoryBytes/2)

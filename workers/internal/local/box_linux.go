@@ -23,6 +23,8 @@ const (
 	socketFile  = "guest.sock"
 	logFile     = "guest.log"
 	filesFolder = "files"
+	// imageLink holds the pinned name of the box's image, if it has one.
+	imageLink = "image"
 	// namesFile lists the host names that have an address in this run.
 	namesFile = "names"
 	// seedingFile is there until the box has all that it starts with.

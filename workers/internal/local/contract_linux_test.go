@@ -7,6 +7,7 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berthworks/berth/internal/testimage"
 	"github.com/berthworks/berth/workers/provider"
 	"github.com/berthworks/berth/workers/provider/providertest"
 )
@@ -16,6 +17,9 @@ func TestContract(t *testing.T) {
 	// Too long for a socket address, and with what separates an overlay's options.
 	dir := filepath.Join(t.TempDir(), "a,b:c d", strings.Repeat("long", 30))
 	providertest.Run(t, providertest.Subject{
+		Image: func(t *testing.T, version string) provider.ImageSource {
+			return provider.ImageSource{Archive: testimage.Versioned(t, version)}
+		},
 		Open:      func(t *testing.T) provider.Provider { return openAt(t, dir) },
 		Leftovers: func(t *testing.T, ref provider.Ref) []string { return leftovers(t, dir, ref) },
 		Halt: func(t *testing.T, ref provider.Ref) {

@@ -12,14 +12,28 @@ import (
 	"errors"
 	"io"
 	"log/slog"
+	"strings"
 
 	// The running program is the guest of its boxes, and their end of a sync.
 	_ "github.com/berthworks/berth/workers/internal/guest"
 	_ "github.com/berthworks/berth/workers/internal/guest/syncend"
+	"github.com/berthworks/berth/workers/internal/image"
 )
 
 // ID is the name that users choose this provider by.
 const ID = "local"
+
+const imagePrefix = "image-"
+
+// SavedImage returns the name under which a Carrier has an image, or "" for what is no pinned name.
+func SavedImage(pinned string) string {
+	if digest := digestIn(pinned); image.IsDigest(digest) {
+		return imagePrefix + strings.TrimPrefix(digest, "sha256:")
+	}
+	return ""
+}
+
+func digestIn(pinned string) string { return pinned[strings.LastIndex(pinned, "@")+1:] }
 
 // Carrier is a provider whose snapshots and restore points lie in berth's home, and so travel in a backup.
 type Carrier interface {
@@ -49,7 +63,7 @@ var (
 
 // Config says where the provider keeps its files.
 type Config struct {
-	// Dir is a private folder for boxes, snapshots, restore points and guest programs. It is created if need be.
+	// Dir is a private folder for boxes, snapshots, restore points, images and guest programs. It is created if need be.
 	Dir string
 	// Hide lists host paths that no box may see, even if they lie in a system folder or a mount.
 	Hide []string

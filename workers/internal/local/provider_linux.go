@@ -27,6 +27,7 @@ const (
 	guestsFolder = "guests"
 	basesFolder  = "bases"
 	savedFolder  = "saved"
+	tagsFolder   = "tags"
 )
 
 const (
@@ -43,6 +44,8 @@ var _ interface {
 	provider.Meter
 	provider.Keeper
 	provider.Networker
+	provider.Imager
+	provider.ImageLister
 	Carrier
 	Receiver
 } = (*local)(nil)
@@ -65,7 +68,7 @@ func New(cfg Config) (provider.Provider, error) {
 	if err != nil || cfg.Dir == "" {
 		return nil, errors.New("the local provider needs a folder")
 	}
-	for _, folder := range []string{boxesFolder, guestsFolder, basesFolder, savedFolder} {
+	for _, folder := range []string{boxesFolder, guestsFolder, basesFolder, savedFolder, tagsFolder} {
 		if err := os.MkdirAll(filepath.Join(dir, folder), 0o700); err != nil {
 			return nil, protocol.Errorf(protocol.CodeHomeUnusable, "make berth's home writable, or choose another", "cannot keep boxes: %v", err)
 		}
@@ -79,6 +82,7 @@ func New(cfg Config) (provider.Provider, error) {
 	}
 	p.removeAbandonedTrial()
 	p.thawAbandoned()
+	p.removeAbandonedImages()
 	return p, nil
 }
 

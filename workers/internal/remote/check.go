@@ -32,6 +32,7 @@ var refusals = []protocol.Code{
 	protocol.CodeFileExists, protocol.CodeFileNotFound, protocol.CodeFileRefused, protocol.CodeHomeUnusable, protocol.CodeInvalidRequest,
 	protocol.CodeIsolationUnavailable, protocol.CodeLimitReached, protocol.CodeProviderFailed, protocol.CodeProviderUnknown,
 	protocol.CodeQuotaExceeded, protocol.CodeRequestTooLarge, protocol.CodeRestorePointFailed, protocol.CodeSnapshotNotFound,
+	protocol.CodeImageForbidden, protocol.CodeImageInUse, protocol.CodeImageInvalid, protocol.CodeImageNotFound,
 	protocol.CodeUnknownRoute, protocol.CodeUploadNotFound,
 }
 

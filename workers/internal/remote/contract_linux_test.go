@@ -6,6 +6,7 @@ import (
 	"path/filepath"
 	"testing"
 
+	"github.com/berthworks/berth/internal/testimage"
 	"github.com/berthworks/berth/internal/want"
 	"github.com/berthworks/berth/workers/provider"
 	"github.com/berthworks/berth/workers/provider/providertest"
@@ -28,6 +29,9 @@ func TestContract(t *testing.T) {
 	dir := t.TempDir()
 	near := openLocal(t, dir)
 	providertest.Run(t, providertest.Subject{
+		Image: func(t *testing.T, version string) provider.ImageSource {
+			return provider.ImageSource{Archive: testimage.Versioned(t, version)}
+		},
 		Open: func(t *testing.T) provider.Provider {
 			p, cut := lend(t, near)
 			return linked{p, cut}

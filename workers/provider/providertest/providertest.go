@@ -34,6 +34,9 @@ type Subject struct {
 	// Halt ends a box's processes behind the provider's back, as a reboot of its host would. Leave it nil if no box of
 	// this provider can be asleep.
 	Halt func(t *testing.T, ref provider.Ref)
+	// Image, for an Imager, gives one with a shell and its tools in /bin, and the version in both the file /etc/version
+	// and the variable VERSION.
+	Image func(t *testing.T, version string) provider.ImageSource
 }
 
 // Run tries each promise of package provider as a subtest, one at a time.
@@ -43,7 +46,7 @@ func Run(t *testing.T, subject Subject) {
 		promises []promise
 	}{
 		{"lifecycle", lifecyclePromises}, {"exec", execPromises}, {"stream", streamPromises}, {"files", filePromises},
-		{"optional", optionalPromises}, {"keeper", keeperPromises}, {"marks", markPromises},
+		{"optional", optionalPromises}, {"keeper", keeperPromises}, {"marks", markPromises}, {"images", imagePromises},
 	} {
 		for _, p := range group.promises {
 			t.Run(group.name+"/"+p.name, func(t *testing.T) {

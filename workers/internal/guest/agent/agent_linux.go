@@ -25,6 +25,8 @@ type connection = os.File
 // Config says how commands are to run.
 type Config struct {
 	Boot string
+	// Env has the variables of the box's image, which all others override.
+	Env []string
 	// Confine is called once, on the thread from which all commands start, so that they inherit what it gives up.
 	Confine func() error
 	// Cgroup, if not nil, is the version 2 cgroup that commands start in.

@@ -39,7 +39,7 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 	} else if cmd.Process != nil && cmd.Process.Cols != 0 {
 		return e.launchOnPTY(s, cmd)
 	}
-	p, fault := prepare(cmd)
+	p, fault := prepare(cmd, s.env)
 	if fault != nil {
 		return fault
 	}

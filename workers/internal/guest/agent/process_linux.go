@@ -28,7 +28,7 @@ func newProcess(input *os.File, terminal *pty) *process {
 
 // launchOnPTY has no hub: the bytes pass as they are, and the followers' own terminals answer the program's questions.
 func (e *exec) launchOnPTY(s *spawner, cmd *wire.Command) *wire.Fault {
-	p, fault := prepare(cmd)
+	p, fault := prepare(cmd, s.env)
 	if fault != nil {
 		return fault
 	}

@@ -29,7 +29,7 @@ type program struct {
 }
 
 // prepare finds a command's program and folder. Its reasons are stored in the clear, so they quote nothing of the command.
-func prepare(cmd *wire.Command) (program, *wire.Fault) {
+func prepare(cmd *wire.Command, imageEnv []string) (program, *wire.Fault) {
 	p := program{dir: inBox(string(cmd.Dir), workspace)}
 	var fault *wire.Fault
 	if p.user, fault = lookUpUser(cmd.User); fault != nil {
@@ -59,7 +59,7 @@ func prepare(cmd *wire.Command) (program, *wire.Fault) {
 		places[name] = len(p.env)
 		p.env = append(p.env, entry)
 	}
-	for _, entry := range slices.Concat(defaultEnv, p.user.env()) {
+	for _, entry := range slices.Concat(defaultEnv, imageEnv, p.user.env()) {
 		set(entry)
 	}
 	for _, entry := range cmd.Env {

@@ -21,6 +21,7 @@ const highestMark = 1 << 62
 // Every command forks from one thread. Capabilities, seccomp filters and version 1 cgroups belong to threads, so that one
 // alone is confined like a command, and the guest is not subject to the box's limits.
 type spawner struct {
+	env       []string
 	cfg       Config
 	null      *os.File
 	onThread  chan func()
@@ -38,7 +39,7 @@ type spawner struct {
 }
 
 func newSpawner(cfg Config) (*spawner, error) {
-	s := &spawner{cfg: cfg, onThread: make(chan func()), hasChild: make(chan struct{}, 1), waiting: map[int]chan<- unix.WaitStatus{}}
+	s := &spawner{env: cfg.Env, cfg: cfg, onThread: make(chan func()), hasChild: make(chan struct{}, 1), waiting: map[int]chan<- unix.WaitStatus{}}
 	s.resumed.L = &s.mu
 	s.marker = Marker()
 	var err error

@@ -37,7 +37,7 @@ func (e *exec) launchInTerminal(s *spawner, cmd *wire.Command) *wire.Fault {
 	address, token := "@berth-terminal-"+rand.Text(), rand.Text()
 	cmd.Env = slices.Concat([][]byte{[]byte("TERM=" + terminal.Name)}, cmd.Env,
 		[][]byte{[]byte("BERTH_TERMINAL_SOCKET=" + address), []byte("BERTH_TERMINAL_TOKEN=" + token)})
-	p, fault := prepare(cmd)
+	p, fault := prepare(cmd, s.env)
 	if fault != nil {
 		return fault
 	}

@@ -23,7 +23,7 @@ const (
 // Kind says what a Chore does.
 type Kind string
 
-// The kinds of Chore. From and To are folders of files, except for Delete.
+// The kinds of Chore. From and To are folders of files, except for Delete, Layer and Flatten.
 const (
 	Delete  Kind = "delete"  // To, which must lie below From
 	Look    Kind = "look"    // whether From's workspace has changed
@@ -37,6 +37,8 @@ const (
 	Mark    Kind = "mark"    // Copy, but sharing with Earlier all that has not changed since
 	Differ  Kind = "differ"  // whether From has changed since the mark Earlier
 	Edit    Kind = "edit"    // To's workspace, by a stream of Changes
+	Layer   Kind = "layer"   // a tar archive with whiteouts, onto the image's tree To
+	Flatten Kind = "flatten" // the image's tree Earlier under the upper layer From, into the empty tree To
 )
 
 // Chore is one piece of work. Its paths are bytes because JSON strings hold only UTF-8.

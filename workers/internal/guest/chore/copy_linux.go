@@ -22,6 +22,7 @@ type copier struct {
 	ctx          context.Context
 	top          int // of the copy
 	share        bool
+	plain        bool     // leaves out an overlay's own attributes
 	mark         *marking // nil for a plain copy
 	unused       map[string]bool
 	firstNames   map[uint64]string // by inode, for files with several
@@ -218,7 +219,12 @@ func (c *copier) attributes(source, target int, stat *unix.Stat_t) error {
 	if err := unix.Fchown(target, int(stat.Uid), int(stat.Gid)); err != nil {
 		return err
 	}
-	err := eachAttribute(source, c.names, c.value, func(name string, value []byte) error { return unix.Fsetxattr(target, name, value, 0) })
+	err := eachAttribute(source, c.names, c.value, func(name string, value []byte) error {
+		if c.plain && strings.HasPrefix(name, overlayPrefix) {
+			return nil
+		}
+		return unix.Fsetxattr(target, name, value, 0)
+	})
 	if err != nil {
 		return err
 	}

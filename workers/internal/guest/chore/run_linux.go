@@ -19,7 +19,7 @@ const maxDepth = 1000
 // ErrTooDeep means that folders nest too deeply to be copied. It is an errno, so that a guest can report it.
 const ErrTooDeep = unix.ELOOP
 
-// Run does the chore. Only Import, Receive and Edit read in, only Pack and Export write to out, and only Look and Differ report a change.
+// Run does the chore. Only Import, Receive, Layer and Edit read in, only Pack and Export write to out, and only Look and Differ report a change.
 func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bool, err error) {
 	from, to := string(c.From), string(c.To)
 	switch c.Kind {
@@ -43,6 +43,10 @@ func (c Chore) Run(ctx context.Context, in io.Reader, out io.Writer) (changed bo
 		return false, importFiles(ctx, in, to, c.Root, isStep)
 	case Receive:
 		return false, importFiles(ctx, in, to, c.Root, func(name string) bool { return isStep(name) && name == string(c.Earlier) })
+	case Layer:
+		return false, applyLayer(ctx, in, to, c.Root)
+	case Flatten:
+		return false, flatten(ctx, string(c.Earlier), from, to)
 	case Pack:
 		unused, err := ReadOrigin(from).unused(from)
 		if err != nil {

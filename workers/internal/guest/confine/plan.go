@@ -36,6 +36,9 @@ type Plan struct {
 	// Base is the lower layer of the root, from the starting directory. It has /etc and the mount points.
 	Base   string
 	Layers []Layer
+	// Image, if set, says that Base is a whole system, and names the box's changes to it. Env has its variables.
+	Image string   `json:",omitzero"`
+	Env   []string `json:",omitzero"`
 	// Hide lists paths within the Layers to cover. They are bytes because JSON strings hold only UTF-8.
 	Hide [][]byte
 	// SharedMemoryBytes is the size of /dev/shm.

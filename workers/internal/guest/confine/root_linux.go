@@ -3,6 +3,7 @@
 package confine
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -12,7 +13,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// newRoot is where the box's root is put together. Any folder would do, and this one exists anyway.
+// newRoot is where the box's root is put together. Any folder would do, and without an image this one exists anyway.
 const newRoot = "root.work"
 
 const inert = unix.MS_NOSUID | unix.MS_NODEV
@@ -20,8 +21,16 @@ const inert = unix.MS_NOSUID | unix.MS_NODEV
 // enterRoot builds the box's file system and leaves the host's behind. All paths that it gives to overlayfs are relative
 // or its own, so commas and colons in the server's home do no harm.
 func enterRoot(plan *Plan, base string) (notes []string, err error) {
-	if err := mountOverlay("root", base, newRoot); err != nil {
+	if plan.Image != "" {
+		if err := makeFolder(newRoot, 0o700); err != nil {
+			return nil, Fail(StepOverlay, "mount an overlay", err)
+		}
+	}
+	if err := mountOverlay(cmp.Or(plan.Image, "root"), base, newRoot); err != nil {
 		return nil, Fail(StepOverlay, "mount an overlay", err)
+	}
+	if err := inheritHomes(plan); err != nil {
+		return nil, Fail(StepGuest, "copy the image's home folders", err)
 	}
 	for _, layer := range plan.Layers {
 		note, err := mountLayer(layer)
