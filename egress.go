@@ -3,6 +3,7 @@ package berth
 import (
 	"cmp"
 	"net/netip"
+	"net/url"
 	"os"
 	"slices"
 	"strings"
@@ -24,6 +25,20 @@ type EgressConfig struct {
 	// Pool lists the source addresses that boxes can ask for, as ID=ADDR, or as ID=ADDR=PUBLIC where others see another.
 	// The default is BERTH_EGRESS_POOL, split at commas.
 	Pool []string
+	// ImageRegistries are HOST or HOST:PORT. Members pull from them as admins do: at any address, and with the node's
+	// credentials. The default is BERTH_IMAGE_REGISTRY, split at commas.
+	ImageRegistries []string
+}
+
+func (c EgressConfig) registries() []string { return listOr(c.ImageRegistries, "BERTH_IMAGE_REGISTRY") }
+
+func (c EgressConfig) checkRegistries() error {
+	for _, host := range c.registries() {
+		if parsed, err := url.Parse("//" + host); err != nil || host == "" || parsed.Host != host || strings.Contains(host, "*") {
+			return protocol.Errorf(protocol.CodeInvalidRequest, "give it as in ghcr.io or 10.0.0.5:5000", "the image registry %.100q is not a host, or a host and a port", host)
+		}
+	}
+	return nil
 }
 
 func listOr(given []string, variable string) []string {

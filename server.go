@@ -216,7 +216,7 @@ func (s *Server) takeHome() error {
 func (s *Server) openHost() error {
 	aliases, aliasErr := s.config.Egress.aliases()
 	_, sources, poolErr := s.config.Egress.pool()
-	if err := cmp.Or(aliasErr, poolErr); err != nil {
+	if err := cmp.Or(aliasErr, poolErr, s.config.Egress.checkRegistries()); err != nil {
 		return err
 	}
 	local, err := workers.Local(s.home.Path(home.Local), string(s.home), s.config.Logger)

@@ -85,6 +85,7 @@ func (t *term) startService(ctx context.Context, progress func(done, total uint6
 	sealer.UseMirror(t.files)
 	boxes := workers.NewBoxes(workers.BoxesConfig{
 		Node: t.name, Host: t.host, Vault: sealer, Uploads: t.home.Path(home.Uploads), Patience: t.config.patience, Logger: logger,
+		Registries: t.config.Egress.registries(),
 	})
 	boxes.UseMirror(t.files)
 	t.onClose(boxes.Close)

@@ -30,6 +30,8 @@ type BoxesConfig struct {
 	Vault *vault.Vault
 	// Uploads is the folder for the archives that boxes start from.
 	Uploads string
+	// Registries are those that any member's pull is trusted with.
+	Registries []string
 	// Patience is how long a first attempt at a removal may take. All other bounds on attempts follow from it.
 	Patience time.Duration
 	Logger   *slog.Logger
@@ -49,6 +51,9 @@ type Boxes struct {
 	ledger   Ledger
 	secrets  secrets
 
+	registries []string
+	pulls      sync.Map // of pulling, by box
+
 	links atomic.Uint64 // how many there have been
 	mu    sync.Mutex
 	sites map[string]*site // by node; nil once closed
@@ -58,7 +63,8 @@ type Boxes struct {
 func NewBoxes(config BoxesConfig) *Boxes {
 	return &Boxes{
 		node: config.Node, host: config.Host, vault: config.Vault, uploads: config.Uploads, patience: config.Patience, logger: config.Logger,
-		sites: map[string]*site{config.Node: {providers: config.Host.providers, ways: config.Host.network}},
+		registries: config.Registries,
+		sites:      map[string]*site{config.Node: {providers: config.Host.providers, ways: config.Host.network}},
 	}
 }
 

@@ -4,8 +4,11 @@ import (
 	"cmp"
 	"context"
 	"encoding/json"
+	"slices"
 
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/workers/internal/image"
 	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -50,5 +53,28 @@ func (b *Boxes) pull(ctx context.Context, p provider.Provider, job box.Job) (pin
 			return "", err
 		}
 	}
-	return imager.Pull(ctx, from, nil)
+	if reference, err := image.Parse(from.Name); err == nil && slices.ContainsFunc(b.registries, reference.IsOn) {
+		from.Trusted = true
+	}
+	defer b.pulls.Delete(job.Box.ID)
+	return imager.Pull(ctx, from, func(done, total int64) {
+		b.pulls.Store(job.Box.ID, pulling{job.Box.Owner, protocol.ImagePull{Box: job.Box.ID, Image: setup.Image, Done: done, Total: total}})
+	})
+}
+
+type pulling struct {
+	owner string
+	protocol.ImagePull
+}
+
+// Pulls returns those that are under way for an owner's boxes.
+func (b *Boxes) Pulls(owner string) []protocol.ImagePull {
+	pulls := []protocol.ImagePull{}
+	for _, value := range b.pulls.Range {
+		if pull := value.(pulling); pull.owner == owner {
+			pulls = append(pulls, pull.ImagePull)
+		}
+	}
+	slices.SortFunc(pulls, func(a, b protocol.ImagePull) int { return cmp.Compare(a.Box, b.Box) })
+	return pulls
 }

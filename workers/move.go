@@ -63,6 +63,12 @@ func (b *Boxes) move(ctx context.Context, job box.Job) (events.Payload, error) {
 	if err != nil {
 		return nil, err
 	}
+	if err := copyImage(ctx, from, to, spec.Image); err != nil {
+		return nil, err
+	}
+	if _, err := b.pull(ctx, to, job); err != nil {
+		return nil, err
+	}
 	spec.Life, spec.Seed = job.Move.Life, provider.Seed{Saved: parcel, Last: true}
 	instance, err := to.Boot(ctx, spec)
 	if err != nil {
@@ -77,6 +83,9 @@ func (b *Boxes) carry(ctx context.Context, job box.Job) error {
 	latest := map[string]string{}
 	for _, saved := range job.Saved {
 		from, to, err := b.moversOn(job.Move.Route, saved.Provider)
+		if err == nil {
+			err = copyImage(ctx, from, to, saved.Image)
+		}
 		if err == nil {
 			err = copySaved(ctx, from, to, saved.ID, latest[saved.Series])
 		}

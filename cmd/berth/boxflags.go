@@ -32,7 +32,7 @@ func (f *boxFlags) add(flags *pflag.FlagSet) {
 	flags.StringVar(&f.providers, "provider", "", "the `ID[,ID...]` of the provider, and of those to try when it has no room (default local)")
 	flags.StringVar(&r.Node, "node", "", "in a fleet, boot it on the node with this `NAME`")
 	flags.Var(labelFlag(&r.NodeLabels), "node-label", "in a fleet, only on a node that has the label `KEY=value`")
-	flags.StringVar(&r.Image, "image", "", "start from the OCI `IMAGE`: a reference, or the path of an archive")
+	flags.StringVar(&r.Image, "image", "", "start from the OCI `IMAGE`: a reference, or an archive such as ./image.tar")
 	flags.BoolVar(&r.RefreshImage, "pull", false, "ask the registry what the image's tag means now, even if it is cached")
 	flags.StringVar(&f.copy, "copy", "", "start the workspace as a copy of `DIR`, with .git and without what .gitignore names")
 	flags.StringVar(&r.From, "from", "", "start with the files of `SNAPSHOT`")
@@ -101,6 +101,12 @@ func (a *app) bootRequest(ctx context.Context, c *client.Client, f boxFlags) (r 
 	for _, name := range f.tools {
 		r.Node = cmp.Or(r.Node, protocol.ThisNode) // also for one in a system folder, which needs no mount
 		if err := addTool(&r, name); err != nil {
+			return r, err
+		}
+	}
+	if path := r.Image; isImageArchive(path) {
+		r.Image = ""
+		if r.ImageUpload, err = a.uploadImage(ctx, c, path); err != nil {
 			return r, err
 		}
 	}

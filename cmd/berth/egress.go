@@ -40,6 +40,8 @@ func addEgressServerFlags(flags *pflag.FlagSet, config *berth.EgressConfig) {
 		"lead boxes that allow NAME to a private address, as `NAME=ADDR[:PORT]` (default $BERTH_HOST_ALIAS)")
 	flags.StringSliceVar(&config.Pool, "egress-pool", nil,
 		"offer boxes a source address of this machine's, as `ID=ADDR[=PUBLIC]` (default $BERTH_EGRESS_POOL)")
+	flags.StringSliceVar(&config.ImageRegistries, "image-registry", nil,
+		"let members pull from `HOST[:PORT]` at a private address, and with the node's credentials (default $BERTH_IMAGE_REGISTRY)")
 }
 
 type setRules func(*client.Client, context.Context, protocol.EgressRuleRequest) ([]protocol.EgressRule, error)

@@ -92,6 +92,7 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 		{"id", box.ID}, {"name", box.Name}, {"state", string(box.State)}, {"provider", box.Provider}, {"node", box.Node},
 		{"owner", box.Owner}, {"created", a.out.time(box.CreatedAt)}, {"expires", a.expiry(box)},
 		{"ended", a.out.time(box.EndedAt)}, {"end reason", box.EndReason}, {"restore point", box.RestorePoint}, {"copied from", box.CopiedFrom},
+		{"image", box.Image}, {"pinned image", box.PinnedImage},
 		{"destroyed on", box.DestroyOn}, {"secrets", strings.Join(box.Secrets, ", ")}, {"commands", strings.Join(box.Execs, ", ")},
 	}
 	add := func(name, format string, args ...any) {

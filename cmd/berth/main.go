@@ -73,7 +73,7 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 	}
 	cobra.EnableCommandSorting = false
 	add("Boxes", a.runCommand(), a.upCommand(), a.execCommand(), a.cpCommand(), a.lsCommand(), a.showCommand(), a.whyCommand(),
-		a.logsCommand(), a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand())
+		a.logsCommand(), a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand(), a.imageCommand())
 	add("Power, lifetime and size", append(a.powerCommands(), a.extendCommand(), a.deadlineCommand(), a.shapeCommand(), a.usageCommand(), a.gcCommand())...)
 	add("Network, secrets, ports and terminals", slices.Concat(a.egressCommands(), []*cobra.Command{a.secretCommand()}, a.portCommands(), a.terminalCommands())...)
 	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())

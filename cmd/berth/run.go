@@ -54,7 +54,7 @@ func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.B
 	}
 	stopRenewing := renewLease(ctx, c, box.ID, time.Duration(boot.LeaseMs)*time.Millisecond)
 	exec.Box = box.ID
-	if err = interrupt.pending(); err == nil {
+	if err = a.awaitPull(ctx, c, boot, box, interrupt); err == nil {
 		err = a.runInBox(ctx, c, exec, labelOf(box), interrupt)
 	}
 	stopRenewing()

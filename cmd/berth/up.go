@@ -31,7 +31,10 @@ The box stays until it is removed or its lifetime ends. With --as it is held ins
 			if err != nil {
 				return err
 			}
-			return a.answerBooted(c.Boot(a.keyed(ctx, ""), request))
+			done := a.showPull(ctx, c, request)
+			box, err := c.Boot(a.keyed(ctx, ""), request)
+			done()
+			return a.answerBooted(box, err)
 		}),
 	}
 	flags.add(command.Flags())

@@ -17,6 +17,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/vault"
+	"github.com/berthworks/berth/workers"
 )
 
 // BackupParts is what the service needs for backups.
@@ -145,7 +146,25 @@ func (s *Service) writeBackup(ctx context.Context, w *backup.Writer, plan backup
 			return err
 		}
 	}
+	if err := s.backUpImages(ctx, w, plan); err != nil {
+		return err
+	}
 	return s.Engine.Copy(ctx, plan.cut, w.Commit)
+}
+
+// backUpImages takes those that saved files need, and that no registry could give again.
+func (s *Service) backUpImages(ctx context.Context, w *backup.Writer, plan backupPlan) error {
+	taken := map[string]bool{"": true}
+	for _, saved := range plan.held.Saved {
+		if saved.ID = workers.SavedImage(saved.Image); taken[saved.ID] || !slices.Contains(plan.carriers, saved.Provider) {
+			continue
+		}
+		taken[saved.ID] = true
+		if err := w.Item(backup.Item{Kind: backup.Saved, Name: saved.ID}, func(to io.Writer) error { return s.Boxes.ExportSaved(ctx, saved, "", to) }); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func backUpFile(w *backup.Writer, item backup.Item, file io.ReadCloser, openErr error) error {

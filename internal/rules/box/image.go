@@ -57,3 +57,27 @@ func (e *evolution) pinImage(pinned string) {
 		changeSnapshot(e.tx, id, func(s *Snapshot) { pin(&s.Spec.BoxSetup) })
 	}
 }
+
+// NoteImageUsers fills in which boxes and snapshots each of the images has.
+func NoteImageUsers(v *state.View, images []protocol.Image) {
+	type place struct{ node, provider, digest string }
+	byPlace := map[place]*protocol.Image{}
+	for i, image := range images {
+		byPlace[place{image.Node, image.Provider, image.Digest}] = &images[i]
+	}
+	imageOf := func(spec events.BoxBootRequested) *protocol.Image {
+		return byPlace[place{spec.Node, spec.Provider, spec.PinnedImage[strings.LastIndex(spec.PinnedImage, "@")+1:]}]
+	}
+	for _, id := range Live.Scan(v, "", "") {
+		box, _ := Boxes.Get(v, id)
+		if image := imageOf(box.Spec); image != nil {
+			image.Boxes = append(image.Boxes, id)
+		}
+	}
+	for _, id := range Kept.Scan(v, "", "") {
+		snapshot, _ := Snapshots.Get(v, id)
+		if image := imageOf(snapshot.Spec); image != nil {
+			image.Snapshots = append(image.Snapshots, id)
+		}
+	}
+}

@@ -154,10 +154,12 @@ type Saved struct {
 	ID, Node, Provider string
 	// Series is the same for the marks and bases of one box, which share files.
 	Series string
+	// Image is the pinned name of the one that it needs, if any.
+	Image string
 }
 
 func (s Snapshot) saved() Saved {
-	saved := Saved{ID: s.ID, Node: s.Spec.Node, Provider: s.Spec.Provider}
+	saved := Saved{ID: s.ID, Node: s.Spec.Node, Provider: s.Spec.Provider, Image: s.Spec.PinnedImage}
 	if s.Purpose != "" {
 		saved.Series = s.Box
 	}
