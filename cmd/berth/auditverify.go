@@ -76,10 +76,10 @@ func (a *app) printReport(r audit.Report) error {
 	}
 	rows := make([][]string, len(r.Commands))
 	for i, c := range r.Commands {
-		rows[i] = []string{fmt.Sprint(c.Position), inUTC(c.Time), c.Actor, provenOutcome(c), provenLine(c)}
+		rows[i] = []string{fmt.Sprint(c.Position), inUTC(c.Time), c.Actor, c.User, provenOutcome(c), provenLine(c)}
 	}
 	fmt.Fprintln(a.out)
-	err := a.out.table([]string{"POSITION", "TIME", "ACTOR", "OUTCOME", "COMMAND"}, rows)
+	err := a.out.table([]string{"POSITION", "TIME", "ACTOR", "USER", "OUTCOME", "COMMAND"}, rows)
 	if more := r.CommandCount - uint64(len(rows)); err == nil && more > 0 {
 		return a.out.linef("and %d more, which are in the export", more)
 	}

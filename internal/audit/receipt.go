@@ -2,6 +2,7 @@ package audit
 
 import (
 	"bytes"
+	"cmp"
 	"crypto/sha256"
 	"errors"
 	"fmt"
@@ -13,6 +14,7 @@ import (
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
 )
 
 // A receipt lists commands until it has so many, or their lines take so many bytes.
@@ -42,6 +44,8 @@ type Command struct {
 	Position uint64    `json:"position"`
 	Time     time.Time `json:"time"`
 	Actor    string    `json:"actor"`
+	// User is who it ran as in the box. It is absent if a later release wrote the event.
+	User string `json:"user,omitempty"`
 	// Args is absent for a command whose line stayed sealed.
 	Args     []string `json:"args,omitempty"`
 	Cwd      string   `json:"cwd,omitempty"`
@@ -109,9 +113,13 @@ func (r *Receipt) list(event *events.Event, content jsontext.Value) error {
 		r.unfinished = map[string]int{}
 	}
 	r.unfinished[event.Subject] = len(r.Commands)
+	var user string
+	if requested, ok := payloadOf[*events.ExecRequested](event); ok {
+		user = fmt.Sprintf("%.64s", cmp.Or(requested.User, protocol.RootUser))
+	}
 	r.listedBytes += len(content) + len(event.Subject) + len(event.Actor)
 	r.Commands = append(r.Commands, Command{
-		ID: strings.TrimPrefix(event.Subject, "exec/"), Position: event.Position, Time: event.Time, Actor: event.Actor, Args: line.Args, Cwd: line.Cwd,
+		ID: strings.TrimPrefix(event.Subject, "exec/"), Position: event.Position, Time: event.Time, Actor: event.Actor, User: user, Args: line.Args, Cwd: line.Cwd,
 	})
 	return nil
 }
