@@ -11,6 +11,7 @@ import (
 
 	"github.com/go-json-experiment/json"
 
+	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 )
 
@@ -30,7 +31,7 @@ const (
 func unary[Request, Reply any](call func(context.Context, visit, Request) (Reply, error)) daemonHandler {
 	return func(w http.ResponseWriter, r *http.Request, v visit) error {
 		var request Request
-		if err := readMessage(w, r, unaryMedia, &request); err != nil {
+		if err := v.readMessage(w, r, unaryMedia, &request); err != nil {
 			return err
 		}
 		ctx, cancel := v.bound(r.Context())
@@ -48,7 +49,7 @@ func unary[Request, Reply any](call func(context.Context, visit, Request) (Reply
 func stream[Request any](keepalive any, call func(ctx context.Context, v visit, request Request, send func(any) error) error) daemonHandler {
 	return func(w http.ResponseWriter, r *http.Request, v visit) error {
 		var request Request
-		if err := readMessage(w, r, streamMedia, &request); err != nil {
+		if err := v.readMessage(w, r, streamMedia, &request); err != nil {
 			return err
 		}
 		w.Header().Set("Content-Type", streamMedia)
@@ -88,11 +89,11 @@ func (v visit) bound(ctx context.Context) (context.Context, context.CancelFunc) 
 	return context.WithTimeout(ctx, v.timeout)
 }
 
-func readMessage(w http.ResponseWriter, r *http.Request, media string, into any) error {
+func (v visit) readMessage(w http.ResponseWriter, r *http.Request, media string, into any) error {
 	if given, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); given != media {
 		return connectError("unimplemented", "only the JSON codec is offered: send %s", media)
 	}
-	body, err := readBody(w, r)
+	body, err := httpapi.ReadRequest(w, r, v.caller)
 	if err != nil {
 		return err
 	}

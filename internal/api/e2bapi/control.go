@@ -67,7 +67,7 @@ func (d *door) withKey(route controlRoute) func(http.ResponseWriter, *http.Reque
 
 // read refuses fields that it does not know, since one may ask for something that would then not hold.
 func (c call) read(into any) error {
-	body, err := readBody(c.w, c.r)
+	body, err := httpapi.ReadRequest(c.w, c.r, c.caller)
 	if err != nil {
 		return err
 	}

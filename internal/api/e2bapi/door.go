@@ -4,9 +4,7 @@
 package e2bapi
 
 import (
-	"context"
 	"errors"
-	"io"
 	"log/slog"
 	"net/http"
 	"slices"
@@ -20,7 +18,7 @@ import (
 	"github.com/berthworks/berth/internal/api/service"
 )
 
-// bodyTimeout bounds the reading of a JSON request, and the writing of its answer.
+// bodyTimeout bounds the writing of a JSON answer, and each stall of a transfer.
 const bodyTimeout = time.Minute
 
 // roots are the first parts of the paths of E2B's API, with those that are only refused.
@@ -66,26 +64,6 @@ func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 		return connectError("unimplemented", format, r.Method, r.URL.Path)
 	}
 	return statusError(http.StatusBadRequest, format, r.Method, r.URL.Path)
-}
-
-// readBody reads a request that has to fit in memory.
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	tooLarge := func() error {
-		return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or in parts", "a request may have at most %d MiB", protocol.MaxRequestSize>>20)
-	}
-	if r.ContentLength > protocol.MaxRequestSize {
-		return nil, tooLarge()
-	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(bodyTimeout)) // every listener here supports it
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, protocol.MaxRequestSize))
-	if _, exceeded := errors.AsType[*http.MaxBytesError](err); exceeded {
-		return nil, tooLarge()
-	} else if err != nil {
-		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "send it again", "the request was cut off: %v", err)
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return body, context.Cause(r.Context())
 }
 
 // decode takes no body for an empty one. Its errors never quote the request, which may hold secrets.

@@ -17,7 +17,7 @@ func cloudEventRoutes() []route {
 }
 
 func (h *handler) receiveCloudEvent(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
-	body, err := readRequest(w, r, caller)
+	body, err := ReadRequest(w, r, caller)
 	if err != nil {
 		return err
 	}

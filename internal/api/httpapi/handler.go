@@ -116,7 +116,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 
 func (h *handler) operation(op service.Op) handlerFunc {
 	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
-		read := func() ([]byte, error) { return readRequest(w, r, caller) }
+		read := func() ([]byte, error) { return ReadRequest(w, r, caller) }
 		return op.Exchange(r.Context(), h.service, caller, read, func(answer any) error {
 			control := http.NewResponseController(w)
 			if caller.Ended().Err() == nil {
@@ -127,9 +127,10 @@ func (h *handler) operation(op service.Op) handlerFunc {
 	}
 }
 
-func readRequest(w http.ResponseWriter, r *http.Request, caller service.Caller) ([]byte, error) {
+// ReadRequest reads one that has to fit in memory. With CutWithSession, it gives up when the caller's token ends.
+func ReadRequest(w http.ResponseWriter, r *http.Request, caller service.Caller) ([]byte, error) {
 	tooLarge := func() error {
-		return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or on an exec's stream",
+		return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, on an exec's stream, or in parts",
 			"a request may have at most %d MiB", protocol.MaxRequestSize>>20)
 	}
 	if r.ContentLength > protocol.MaxRequestSize {

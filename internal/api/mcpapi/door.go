@@ -9,7 +9,6 @@ import (
 	"bytes"
 	"context"
 	"crypto/rand"
-	"errors"
 	"io"
 	"log/slog"
 	"net/http"
@@ -24,12 +23,13 @@ import (
 
 	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/rules/mcptoken"
 )
 
 const (
-	// peerTimeout bounds the reading of a request, and each write of an answer.
+	// peerTimeout bounds each write of an answer.
 	peerTimeout = time.Minute
 	// headerSession only tells one client's request ids from another's. The server remembers none.
 	headerSession = "Mcp-Session-Id"
@@ -139,7 +139,9 @@ func (d *Door) signIn(r *http.Request, private bool) (a *agent, token mcptoken.T
 }
 
 func (d *Door) exchange(ctx context.Context, w *reply, r *http.Request, a *agent) error {
-	body, err := readBody(w.ResponseWriter, r)
+	keep := httpapi.CutWithSession(w.ResponseWriter, a.caller.Session)
+	body, err := httpapi.ReadRequest(w.ResponseWriter, r, a.caller)
+	keep()
 	if err != nil {
 		return err
 	}
@@ -174,21 +176,4 @@ func (d *Door) exchange(ctx context.Context, w *reply, r *http.Request, a *agent
 	r.Body = io.NopCloser(bytes.NewReader(body))
 	d.sdk.ServeHTTP(w, r)
 	return nil
-}
-
-func readBody(w http.ResponseWriter, r *http.Request) ([]byte, error) {
-	tooLarge := protocol.Errorf(protocol.CodeRequestTooLarge, "write a large file in parts, and join them with a command", "a request may have at most %d MiB", protocol.MaxRequestSize>>20)
-	if r.ContentLength > protocol.MaxRequestSize {
-		return nil, tooLarge
-	}
-	control := http.NewResponseController(w)
-	_ = control.SetReadDeadline(time.Now().Add(peerTimeout)) // every listener here supports it
-	body, err := io.ReadAll(http.MaxBytesReader(w, r.Body, protocol.MaxRequestSize))
-	if _, exceeded := errors.AsType[*http.MaxBytesError](err); exceeded {
-		return nil, tooLarge
-	} else if err != nil {
-		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "send it again", "the request was cut off: %v", err)
-	}
-	_ = control.SetReadDeadline(time.Time{})
-	return body, nil
 }
