@@ -3,6 +3,7 @@ package e2bapi
 import (
 	"context"
 	"encoding/binary"
+	"io"
 	"mime"
 	"net/http"
 	"strconv"
@@ -65,9 +66,7 @@ func stream[Request any](keepalive any, call func(ctx context.Context, v visit, 
 			_ = out.control.SetWriteDeadline(time.Now().Add(lastFrameTimeout))
 		})
 		err := call(ctx, v, request, out.send)
-		var end struct {
-			Error *errorBody `json:"error,omitzero"`
-		}
+		var end lastFrame
 		if err != nil {
 			if ctx.Err() != nil {
 				err = context.Cause(ctx)
@@ -89,8 +88,13 @@ func (v visit) bound(ctx context.Context) (context.Context, context.CancelFunc) 
 	return context.WithTimeout(ctx, v.timeout)
 }
 
+func mediaOf(r *http.Request) string {
+	media, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type"))
+	return media
+}
+
 func (v visit) readMessage(w http.ResponseWriter, r *http.Request, media string, into any) error {
-	if given, _, _ := mime.ParseMediaType(r.Header.Get("Content-Type")); given != media {
+	if mediaOf(r) != media {
 		return connectError("unimplemented", "only the JSON codec is offered: send %s", media)
 	}
 	body, err := httpapi.ReadRequest(w, r, v.caller)
@@ -105,6 +109,21 @@ func (v visit) readMessage(w http.ResponseWriter, r *http.Request, media string,
 	}
 	// Protobuf's JSON also allows a field's name with underscores.
 	return decode(body, into, json.MatchCaseInsensitiveNames(true))
+}
+
+type lastFrame struct {
+	Error *errorBody `json:"error,omitzero"`
+}
+
+func writeFrame(w io.Writer, flags byte, message any) error {
+	body, err := service.Encode(message)
+	if err == nil {
+		_, err = w.Write(binary.BigEndian.AppendUint32([]byte{flags}, uint32(len(body))))
+	}
+	if err == nil {
+		_, err = w.Write(body)
+	}
+	return err
 }
 
 // frames writes the replies of one stream.
@@ -122,10 +141,6 @@ type frames struct {
 func (f *frames) send(message any) error { return f.write(0, message) }
 
 func (f *frames) write(flags byte, message any) error {
-	body, err := service.Encode(message)
-	if err != nil {
-		return err
-	}
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	if f.ended {
@@ -139,10 +154,7 @@ func (f *frames) write(flags byte, message any) error {
 	} else {
 		f.timer.Reset(f.silence)
 	}
-	if _, err = f.w.Write(binary.BigEndian.AppendUint32([]byte{flags}, uint32(len(body)))); err == nil {
-		_, err = f.w.Write(body)
-	}
-	if err != nil || f.ended { // whose frame leaves with the end of the answer
+	if err := writeFrame(f.w, flags, message); err != nil || f.ended { // whose frame leaves with the end of the answer
 		return err
 	}
 	return f.control.Flush()

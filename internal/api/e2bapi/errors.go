@@ -114,9 +114,14 @@ func (d *door) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if coded, ok := errors.AsType[*protocol.Error](err); ok && coded.RetryAfterMs > 0 {
 		w.Header().Set("Retry-After", strconv.FormatInt((coded.RetryAfterMs+999)/1000, 10))
 	}
-	if isRPC(r) && f.status != http.StatusBadGateway {
-		_ = writeJSON(w, connectStatus[f.code], errorBody{f.code, f.message}) // which always encodes
-	} else {
+	// These always encode, and a caller that has left needs no answer.
+	switch {
+	case !isRPC(r) || f.status == http.StatusBadGateway:
 		_ = writeJSON(w, f.status, errorBody{f.status, f.message})
+	case mediaOf(r) == streamMedia: // whose client reads no body that comes with another status than 200
+		w.Header().Set("Content-Type", streamMedia)
+		_ = writeFrame(w, endOfStream, lastFrame{&errorBody{f.code, f.message}})
+	default:
+		_ = writeJSON(w, connectStatus[f.code], errorBody{f.code, f.message})
 	}
 }
