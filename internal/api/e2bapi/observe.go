@@ -2,6 +2,7 @@ package e2bapi
 
 import (
 	"context"
+	"fmt"
 	"math"
 	"net/http"
 	"strconv"
@@ -12,7 +13,11 @@ import (
 	"github.com/berthworks/berth/internal/api/service"
 )
 
-const maxLogLines = 1000
+const (
+	maxLogLines = 1000
+	// maxLogField bounds the command line or path in one of them, and so the answer.
+	maxLogField = 2048
+)
 
 // number reads one from the query, or gives otherwise.
 func (c call) number(name string, otherwise int64) (int64, error) {
@@ -97,7 +102,12 @@ func (p *logPage) add(event protocol.Event) {
 		line[name] = value
 	}
 	for name, value := range event.Unsealed {
-		line[name], entry.Fields[name] = value, string(value)
+		if len(value) <= maxLogField {
+			line[name], entry.Fields[name] = value, string(value)
+			continue
+		}
+		start := fmt.Sprintf("%s… (cut, of %d bytes)", strings.ToValidUTF8(string(value[:maxLogField]), ""), len(value))
+		line[name], entry.Fields[name] = start, start
 	}
 	text, _ := service.Encode(line) // strings, and JSON that has been checked
 	p.Logs, p.Entries = append(p.Logs, logLine{event.Time, string(text)}), append(p.Entries, entry)
