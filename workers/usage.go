@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"time"
@@ -13,6 +14,15 @@ import (
 
 // usageWindow lies between the two readings that tell how busy a box is.
 const usageWindow = 100 * time.Millisecond
+
+// SizeOf returns a box's limits, and its machine's size where it has none. That is 0 while its node is out of reach.
+func (b *Boxes) SizeOf(described protocol.Box) (cpus float64, memoryMB int64) {
+	var machine provider.Abilities
+	if p, err := b.providerOn(described.Node, described.Provider); err == nil {
+		machine = p.Abilities()
+	}
+	return cmp.Or(described.CPUs, float64(machine.CPUs)), cmp.Or(described.MemoryMB, machine.MemoryMB)
+}
 
 // Usage measures a box, and wakes nothing. One without processes uses nothing.
 func (b *Boxes) Usage(ctx context.Context, row box.Box) (protocol.Usage, error) {

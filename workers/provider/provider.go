@@ -115,6 +115,9 @@ type Abilities struct {
 	Sync        bool // its Boxes are Syncers
 	// Capacity is what the provider's boxes may have in all, where it knows that beforehand.
 	Capacity protocol.Capacity
+	// CPUs and MemoryMB are what one box without limits can use, where it knows that.
+	CPUs     int
+	MemoryMB int64
 }
 
 // Instance is one run of a box's processes.

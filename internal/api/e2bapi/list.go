@@ -100,7 +100,10 @@ func (d *door) list(ctx context.Context, c call) error {
 			return err
 		}
 		for _, box := range page.Boxes {
-			if l := listedOf(box); isSandbox(box) && isLive(box) && f.admits(l) {
+			if !isSandbox(box) || !isLive(box) {
+				continue
+			}
+			if l := d.listedOf(box); f.admits(l) {
 				all = append(all, l)
 			}
 		}

@@ -68,7 +68,7 @@ func (d *door) answerHandle(ctx context.Context, c call, status int, box protoco
 	return c.answer(status, handle{identityOf(box), a})
 }
 
-// listed is a sandbox in a list. A zero stands for no limit.
+// listed is a sandbox in a list. Its disk has no size of its own.
 type listed struct {
 	identity
 	Metadata   map[string]string `json:"metadata"`
@@ -80,10 +80,11 @@ type listed struct {
 	DiskSizeMB int64             `json:"diskSizeMB"`
 }
 
-func listedOf(box protocol.Box) listed {
+func (d *door) listedOf(box protocol.Box) listed {
+	cpus, memoryMB := d.service.Boxes.SizeOf(box)
 	l := listed{
 		identity: identityOf(box), Metadata: box.Metadata, StartedAt: box.CreatedAt, State: "running",
-		EndAt: time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC), CPUCount: int(math.Ceil(box.CPUs)), MemoryMB: box.MemoryMB,
+		EndAt: time.Date(9999, time.January, 1, 0, 0, 0, 0, time.UTC), CPUCount: int(math.Ceil(cpus)), MemoryMB: memoryMB,
 	}
 	if isPaused(box) {
 		l.State = "paused"
@@ -115,7 +116,7 @@ func (d *door) get(ctx context.Context, c call) error {
 	if err != nil {
 		return err
 	}
-	answer := info{listed: listedOf(box), Lifecycle: lifecycle{"kill", !box.StayPaused}}
+	answer := info{listed: d.listedOf(box), Lifecycle: lifecycle{"kill", !box.StayPaused}}
 	if box.Deadline != nil && box.Deadline.Then != events.TeardownDestroy {
 		answer.Lifecycle.OnTimeout = "pause"
 	}

@@ -93,11 +93,10 @@ func (p *local) Abilities() provider.Abilities {
 	host := p.cgroups()
 	var machine unix.Sysinfo_t
 	_ = unix.Sysinfo(&machine)
+	cpus, memoryMB := runtime.NumCPU(), int64(machine.Totalram*uint64(machine.Unit)>>20)
 	return provider.Abilities{
 		Pause: true, Mounts: true, Users: true, Ports: true, Sync: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
-		Capacity: protocol.Capacity{
-			Boxes: maxBoxes, MemoryMB: int64(machine.Totalram * uint64(machine.Unit) >> 20), CPUs: float64(cpusPerCore * runtime.NumCPU()),
-		},
+		CPUs: cpus, MemoryMB: memoryMB, Capacity: protocol.Capacity{Boxes: maxBoxes, MemoryMB: memoryMB, CPUs: float64(cpusPerCore * cpus)},
 	}
 }
 

@@ -23,8 +23,9 @@ type Provider struct {
 
 // New makes no call. The Provider is of use for as long as the link is.
 func New(link *nodelink.Link, described Description) (*Provider, error) {
-	room := described.Abilities.Capacity
-	if described.ID == "" || !isWord(described.ID) || strings.Contains(described.ID, "/") || len(described.Is) > maxChecks || room.Boxes < 0 || room.MemoryMB < 0 || room.CPUs < 0 {
+	can, room := described.Abilities, described.Abilities.Capacity
+	if described.ID == "" || !isWord(described.ID) || strings.Contains(described.ID, "/") || len(described.Is) > maxChecks ||
+		room.Boxes < 0 || room.MemoryMB < 0 || room.CPUs < 0 || can.MemoryMB < 0 || can.CPUs < 0 {
 		return nil, errMalformed
 	}
 	p := &Provider{link: link, described: described, is: map[string]bool{}}
