@@ -33,7 +33,7 @@ var etcParts = []string{
 }
 
 var (
-	baseFolders = []string{"etc", "etc/pam.d", "dev", "proc", "sys", "root", "workspace", "home", "mnt", "run", "tmp", "var", "var/tmp", "var/cache", "var/lib", "var/log"}
+	baseFolders = []string{"etc", "etc/pam.d", "etc/profile.d", "dev", "proc", "sys", "root", "workspace", "home", "mnt", "run", "tmp", "var", "var/tmp", "var/cache", "var/lib", "var/log"}
 	baseLinks   = map[string]string{"var/run": "../run", "etc/mtab": "../proc/self/mounts"}
 	baseFiles   = map[string]string{
 		"etc/passwd":        "root:x:0:0:root:/root:/bin/sh\nnobody:x:65534:65534:nobody:/nonexistent:/bin/false\n",
@@ -41,6 +41,14 @@ var (
 		"etc/nsswitch.conf": "passwd: files\ngroup: files\nhosts: files dns\n",
 		"etc/resolv.conf":   "nameserver " + confine.OwnAddress + "\n",
 		"etc/profile":       "for script in /etc/profile.d/*.sh; do [ -r \"$script\" ] && . \"$script\"; done\nunset script\n",
+		// No program gains privileges in a box. As a function, this stays hidden from scripts that look for a sudo to use.
+		"etc/profile.d/sudo.sh": `if [ "${USER-}" = user ]; then
+	sudo() {
+		echo "sudo: a box has none. Leave it out and run the command as root: pass user: 'root' to E2B's SDK, or --user root to berth exec" >&2
+		return 127
+	}
+fi
+`,
 		// Lets root, and nobody else, become another user with su or runuser.
 		"etc/pam.d/other": "auth sufficient pam_rootok.so\nauth required pam_deny.so\naccount required pam_permit.so\nsession required pam_permit.so\n",
 	}
