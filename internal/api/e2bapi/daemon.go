@@ -46,6 +46,9 @@ type daemonRoute struct {
 
 func (d *door) withAccessToken(route daemonRoute) func(http.ResponseWriter, *http.Request) error {
 	return func(w http.ResponseWriter, r *http.Request) error {
+		if route.signedBy != nil {
+			openToPages(w, r)
+		}
 		held, err := d.recognise(r, route)
 		if err != nil {
 			return err

@@ -47,6 +47,7 @@ func Before(next http.Handler, s *service.Service, logger *slog.Logger) http.Han
 		handle(route.pattern, d.withAccessToken(route))
 	}
 	handle("GET /health", d.health)
+	handle("OPTIONS /files", preflight)
 	handle("/", unknownRoute)
 	return http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if root, _, _ := strings.Cut(strings.TrimPrefix(r.URL.Path, "/"), "/"); slices.Contains(roots, root) || r.Header.Get(headerSandbox) != "" {

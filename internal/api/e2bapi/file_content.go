@@ -29,10 +29,7 @@ type peer struct {
 	ended   context.Context
 }
 
-func peerOf(w http.ResponseWriter, r *http.Request, v visit) peer {
-	if r.URL.Query().Has("signature") {
-		w.Header().Set("Access-Control-Allow-Origin", "*") // such URLs are made to be given to pages
-	}
+func peerOf(w http.ResponseWriter, v visit) peer {
 	return peer{http.NewResponseController(w), v.caller.Ended()}
 }
 
@@ -58,7 +55,7 @@ type writerFunc func([]byte) (int, error)
 func (f writerFunc) Write(p []byte) (int, error) { return f(p) }
 
 func (d *door) download(w http.ResponseWriter, r *http.Request, v visit) error {
-	name, caller := r.URL.Query().Get("path"), peerOf(w, r, v)
+	name, caller := r.URL.Query().Get("path"), peerOf(w, v)
 	if name == "" {
 		return errNoPath()
 	}
@@ -108,7 +105,7 @@ type writtenFile struct {
 }
 
 func (d *door) upload(w http.ResponseWriter, r *http.Request, v visit) error {
-	caller := peerOf(w, r, v)
+	caller := peerOf(w, v)
 	body, err := unpacked(r, readerFunc(func(data []byte) (int, error) {
 		return caller.patiently(caller.control.SetReadDeadline, r.Body.Read, data)
 	}))

@@ -14,6 +14,21 @@ import (
 // maxSigned bounds what a stranger can have hashed once for each live box.
 const maxSigned = 4200
 
+// openToPages lets a page of any origin read the answer to a signed URL, since those are made to be given to pages.
+func openToPages(w http.ResponseWriter, r *http.Request) {
+	if r.URL.Query().Has("signature") {
+		w.Header().Set("Access-Control-Allow-Origin", "*")
+	}
+}
+
+// preflight answers a browser that asks before it uploads plain bytes, or with a progress bar.
+func preflight(w http.ResponseWriter, r *http.Request) error {
+	openToPages(w, r)
+	w.Header().Set("Access-Control-Allow-Headers", "*")
+	w.WriteHeader(http.StatusNoContent)
+	return nil
+}
+
 // signedFor reads the signature of a URL that allows one operation on one path, as one user, perhaps until some time.
 func signedFor(operation string) func(*http.Request) (func(accessToken string) bool, error) {
 	return func(r *http.Request) (func(string) bool, error) {
