@@ -197,7 +197,11 @@ func (a *agent) reachExec(ctx context.Context, id string) (protocol.Exec, error)
 	if err == nil {
 		box, err = a.enter(ctx, exec.Box)
 	}
-	if code := protocol.CodeOf(err); code == protocol.CodeExecNotFound || code == protocol.CodeBoxNotFound || err == nil && (box.ID != exec.Box || exec.Terminal != "") {
+	typedIn := exec.Terminal != ""
+	if err == nil && !typedIn {
+		typedIn, err = a.service.HasPTY(ctx, exec.ID)
+	}
+	if code := protocol.CodeOf(err); code == protocol.CodeExecNotFound || code == protocol.CodeBoxNotFound || err == nil && (box.ID != exec.Box || typedIn) {
 		err = protocol.Errorf(protocol.CodeExecNotFound, "give the exec of an answer of sandbox_exec", "no command of these tools has the id %.70q", id)
 	}
 	return exec, err

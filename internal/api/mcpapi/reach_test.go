@@ -1,6 +1,8 @@
 package mcpapi_test
 
 import (
+	"encoding/binary"
+	"encoding/json"
 	"fmt"
 	"os"
 	"path/filepath"
@@ -19,6 +21,7 @@ func TestWhatAModelCanReach(t *testing.T) {
 	r.run("not another member's boxes", testMembers)
 	r.run("no more than the person has given", testNoWidening)
 	r.run("no secret's value", testSecrets)
+	r.run("no terminal of the E2B door's", testNoPTY)
 	r.run("no more by a workflow", testWorkflowGuards)
 	r.run("one box, by its token", testBoxToken)
 	r.run("nothing, once that token has ended", testBoxTokenEnds)
@@ -127,6 +130,27 @@ func testSecrets(t *testing.T, r rig) {
 	token := must(person.IssueMCPToken(r.Ctx, box))
 	r.connect(token.Path, token.Token, "").refused(protocol.CodeForbidden, "sandbox_exec", `{"command":"env"}`)
 	m.call("sandbox_remove", `{"box":%q}`, box)
+}
+
+func testNoPTY(t *testing.T, r rig) {
+	box := r.Box(protocol.BootRequest{Labels: map[string]string{"e2b.template": "base"}}).ID
+	var handle struct{ EnvdAccessToken string }
+	_, info := r.send("GET", "/sandboxes/"+box, "", headers{"X-API-Key": r.token})
+	want.NoError(t, json.Unmarshal([]byte(info), &handle))
+	const start = `{"process":{"cmd":"echo","args":["typed"]},"pty":{}}`
+	r.send("POST", "/process.Process/Start?username=root", string(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(start))))+start,
+		headers{"Content-Type": "application/connect+json", "E2b-Sandbox-Id": box, "X-Access-Token": handle.EnvdAccessToken})
+	var id string
+	for event, err := range r.Events(r.Ctx, protocol.EventsRequest{Box: box, Type: "exec.requested"}) {
+		want.NoError(t, err)
+		id = strings.TrimPrefix(event.Subject, "exec/")
+	}
+	want.Contains(t, string(must(r.Exec(r.Ctx, protocol.ExecQuery{Exec: id, Wait: true})).Stdout.Data), "typed")
+
+	token := must(r.IssueMCPToken(r.Ctx, box))
+	for _, tool := range []string{"sandbox_output", "sandbox_kill"} {
+		r.connect(token.Path, token.Token, "").refused(protocol.CodeExecNotFound, tool, `{"exec":%q}`, id)
+	}
 }
 
 func testWorkflowGuards(t *testing.T, r rig) {

@@ -88,6 +88,16 @@ func (s *Service) BoxWithTimeout(ctx context.Context, caller Caller, ref string)
 	return row.described, row.Spec.TimeoutMs, err
 }
 
+// HasPTY reports whether a command is a process with a pseudo-terminal, which its description does not tell.
+func (s *Service) HasPTY(ctx context.Context, exec string) (has bool, err error) {
+	err = s.Engine.ReadLocal(ctx, func(v *state.View) error {
+		row, _ := box.Execs.Get(v, exec)
+		has = row.Request.Process != nil && row.Request.Process.Cols != 0
+		return nil
+	})
+	return has, err
+}
+
 // BeginCaptured is the first half of RunExec, for a caller that needs the command's id while it runs.
 func (s *Service) BeginCaptured(ctx context.Context, caller Caller, r protocol.ExecRequest) (protocol.Exec, error) {
 	return s.requestExec(ctx, caller, protocol.OpExecRun, r, 0)
