@@ -171,11 +171,12 @@ func testWorkflowGuards(t *testing.T, r rig) {
 	}
 	for step, kind := range map[string]string{
 		"device: {device: laptop, command: sync-resume}, box: a": "device", "hold: lift, box: a": "hold", "publish: go": "publish",
-		"workflow: deploy": "workflow", "task: pay": "task", "wait: {event: secret.set}": "wait",
+		"workflow: deploy": "workflow", "task: pay": "task", "wait: {event: secret.set}": "wait", "snapshot: release, box: a": "snapshot",
 	} {
 		wantRefused("boxes: {a: {}}\nsteps: [{id: a, "+step+"}]", "steps.0."+kind, 2)
 		wantRefused("boxes: {a: {}}\nsteps: [{id: a, sleep: 1s}]\nfinally: [{id: b, "+step+"}]", "finally.0."+kind, 3)
 	}
+	want.Equal(t, m.call("workflow_check", `{"workflow":%q}`, `{boxes: {a: {}}, steps: [{id: a, box: a, snapshot: {}}]}`).Valid, true)
 	wantRefused("on: {cron: '@daily'}\nsteps: [{id: a, sleep: 1s}]", "on", 1)
 	wantRefused("inputs: {berth-mcp: {default: other}}\nsteps: [{id: a, sleep: 1s}]", "inputs.berth-mcp", 1)
 	m.refused(protocol.CodeInvalidRequest, "workflow_run", `{"workflow":"steps: [{id: a, sleep: 1s}]","inputs":{"berth-mcp":"other"}}`)

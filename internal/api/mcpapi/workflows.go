@@ -42,7 +42,7 @@ steps:      # each follows the one above, unless it has needs: [ID, …]
   - id: approve
     wait: {signal: approve, timeout: 1d}    # only a person can give it
 
-A step has one of run, copy: {from: "BOX:PATH", to: "BOX:PATH"}, snapshot, fork: NEW, sleep: 5s and wait, and perhaps if and optional. ` +
+A step has one of run, copy: {from: "BOX:PATH", to: "BOX:PATH"}, snapshot: {}, fork: NEW, sleep: 5s and wait, and perhaps if and optional. ` +
 	`There may also be name, timeout, finally and outputs. Expressions are CEL, over inputs, matrix and steps.ID.outputs.`
 
 // There is no tool for signals, since a model could then approve its own run.
@@ -107,6 +107,12 @@ func (a *agent) workflowBox(ctx context.Context, box protocol.WorkflowBox) (prot
 func outsideSteps(list string, steps []events.Step) (problems []protocol.Problem) {
 	for i, step := range steps {
 		kind := workflow.KindOf(&step)
+		if step.Snapshot != nil && step.Snapshot.Name != "" {
+			problems = append(problems, protocol.Problem{
+				Field:   fmt.Sprintf("%s.%d.%s", list, i, kind),
+				Message: "has a name, which only a person can give, since it is the whole server's and never expires; leave it out",
+			})
+		}
 		if !slices.Contains([]string{"run", "copy", "snapshot", "fork", "sleep"}, kind) && (step.Wait == nil || step.Wait.Event != "") {
 			problems = append(problems, protocol.Problem{
 				Field:   fmt.Sprintf("%s.%d.%s", list, i, kind),
