@@ -1,14 +1,17 @@
 package mcpapi_test
 
 import (
+	"bufio"
 	"encoding/json"
 	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -22,6 +25,7 @@ func TestTheDoor(t *testing.T) {
 	r.run("refuses bad requests in JSON-RPC", testBadRequests)
 	r.run("refuses bad arguments as results", testBadArguments)
 	r.run("cancels only the asking client's call", testCancellation)
+	r.run("stops waiting for a request whose token has ended", testStalledRequest)
 	r.run("bounds a token's calls", testCallLimit)
 	r.run("says what it has cut of an output", testOutput)
 	r.run("reads files in pages", testReading)
@@ -149,6 +153,17 @@ func testCancellation(t *testing.T, r rig) {
 		want.Contains(t, <-answered, wanted)
 		r.awaitCommands("dev")
 	}
+}
+
+func testStalledRequest(t *testing.T, r rig) {
+	conn := must(net.Dial("tcp", strings.TrimPrefix(r.Server.URL(), "http://")))
+	defer conn.Close()
+	must(fmt.Fprintf(conn, "POST /mcp HTTP/1.1\r\nHost: localhost\r\nAuthorization: Bearer %s\r\nExpect: 100-continue\r\nContent-Length: 9\r\n\r\n", r.Token("stalls", events.RoleMember)))
+	want.Contains(t, must(bufio.NewReader(conn).ReadString('\n')), "100 Continue")
+	must(r.RevokeToken(r.Ctx, "stalls"))
+	want.NoError(t, conn.SetReadDeadline(time.Now().Add(50*time.Second))) // the door gives any request a minute
+	_, err := io.ReadAll(conn)
+	want.NoError(t, err)
 }
 
 func testCallLimit(t *testing.T, r rig) {
