@@ -14,6 +14,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -164,6 +165,10 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 	want.Equal(t, at(document, "openapi"), "3.1.0")
 	for _, op := range service.Table() {
 		status, encoded := n.request(http.MethodPost, "/v1/"+op.Name, n.token(), strings.NewReader(requests[op.Name]))
+		if op.Name == protocol.OpBoxUsage && strings.Contains(string(encoded), string(protocol.CodeCannotEnforce)) {
+			t.Run(op.Name, testenv.MissingCgroups)
+			continue
+		}
 		var answer any
 		if status != http.StatusOK || json.Unmarshal(encoded, &answer) != nil {
 			t.Fatalf("%s: %d %s", op.Name, status, encoded)

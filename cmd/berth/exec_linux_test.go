@@ -108,8 +108,9 @@ func TestLimitsThatNeedACgroup(t *testing.T) {
 	u, manifest := newUser(t), filepath.Join(t.TempDir(), "SANDBOX.md")
 	want.NoError(t, os.WriteFile(manifest, []byte("---\nprovider: local\nlimits: {cpu_ms: 2000, memory_mb: 256}\n---\n"), 0o600))
 	if up := u.try("up", "dev", "-f", manifest); strings.Contains(up.stderr, string(protocol.CodeCannotEnforce)) {
-		testenv.Missing(t, "cgroups that this user may change", "`berth doctor` says how to get them")
+		testenv.MissingCgroups(t)
 	}
+	want.Contains(t, u.must("usage", "dev"), " of 256 MiB")
 	u.refused(protocol.CodeOutOfCPUTime, "exec", "dev", "--", "sh", "-c", "while :; do :; done")
 
 	greedy := []string{"exec", "dev", "--", "dd", "if=/dev/zero", "of=/dev/null", "bs=64M", "count=1", "status=none"}

@@ -20,3 +20,9 @@ func Missing(t testing.TB, what, howToGet string) {
 		t.Skipf("this test needs %s: %s", what, howToGet)
 	}
 }
+
+// MissingCgroups is Missing for a machine on which boxes can be neither limited nor measured.
+func MissingCgroups(t *testing.T) {
+	t.Helper()
+	Missing(t, "cgroups that this user may change", "`berth doctor` says how to get them")
+}
