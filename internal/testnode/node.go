@@ -3,6 +3,8 @@ package testnode
 
 import (
 	"context"
+	"path/filepath"
+	"slices"
 	"testing"
 	"time"
 
@@ -22,6 +24,8 @@ type Node struct {
 	Config berth.Config
 	Server *berth.Server
 	t      testing.TB
+	joined []*berth.Server
+	homes  string // of those, made first so that it is deleted last
 }
 
 // Start starts a server in a new home. When the test ends, its boxes are removed and it is stopped.
@@ -30,11 +34,16 @@ func Start(t testing.TB, config berth.Config) *Node {
 	ctx, cancel := context.WithTimeout(context.Background(), 4*time.Minute)
 	config.Home = t.TempDir()
 	t.Cleanup(cancel)
-	n := &Node{Ctx: ctx, Config: config, t: t}
+	n := &Node{Ctx: ctx, Config: config, t: t, homes: t.TempDir()}
 	var err error
 	n.Server, err = berth.Start(ctx, config)
 	want.NoError(t, err)
-	t.Cleanup(func() { want.NoError(t, n.Server.Close()) })
+	t.Cleanup(func() {
+		for _, server := range slices.Backward(n.joined) {
+			want.NoError(t, server.Close())
+		}
+		want.NoError(t, n.Server.Close())
+	})
 	n.Client, err = client.New(client.Options{Home: config.Home})
 	want.NoError(t, err)
 	t.Cleanup(func() {
@@ -66,12 +75,25 @@ func (n *Node) Restart() {
 	n.Server = server
 }
 
+// Join adds a node to the server's fleet. When the test ends, the boxes are removed before it stops.
+func (n *Node) Join(role events.NodeRole, name string) *berth.Server {
+	n.t.Helper()
+	invitation, err := n.InviteNode(n.Ctx, protocol.NodeInviteRequest{Role: role})
+	want.NoError(n.t, err)
+	joined, err := berth.Start(n.Ctx, berth.Config{Home: filepath.Join(n.homes, name), Fleet: berth.FleetConfig{Join: invitation.JoinURL, Name: name}})
+	want.NoError(n.t, err)
+	n.joined = append(n.joined, joined)
+	return joined
+}
+
 // Box boots a box, and skips the test on a machine that cannot.
 func (n *Node) Box(r protocol.BootRequest) protocol.Box {
 	n.t.Helper()
 	box, err := n.Boot(n.Ctx, r)
 	if protocol.CodeOf(err) == protocol.CodeIsolationUnavailable {
 		testenv.Missing(n.t, "a machine that can isolate boxes", err.Error())
+	} else if protocol.CodeOf(err) == protocol.CodeCannotEnforce && r.User != "" {
+		testenv.Missing(n.t, "a range of ids for a box's users", err.Error())
 	}
 	want.NoError(n.t, err)
 	return box

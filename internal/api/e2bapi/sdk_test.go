@@ -12,6 +12,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/events"
@@ -26,39 +27,68 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// TestTheSDK runs each file of fixtures/clients/e2b against one server, as a member. A POST to RESTART_URL restarts it.
+// TestTheSDK runs files of fixtures/clients/e2b against one server. A POST to RESTART_URL restarts it.
 func TestTheSDK(t *testing.T) {
-	project := testenv.NodeProject(t, "fixtures/clients")
 	if _, err := exec.LookPath("script"); err != nil {
 		testenv.Missing(t, "script", "install the package bsdutils or util-linux")
 	}
-	n := testnode.Start(t, berth.Config{Egress: berth.EgressConfig{HostAliases: startHosts(t)}})
-	n.Box(protocol.BootRequest{Name: "native"})
+	s := startSuite(t, berth.Config{Egress: berth.EgressConfig{HostAliases: startHosts(t)}})
 	restarter := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) {
-		n.Restart()
+		s.Restart()
 		_, _ = io.WriteString(w, "restarted")
 	}))
 	defer restarter.Close()
-	adminToken, err := os.ReadFile(filepath.Join(n.Config.Home, "admin.token"))
-	want.NoError(t, err)
-	url := n.Server.URL()
-
-	files, err := filepath.Glob(filepath.Join(project, "e2b", "*.test.js"))
-	want.NoError(t, err)
-	for _, file := range files {
-		name := strings.TrimSuffix(filepath.Base(file), ".test.js")
-		t.Run(name, func(t *testing.T) {
-			node := exec.CommandContext(n.Ctx, "node", "--test-reporter=spec", file)
-			node.Dir, node.Env = project, []string{
-				"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "NO_COLOR=1", "NO_UPDATE_NOTIFIER=1",
-				"E2B_API_URL=" + url, "E2B_SANDBOX_URL=" + url, "E2B_DOMAIN=localhost", "E2B_API_KEY=" + n.Token(name, events.RoleMember),
-				"ADMIN_TOKEN=" + strings.TrimSpace(string(adminToken)), "RESTART_URL=" + restarter.URL,
-			}
-			output, err := node.CombinedOutput()
-			t.Logf("%s", output)
-			want.NoError(t, err)
-		})
+	s.env = append(s.env, "RESTART_URL="+restarter.URL)
+	for _, name := range []string{"cli", "control", "files", "process"} {
+		t.Run(name, func(t *testing.T) { s.run(t, name, s.Server.URL()) })
 	}
+}
+
+// TestAFleet asks both doors of a server that does not lead for boxes on a worker.
+func TestAFleet(t *testing.T) {
+	s := startSuite(t, berth.Config{})
+	_, err := s.Remove(s.Ctx, protocol.RemoveRequest{Box: "native", Purge: true})
+	want.NoError(t, err)
+	follower := s.Join(events.NodeServer, "follower")
+	s.Join(events.NodeWorker, "worker")
+	for _, name := range []string{"main", "follower"} {
+		_, err := s.DrainNode(s.Ctx, protocol.NodeDrainRequest{Node: name})
+		want.NoError(t, err)
+	}
+	s.run(t, "fleet", follower.URL())
+}
+
+type suite struct {
+	*testnode.Node
+	project string
+	env     []string
+}
+
+// startSuite starts a server with the box native, which shows what the machine can do.
+func startSuite(t *testing.T, config berth.Config) *suite {
+	s := &suite{project: testenv.NodeProject(t, "fixtures/clients"), Node: testnode.Start(t, config)}
+	s.Box(protocol.BootRequest{Name: "native", User: "user"})
+	if _, err := s.Usage(s.Ctx, "native"); protocol.CodeOf(err) == protocol.CodeCannotEnforce {
+		t.Run("metrics", testenv.MissingCgroups)
+		s.env = append(s.env, "NO_CGROUPS=1")
+	}
+	adminToken, err := os.ReadFile(filepath.Join(s.Config.Home, "admin.token"))
+	want.NoError(t, err)
+	s.env = append(s.env, "ADMIN_TOKEN="+strings.TrimSpace(string(adminToken)))
+	return s
+}
+
+// run runs a file as a member who has its name.
+func (s *suite) run(t *testing.T, name, url string) {
+	node := exec.CommandContext(s.Ctx, "node", "--test-reporter=spec", filepath.Join("e2b", name+".test.js"))
+	node.Dir, node.Env = s.project, append([]string{
+		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "NO_COLOR=1", "NO_UPDATE_NOTIFIER=1",
+		"E2B_API_URL=" + url, "E2B_SANDBOX_URL=" + url, "E2B_DOMAIN=localhost", "E2B_API_KEY=" + s.Token(name, events.RoleMember),
+	}, s.env...)
+	node.WaitDelay = time.Minute // for a child of a Node that was killed
+	output, err := node.CombinedOutput()
+	t.Logf("%s", output)
+	want.NoError(t, err)
 }
 
 // startHosts returns aliases for https://example.com and http://plain.test, which answer with a hash of the header X-Key.
