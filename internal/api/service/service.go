@@ -50,6 +50,8 @@ type Service struct {
 	probedUpTo sync.Map
 	links      deviceLinks
 	lenders    lenders
+	// seekingTicket admits one search at a time, since strangers can ask for them and each visits every live box.
+	seekingTicket sync.Mutex
 	// erasing admits one erasure at a time, and none while keys are being copied.
 	erasing sync.Mutex
 }

@@ -85,6 +85,11 @@ func (s *Service) Redeem(ctx context.Context, id, ticket string) (Holding, error
 
 // FindTicket looks among the live boxes with a label for a ticket that fits, as one does that has signed something.
 func (s *Service) FindTicket(ctx context.Context, label string, fits func(ticket string) bool) (Holding, error) {
+	s.seekingTicket.Lock()
+	defer s.seekingTicket.Unlock()
+	if ctx.Err() != nil {
+		return Holding{}, context.Cause(ctx)
+	}
 	return s.holding(ctx, func(v *state.View) (box.Box, access.Token, error) {
 		admins, everyone := []string{access.Admin}, []string{access.Admin}
 		for name, token := range access.Tokens.Scan(v, "", "") {
