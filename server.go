@@ -223,7 +223,11 @@ func (s *Server) openHost() error {
 	if err != nil {
 		return err
 	}
-	s.providers = append([]provider.Provider{local}, s.config.Providers...)
+	nodePermission, err := workers.NodePermission(s.home.Path(home.NodePermission), string(s.home), s.config.Logger)
+	if err != nil {
+		return err
+	}
+	s.providers = append([]provider.Provider{local, nodePermission}, s.config.Providers...)
 	s.host = workers.NewHost(workers.HostConfig{
 		Providers: s.providers, Capacity: s.config.Capacity, Aliases: aliases, Sources: sources, Scratch: s.home.Path(home.Seeds), Logger: s.config.Logger,
 	})

@@ -6,32 +6,25 @@ import (
 	"fmt"
 	"io"
 	"io/fs"
-	"slices"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/backup"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules/box"
-	noderules "github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/workers/internal/local"
 	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
 
 // Carriers lists the providers whose snapshots and restore points travel in a backup.
-func (b *Boxes) Carriers() (ids []string) {
+func (b *Boxes) Carriers() []string {
 	if b.host.network.leaders.inFleet.Load() {
-		ids = []string{local.ID} // which a silent node may have, even if no other does
+		return []string{local.ID} // which a silent node may have, even if no other does
 	}
-	for _, node := range b.Nodes() {
-		for _, id := range b.ProviderIDs(node) {
-			if p, err := b.providerOn(node, id); err == nil && remote.Is[local.Carrier](p) && !noderules.IsLender(node) {
-				ids = append(ids, id)
-			}
-		}
+	if _, carries := b.host.providers[local.ID].(local.Carrier); carries {
+		return []string{local.ID}
 	}
-	slices.Sort(ids)
-	return slices.Compact(ids)
+	return nil
 }
 
 // ExportSaved writes a snapshot or a restore point of one of the Carriers. What no second try would bring is backup.Lost,

@@ -7,12 +7,18 @@ import (
 	"github.com/berthworks/berth/workers/internal/guest/relay"
 	"github.com/berthworks/berth/workers/internal/guest/syncend"
 	"github.com/berthworks/berth/workers/internal/local"
+	"github.com/berthworks/berth/workers/internal/nodeperm"
 	"github.com/berthworks/berth/workers/provider"
 )
 
 // Local returns the provider that builds boxes on this machine. It keeps them in dir, and never shows them home.
 func Local(dir, home string, logger *slog.Logger) (provider.Provider, error) {
 	return local.New(local.Config{Dir: dir, Hide: []string{home}, Log: logger})
+}
+
+// NodePermission is Local, but Node.js runs in its boxes under its permission model.
+func NodePermission(dir, home string, logger *slog.Logger) (provider.Provider, error) {
+	return local.New(local.Config{Dir: dir, Hide: []string{home}, Log: logger, Variant: nodeperm.Variant{}})
 }
 
 // BecomeGuestIfAsked never returns in a process that was started as the first of a box, or as a helper in one.

@@ -50,7 +50,10 @@ func (p *local) Boot(ctx context.Context, spec provider.Spec) (provider.Instance
 	isNew := errors.Is(err, provider.ErrNoBox)
 	if isNew || errors.Is(err, provider.ErrAsleep) {
 		earlier := b.image()
-		if r, err = p.start(ctx, b, spec); err != nil {
+		if r, err = p.start(ctx, b, spec); err == nil {
+			err = p.prepare(ctx, b, spec, r)
+		}
+		if err != nil {
 			p.log.Warn("a box did not boot", "box", spec.Box, "error", err)
 			p.cleanUp(b, isNew)
 			_ = b.setImage(earlier) // which the next boot does too
@@ -58,6 +61,8 @@ func (p *local) Boot(ctx context.Context, spec provider.Spec) (provider.Instance
 		} else if !isNew && SavedImage(earlier) != SavedImage(spec.Image) {
 			p.dropOldSystems(ctx, b, earlier)
 		}
+	} else if err == nil {
+		err = p.prepare(ctx, b, spec, r)
 	}
 	if err != nil {
 		return provider.Instance{}, err

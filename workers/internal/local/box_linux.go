@@ -81,12 +81,13 @@ func (b box) workspace() string { return filepath.Join(string(b), filesFolder, c
 
 // run is what one run of a box's processes owns outside its folder. Later versions of berth read it.
 type run struct {
-	Boot    string       `json:"boot"`
-	Guest   string       `json:"guest"` // its program, in guestsFolder
-	Base    string       `json:"base"`  // in basesFolder
-	Cgroups cgroup.Group `json:"cgroups"`
-	Process process      `json:"process,omitzero"`
-	Notes   []string     `json:"notes,omitzero"`
+	Boot     string       `json:"boot"`
+	Guest    string       `json:"guest"` // its program, in guestsFolder
+	Base     string       `json:"base"`  // in basesFolder
+	Cgroups  cgroup.Group `json:"cgroups"`
+	Process  process      `json:"process,omitzero"`
+	Notes    []string     `json:"notes,omitzero"`
+	Prepared string       `json:"prepared,omitzero"` // by the provider's Variant
 }
 
 // record appends the run as a line, and the last whole line counts. It needs no flush: all that it names ends with the

@@ -22,6 +22,9 @@ func (p *local) trialBox() box { return box(filepath.Join(p.dir, boxesFolder, tr
 
 // Check boots trial boxes and runs a command in each, since no setting tells all that a kernel will refuse.
 func (p *local) Check(ctx context.Context) []protocol.Check {
+	if p.variant != nil {
+		return nil // the plain provider says it all
+	}
 	if err := checkKernel(); err != nil {
 		return []protocol.Check{finding("kernel", protocol.CheckFailed, err)}
 	}

@@ -18,6 +18,7 @@ import (
 	_ "github.com/berthworks/berth/workers/internal/guest"
 	_ "github.com/berthworks/berth/workers/internal/guest/syncend"
 	"github.com/berthworks/berth/workers/internal/image"
+	"github.com/berthworks/berth/workers/provider"
 )
 
 // ID is the name that users choose this provider by.
@@ -68,4 +69,21 @@ type Config struct {
 	// Hide lists host paths that no box may see, even if they lie in a system folder or a mount.
 	Hide []string
 	Log  *slog.Logger
+	// Variant is optional.
+	Variant Variant
+}
+
+// Variant makes a provider of its own out of local boxes, by changing their commands.
+type Variant interface {
+	ID() string
+	// Prepare looks at a box that has just started, and returns what Adjust needs, which is not empty. An error fails the boot.
+	Prepare(ctx context.Context, box provider.Box, boot string, spec provider.Spec) (prepared string, err error)
+	Adjust(prepared string, command *provider.Command)
+}
+
+func (c Config) id() string {
+	if c.Variant != nil {
+		return c.Variant.ID()
+	}
+	return ID
 }

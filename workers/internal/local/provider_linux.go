@@ -51,6 +51,8 @@ var _ interface {
 } = (*local)(nil)
 
 type local struct {
+	id           string
+	variant      Variant
 	dir          string
 	hide         []string
 	log          *slog.Logger
@@ -74,7 +76,7 @@ func New(cfg Config) (provider.Provider, error) {
 		}
 	}
 	p := &local{
-		dir: dir, hide: append([]string{dir}, cfg.Hide...), log: cfg.Log, maxProcesses: defaultMaxProcesses,
+		id: cfg.id(), variant: cfg.Variant, dir: dir, hide: append([]string{dir}, cfg.Hide...), log: cfg.Log, maxProcesses: defaultMaxProcesses,
 		ids: sync.OnceValues(chooseIDs), cgroups: sync.OnceValue(cgroup.Discover),
 	}
 	if p.log == nil {
@@ -86,7 +88,7 @@ func New(cfg Config) (provider.Provider, error) {
 	return p, nil
 }
 
-func (p *local) ID() string   { return ID }
+func (p *local) ID() string   { return p.id }
 func (p *local) Close() error { return nil }
 
 func (p *local) Abilities() provider.Abilities {
@@ -121,6 +123,9 @@ func (p *local) Connect(_ context.Context, ref provider.Ref) (provider.Box, erro
 	}
 	if _, err := b.running(); err != nil {
 		return nil, err
+	}
+	if p.variant != nil {
+		return variantBox{b.guest(), b, p.variant}, nil
 	}
 	return b.guest(), nil
 }

@@ -16,14 +16,17 @@ const (
 )
 
 // New returns a provider that refuses to boot, and says why.
-func New(Config) (provider.Provider, error) { return unsupported{}, nil }
+func New(cfg Config) (provider.Provider, error) { return unsupported{cfg.id()}, nil }
 
-type unsupported struct{}
+type unsupported struct{ id string }
 
-func (unsupported) ID() string                    { return ID }
+func (u unsupported) ID() string                  { return u.id }
 func (unsupported) Abilities() provider.Abilities { return provider.Abilities{} }
 
-func (unsupported) Check(context.Context) []protocol.Check {
+func (u unsupported) Check(context.Context) []protocol.Check {
+	if u.id != ID {
+		return nil
+	}
 	return []protocol.Check{{Name: "kernel", Status: protocol.CheckFailed, Detail: unsupportedDetail, Remedy: unsupportedRemedy}}
 }
 
