@@ -83,7 +83,7 @@ func isImageArchive(name string) bool {
 func (a *app) uploadImage(ctx context.Context, c *client.Client, path string) (id string, _ error) {
 	file, err := os.Open(path)
 	if err != nil {
-		return "", hostFailure(err)
+		return "", protocol.Errorf(protocol.CodeImageNotFound, "check the archive's path", "%v", err)
 	}
 	defer file.Close()
 	if info, err := file.Stat(); err == nil && info.IsDir() {

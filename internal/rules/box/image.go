@@ -14,10 +14,10 @@ const maxImageName = 512
 // checkImage leaves the grammar of a reference to the provider.
 func checkImage(r protocol.BootRequest) error {
 	const remedy = "give a reference such as debian:13 or ghcr.io/owner/name@sha256:DIGEST, or the path of an archive"
-	switch {
+	switch _, afterAt, _ := strings.Cut(r.Image, "@"); {
 	case len(r.Image) > maxImageName || strings.ContainsFunc(r.Image, func(c rune) bool { return c <= ' ' || c > '~' }):
 		return invalid("the image", remedy, "must be named by up to %d ASCII characters without spaces", maxImageName)
-	case strings.Contains(r.Image, "@") && strings.Contains(r.Image[strings.Index(r.Image, "@"):], "/") || strings.Contains(r.Image, "://"):
+	case strings.Contains(afterAt, "/") || strings.Contains(r.Image, "://"):
 		// It would be stored in the clear.
 		return invalid("the image", remedy, "must be named without a scheme, a user or a password")
 	case r.Image != "" && r.ImageUpload != "":
