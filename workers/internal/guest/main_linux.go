@@ -12,6 +12,7 @@ import (
 
 	"github.com/berthworks/berth/workers/internal/guest/agent"
 	"github.com/berthworks/berth/workers/internal/guest/confine"
+	"github.com/berthworks/berth/workers/internal/guest/errand"
 	"github.com/berthworks/berth/workers/internal/guest/hosted"
 )
 
@@ -22,6 +23,8 @@ func mainIfAsked() {
 			unmapProgram()
 			return hosted.Serve(os.Args[2])
 		}
+	} else if len(os.Args) == 2 && os.Args[1] == errand.Flag {
+		run = errand.Run
 	} else if len(os.Args) == 0 || os.Args[0] != confine.GuestName || os.Getpid() != 1 {
 		return
 	}

@@ -114,7 +114,8 @@ func (c *copier) folder(from, to int, name, path string, stat *unix.Stat_t, dept
 		return err
 	}
 	defer source.Close()
-	if err := unix.Mkdirat(to, name, 0o700); err != nil {
+	// In a container, those at the top are empty volumes.
+	if err := unix.Mkdirat(to, name, 0o700); err != nil && (depth > 0 || !errors.Is(err, unix.EEXIST)) {
 		return err
 	}
 	target, err := openFolder(to, name)
