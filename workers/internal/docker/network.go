@@ -196,7 +196,7 @@ type listener struct {
 	ctx  context.Context
 	stop context.CancelFunc
 	// next is what Listen has asked for. closeFirst stops its closing with the listener.
-	next *relay.Conn
+	next       *relay.Conn
 	closeFirst func() bool
 }
 

@@ -19,10 +19,10 @@ const (
 	labelInstallation = "berth.installation"
 	labelIncarnation  = "berth.incarnation"
 	labelLife         = "berth.life"
-	labelImage        = "berth.image" // the Spec's
-	labelGuest        = "berth.guest" // on the volume that holds one
+	labelImage        = "berth.image"    // the Spec's
+	labelGuest        = "berth.guest"    // on the volume that holds one
 	labelSnapshot     = "berth.snapshot" // on its image, and on the container that holds it
-	labelUserHome = "berth.user-home"
+	labelUserHome     = "berth.user-home"
 )
 
 // The notes about a box.
@@ -104,7 +104,7 @@ type hostConfig struct {
 	resources
 	Mounts                       []mount
 	NetworkMode, Runtime         string
-	IpcMode        string
+	IpcMode                      string
 	CapDrop, CapAdd, SecurityOpt []string
 	Init, ReadonlyRootfs         bool
 	ShmSize                      int64
