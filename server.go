@@ -227,7 +227,8 @@ func (s *Server) openHost() error {
 	if err != nil {
 		return err
 	}
-	s.providers = append([]provider.Provider{local, nodePermission}, s.config.Providers...)
+	docker := workers.Docker(s.home.Path(home.Docker), string(s.home), s.config.Logger)
+	s.providers = append([]provider.Provider{local, nodePermission, docker}, s.config.Providers...)
 	s.host = workers.NewHost(workers.HostConfig{
 		Providers: s.providers, Capacity: s.config.Capacity, Aliases: aliases, Sources: sources, Scratch: s.home.Path(home.Seeds), Logger: s.config.Logger,
 	})

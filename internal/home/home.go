@@ -23,6 +23,7 @@ const (
 	Keys           = "keys"
 	Blobs          = "blobs"
 	Local          = "local"
+	Docker         = "docker"
 	NodePermission = "node-permission"
 	Uploads        = "uploads"
 	Reserve        = "reserve"

@@ -58,7 +58,7 @@ func StartDocker(t testing.TB) *Docker {
 	t.Cleanup(func() { must(t, os.RemoveAll(dir)) })
 	config := "{}"
 	if runsc, err := lookPath("runsc"); err == nil {
-		config = fmt.Sprintf(`{"runtimes": {"runsc": {"path": %q}}}`, runsc)
+		config = fmt.Sprintf(`{"runtimes": {"runsc": {"path": %q, "runtimeArgs": ["--network=none"]}}}`, runsc)
 	}
 	log, err := os.Create(filepath.Join(dir, "log"))
 	must(t, errors.Join(err, os.Mkdir(filepath.Join(dir, "data"), 0o700), os.WriteFile(filepath.Join(dir, "daemon.json"), []byte(config), 0o600)))

@@ -3,6 +3,7 @@ package service
 import (
 	"cmp"
 	"context"
+	"runtime"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -35,6 +36,14 @@ func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootReques
 	return s.onceBooted(ctx, answer, nil)
 }
 
+// defaultProvider is docker where there can be no local boxes.
+func defaultProvider() string {
+	if runtime.GOOS != "linux" {
+		return "docker"
+	}
+	return box.DefaultProvider
+}
+
 // checkBoot gives a request what its manifest says, and checks it.
 func (s *Service) checkBoot(r protocol.BootRequest) (_ protocol.BootRequest, spec manifest.Spec, err error) {
 	if len(r.Manifest) > 0 {
@@ -42,7 +51,7 @@ func (s *Service) checkBoot(r protocol.BootRequest) (_ protocol.BootRequest, spe
 			err = spec.Apply(r.ManifestDir, &r)
 		}
 	}
-	return r, spec, cmp.Or(err, box.CheckBoot(r), checkPackages(r), s.admit(cmp.Or(r.Provider, box.DefaultProvider)), s.admit(r.Fallbacks...))
+	return r, spec, cmp.Or(err, box.CheckBoot(r), checkPackages(r), s.admit(cmp.Or(r.Provider, defaultProvider())), s.admit(r.Fallbacks...))
 }
 
 // prepareBoot also seals what is private.
@@ -51,7 +60,7 @@ func (s *Service) prepareBoot(caller Caller, via string, r protocol.BootRequest)
 	if err != nil {
 		return command, err
 	}
-	command = box.Boot{Request: r, ID: ident.New(), Node: via}
+	command = box.Boot{Request: r, ID: ident.New(), Node: via, Provider: defaultProvider()}
 	command.Request.Env, command.Request.Manifest, command.Request.Headers = nil, nil, nil
 	if r.Headers != nil {
 		if command.Headers, err = s.sealHeaders(caller, r.Headers); err != nil {

@@ -19,6 +19,8 @@ const DefaultProvider = "local"
 
 // Boot creates a box, or with Reuse joins the live one of that name. Its request has passed CheckBoot.
 type Boot struct {
+	// Provider, if set, takes the place of DefaultProvider.
+	Provider      string
 	Request       protocol.BootRequest // without Env, Manifest and Headers
 	Headers       *events.Headers
 	Env, Manifest *events.Sealed
@@ -58,7 +60,7 @@ func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		startFromImage(v, who, &spec, r), startFromUpload(v, who, &spec, r.Upload), startFromSnapshot(v, who, &spec, r.From)); err != nil {
 		return rules.Decision{}, err
 	}
-	spec.Provider = cmp.Or(spec.Provider, DefaultProvider)
+	spec.Provider = cmp.Or(spec.Provider, c.Provider, DefaultProvider)
 	payloads, err := create(v, who, c.ID, spec)
 	if err != nil {
 		return rules.Decision{}, err

@@ -8,6 +8,7 @@ import (
 	"errors"
 	"fmt"
 	"slices"
+	"strings"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -113,7 +114,7 @@ func (p *docker) start(ctx context.Context, d daemon, spec provider.Spec, old co
 		return old, err
 	}
 	if old.ID == "" {
-		err = pl.checkPlaces(ctx, client.New(l.Dial))
+		err = cmp.Or(pl.checkPlaces(ctx, client.New(l.Dial)), p.checkSystemIsKept(ctx, c, client.New(l.Dial)))
 	} else if swaps {
 		if err = p.removeContainer(ctx, old.ID); err == nil {
 			p.collectSystem(ctx, old.Image)
@@ -126,6 +127,22 @@ func (p *docker) start(ctx context.Context, d daemon, spec provider.Spec, old co
 	}
 	p.dropLink(pl.box)
 	return c, p.keepLink(pl.box, l)
+}
+
+// checkSystemIsKept finds a gVisor that lays an overlay of its own over the container's files.
+func (p *docker) checkSystemIsKept(ctx context.Context, c container, guest *client.Box) error {
+	if c.HostConfig.Runtime != gVisor {
+		return nil
+	}
+	probe := "/.berth-" + c.boot()
+	if err := guest.WriteFile(ctx, probe, 0o600, strings.NewReader("")); err != nil {
+		return err
+	}
+	err := p.do(ctx, "HEAD /containers/"+c.ID+"/archive?path="+probe, nil, nil)
+	if isMissing(err) {
+		return protocol.Errorf(protocol.CodeCannotEnforce, "give runsc the flag --overlay2=none in Docker's daemon.json", "gVisor would lose the box's changes to its system at each sleep")
+	}
+	return cmp.Or(err, guest.Delete(ctx, provider.Place{Path: probe}, false))
 }
 
 func (p *docker) launch(ctx context.Context, name string) (container, *link, error) {
@@ -141,6 +158,11 @@ func (p *docker) launch(ctx context.Context, name string) (container, *link, err
 	return c, l, err
 }
 
+func (d daemon) hasGVisor() bool {
+	_, has := d.Runtimes[gVisor]
+	return has
+}
+
 func invalid(remedy, format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeInvalidRequest, remedy, format, args...)
 }
@@ -149,7 +171,7 @@ func (p *docker) plan(d daemon, spec provider.Spec) (pl plan, err error) {
 	pl = plan{Spec: spec, box: box(spec.Ref), daemon: d}
 	pl.Hostname = cmp.Or(spec.Hostname, spec.Box)
 	var config struct{ Runtime string }
-	switch _, hasGVisor := d.Runtimes[gVisor]; {
+	switch {
 	case len(pl.Hostname) > maxHostname || !isPlain(pl.Hostname, "-_."):
 		return pl, invalid(fmt.Sprintf("use up to %d letters, digits, dots and hyphens", maxHostname), "the box's host name is malformed")
 	case spec.Seed.Archive != "" && spec.Seed.Saved != "":
@@ -158,7 +180,7 @@ func (p *docker) plan(d daemon, spec provider.Spec) (pl plan, err error) {
 		return pl, invalid("choose root or user", "a box cannot be booted for that user")
 	case len(spec.Config) > 0 && json.Unmarshal(spec.Config, &config) != nil, config.Runtime != "" && config.Runtime != gVisor:
 		return pl, invalid("leave config.runtime out, or set it to runsc", "docker has no such runtime for boxes")
-	case config.Runtime == gVisor && !hasGVisor:
+	case config.Runtime == gVisor && !d.hasGVisor():
 		return pl, protocol.Errorf(protocol.CodeCannotEnforce, "install gVisor, run `sudo runsc install` and restart Docker", "the Docker daemon does not have the runtime runsc")
 	}
 	pl.runtime = config.Runtime

@@ -31,7 +31,7 @@ const (
 
 var errNoDaemon = errors.New("the Docker daemon cannot be reached")
 
-// engine speaks the Engine API. Docker's own client would have every start of berth initialise OpenTelemetry.
+// engine speaks the Engine API. Docker's own client would add a millisecond of initialisers to every start of berth.
 type engine struct {
 	client  *http.Client
 	version atomic.Int64 // 0 until the daemon has said which it speaks

@@ -145,7 +145,7 @@ func (pl plan) checkPlaces(ctx context.Context, guest *client.Box) error {
 		} else {
 			info, err = guest.Stat(ctx, place.At+map[bool]string{false: "/."}[place.File])
 		}
-		if protocol.CodeOf(err) != "" || err == nil && info.LinkTo != place.LinkTo {
+		if protocol.CodeOf(err) != "" || err == nil && (info.Target == "") != (place.LinkTo == "") {
 			return cannotPlace(place.At)
 		} else if err != nil {
 			return err

@@ -12,7 +12,7 @@ import (
 
 const (
 	unsupportedDetail = "local boxes need Linux on amd64 or arm64, and this is " + runtime.GOOS + " on " + runtime.GOARCH
-	unsupportedRemedy = "run the berth server on a Linux machine, in a Linux virtual machine or in WSL 2"
+	unsupportedRemedy = "use the provider docker, or run the berth server on Linux or in WSL 2"
 )
 
 // New returns a provider that refuses to boot, and says why.
@@ -27,7 +27,7 @@ func (u unsupported) Check(context.Context) []protocol.Check {
 	if u.id != ID {
 		return nil
 	}
-	return []protocol.Check{{Name: "kernel", Status: protocol.CheckFailed, Detail: unsupportedDetail, Remedy: unsupportedRemedy}}
+	return []protocol.Check{{Name: "kernel", Status: protocol.CheckLimited, Detail: unsupportedDetail, Remedy: unsupportedRemedy}}
 }
 
 func (unsupported) Boot(context.Context, provider.Spec) (provider.Instance, error) {

@@ -20,7 +20,7 @@ var lifecyclePromises = []promise{
 	{name: "pause keeps processes", try: pauseAndResume},
 	{name: "a box that is asleep wakes with its files", try: waking, applies: func(s Subject) bool { return s.Halt != nil }},
 	{name: "remove leaves nothing in any state", try: removal},
-	{name: "checks explain themselves", try: checks},
+	{name: "checks explain themselves", try: checks, alone: true},
 }
 
 func (t *trial) wantStatus(ref provider.Ref, want provider.Status) {

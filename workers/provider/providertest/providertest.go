@@ -37,9 +37,11 @@ type Subject struct {
 	// Image, for an Imager, gives one with a shell and its tools in /bin, and the version in both the file /etc/version
 	// and the variable VERSION.
 	Image func(t *testing.T, version string) provider.ImageSource
+	// SideBySide tries the promises in parallel, each with a provider of its own, for boxes that are slow to make.
+	SideBySide bool
 }
 
-// Run tries each promise of package provider as a subtest, one at a time.
+// Run tries each promise of package provider as a subtest.
 func Run(t *testing.T, subject Subject) {
 	for _, group := range []struct {
 		name     string
@@ -50,6 +52,9 @@ func Run(t *testing.T, subject Subject) {
 	} {
 		for _, p := range group.promises {
 			t.Run(group.name+"/"+p.name, func(t *testing.T) {
+				if subject.SideBySide && !p.alone {
+					t.Parallel()
+				}
 				if p.applies == nil || p.applies(subject) {
 					p.try(newTrial(t, subject))
 				} else {
@@ -64,6 +69,7 @@ type promise struct {
 	name    string
 	try     func(*trial)
 	applies func(Subject) bool
+	alone   bool // it counts all boxes
 }
 
 // trial is one subtest and the provider that it has open.

@@ -1,0 +1,124 @@
+package docker_test
+
+import (
+	"bytes"
+	"context"
+	"crypto/sha256"
+	"fmt"
+	"io"
+	"log/slog"
+	"net/http"
+	"net/http/httptest"
+	"net/http/httputil"
+	"net/url"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+	"time"
+
+	"github.com/berthworks/berth"
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/deviceagent"
+	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/testenv"
+	"github.com/berthworks/berth/internal/testimage"
+	"github.com/berthworks/berth/internal/testnode"
+	"github.com/berthworks/berth/internal/want"
+)
+
+func sh(t *testing.T, n *testnode.Node, box, script string) string {
+	t.Helper()
+	exec, err := n.Run(n.Ctx, protocol.ExecRequest{Box: box, Args: []string{"sh", "-c", script}})
+	want.NoError(t, err)
+	return string(exec.Stdout.Data) + string(exec.Stderr.Data)
+}
+
+func TestThroughAServer(t *testing.T) {
+	daemon, large := testenv.StartDocker(t), bytes.Repeat([]byte("0123456789"), 400_000)
+	t.Setenv("DOCKER_HOST", daemon.Host)
+	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		if r.Method == http.MethodPost {
+			body, _ := io.ReadAll(r.Body) // a part gives another sum
+			_, _ = w.Write(body)
+		}
+		_, _ = io.WriteString(w, strings.ToUpper(r.Header.Get("Key")))
+	}))
+	defer site.Close()
+	address := site.Listener.Addr().String()
+	n := testnode.Start(t, berth.Config{Egress: berth.EgressConfig{HostAliases: []string{"site.test=" + address, "keyed.test=" + address}}})
+	_, err := n.SetSecret(n.Ctx, protocol.SecretRequest{Name: "KEY", Value: "sesame-sesame", Hosts: []string{"http://keyed.test"}})
+	want.NoError(t, err)
+	n.Box(protocol.BootRequest{Name: "dev", Provider: "docker", Allow: []string{"site.test", "keyed.test"}, Secrets: []string{"KEY"}})
+
+	t.Run("egress", func(t *testing.T) {
+		want.Equal(t, sh(t, n, "dev", `echo "$KEY" | grep -c sesame; curl -sS -H "Key: $KEY" http://keyed.test/; curl -s http://other.test/; echo " $?"`), "0\nSESAME-SESAME 6\n")
+		want.Equal(t, sh(t, n, "dev", `yes 0123456789 | tr -d '\n' | head -c 4000000 | curl -sS --data-binary @- http://site.test/ | sha256sum`), fmt.Sprintf("%x  -\n", sha256.Sum256(large)))
+		n.Restart()
+		want.Equal(t, sh(t, n, "dev", `curl -sS -H "Key: again" http://site.test/`), "AGAIN")
+		decisions, err := n.EgressLog(n.Ctx, protocol.EgressLogRequest{Box: "dev"})
+		want.NoError(t, err)
+		want.Contains(t, fmt.Sprint(decisions), "other.test")
+	})
+	t.Run("terminal", func(t *testing.T) {
+		terminal, err := n.OpenTerminal(n.Ctx, protocol.TerminalRequest{Box: "dev", Args: []string{"sh", "-c", "read word; echo $word $(stty size) > typed"}})
+		want.NoError(t, err)
+		_, err = n.View(n.Ctx, terminal, client.Viewer{Input: strings.NewReader("hello\r"), Output: io.Discard})
+		want.NoError(t, err)
+		want.Equal(t, sh(t, n, "dev", "cat typed"), "hello 24 80\n")
+	})
+	t.Run("sync", func(t *testing.T) {
+		folder := startDevice(t, n)
+		want.NoError(t, os.WriteFile(filepath.Join(folder, "in"), []byte("device"), 0o600))
+		sh(t, n, "dev", "printf box > out")
+		_, err := n.StartSync(n.Ctx, protocol.SyncStartRequest{Device: "laptop", Box: "dev", LocalDir: folder})
+		want.NoError(t, err)
+		_, err = n.FlushSync(n.Ctx, protocol.PairingRequest{Box: "dev"})
+		want.NoError(t, err)
+		out, _ := os.ReadFile(filepath.Join(folder, "out"))
+		want.Equal(t, sh(t, n, "dev", "cat in")+string(out), "devicebox")
+	})
+	t.Run("images", func(t *testing.T) {
+		registry := testimage.StartRegistry(t)
+		front := &http.Server{Handler: httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.Host}), ReadHeaderTimeout: time.Minute}
+		go front.Serve(daemon.Listen(t, registry.Host)) //nolint:errcheck // it ends with the test
+		defer front.Close()
+		image := testimage.Busybox(t).With(testimage.File("etc/version", "pulled"))
+		box := n.Box(protocol.BootRequest{Provider: "docker", Image: registry.Push("app:1", image)})
+		want.Contains(t, box.PinnedImage, registry.Host+"/app@sha256:")
+		want.Equal(t, sh(t, n, box.ID, "cat /etc/version"), "pulled")
+		_, err := n.Boot(n.Ctx, protocol.BootRequest{Provider: "docker", Image: registry.Host + "/app:2"})
+		want.Equal(t, protocol.CodeOf(err), protocol.CodeImageNotFound)
+
+		upload, err := n.Upload(n.Ctx, "", bytes.NewReader(image.With(testimage.File("etc/version", "loaded")).Saved()))
+		want.NoError(t, err)
+		want.Equal(t, sh(t, n, n.Box(protocol.BootRequest{Provider: "docker", ImageUpload: upload.ID}).ID, "cat /etc/version"), "loaded")
+	})
+}
+
+// startDevice returns the folder that it may sync.
+func startDevice(t *testing.T, n *testnode.Node) string {
+	folder, device := t.TempDir(), deviceagent.Home{Dir: home.Dir(t.TempDir())}
+	_, err := device.ChangeSettings(n.Ctx, func(s *deviceagent.Settings) error { s.Allow(folder); return nil })
+	want.NoError(t, err)
+	invitation, err := n.PairDevice(n.Ctx, protocol.PairRequest{})
+	want.NoError(t, err)
+	server, token, err := deviceagent.SplitJoinURL(invitation.JoinURL)
+	want.NoError(t, err)
+	_, err = device.Enrol(n.Ctx, server, token, "laptop")
+	want.NoError(t, err)
+	ctx, cancel := context.WithCancel(n.Ctx)
+	ended := make(chan error)
+	go func() {
+		roomy := func(string) (uint64, uint64, error) { return 1 << 40, 1 << 41, nil }
+		ended <- deviceagent.Run(ctx, deviceagent.Config{Home: device, Logger: slog.New(slog.DiscardHandler), Space: roomy})
+	}()
+	t.Cleanup(func() { cancel(); <-ended })
+	for ask := time.Tick(5 * time.Millisecond); ; <-ask {
+		devices, err := n.Devices(n.Ctx)
+		if want.NoError(t, err); devices[0].Online {
+			return folder
+		}
+	}
+}
