@@ -117,7 +117,7 @@ func nameOf(names map[uint32]string, id uint32) string {
 
 // openFolder opens a folder for reading its names.
 func openFolder(place string, flags uint64) (*os.File, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, place, &unix.OpenHow{Flags: flags | unix.O_DIRECTORY | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
+	fd, err := openInBox(place, flags|unix.O_DIRECTORY)
 	if errors.Is(err, unix.ENOTDIR) {
 		if _, missing := os.Lstat(strings.TrimRight(place, "/")); missing == nil {
 			err = errNotAFolder

@@ -15,10 +15,19 @@ import (
 
 func (c *call) path() string { return inBox(string(c.Path), workspace) }
 
-// locate opens a path without touching what it names. It follows none of the links in /proc, through which a link
-// planted in the box could lead to the guest's own descriptors.
+// openInBox follows none of the links in /proc, through which a link planted in the box could lead to the guest's own
+// descriptors. gVisor may lack that call, and there the guest holds no file or folder that is not the box's.
+func openInBox(path string, flags uint64) (int, error) {
+	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
+	if errors.Is(err, unix.ENOSYS) {
+		return unix.Open(path, int(flags)|unix.O_CLOEXEC, 0)
+	}
+	return fd, err
+}
+
+// locate opens a path without touching what it names.
 func locate(path string) (*os.File, fs.FileInfo, error) {
-	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
+	fd, err := openInBox(path, unix.O_PATH)
 	if err != nil {
 		return nil, nil, err
 	}

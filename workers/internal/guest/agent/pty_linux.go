@@ -3,6 +3,7 @@ package agent
 import (
 	"errors"
 	"os"
+	"strconv"
 	"syscall"
 	"time"
 
@@ -29,12 +30,12 @@ func openPTY() (*pty, error) {
 		return nil, err
 	}
 	err = unix.IoctlSetPointerInt(ours, unix.TIOCSPTLCK, 0)
-	theirs, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(ours), unix.TIOCGPTPEER, unix.O_RDWR|unix.O_NOCTTY|unix.O_CLOEXEC)
-	if errno != 0 {
+	theirs, peerErr := openPeer(ours)
+	if peerErr != nil {
 		_ = unix.Close(ours)
-		return nil, errors.Join(err, errno)
+		return nil, errors.Join(err, peerErr)
 	}
-	p := &pty{ours: os.NewFile(uintptr(ours), "terminal"), theirs: int(theirs)}
+	p := &pty{ours: os.NewFile(uintptr(ours), "terminal"), theirs: theirs}
 	if p.settings, err = unix.IoctlGetTermios(p.theirs, unix.TCGETS); err == nil {
 		p.settings.Iflag |= unix.IUTF8 // so that erasing takes a whole character
 		p.reset()
@@ -45,6 +46,22 @@ func openPTY() (*pty, error) {
 		return nil, err
 	}
 	return p, nil
+}
+
+// openPeer goes by the name only where it must, as under gVisor.
+func openPeer(ours int) (int, error) {
+	const flags = unix.O_RDWR | unix.O_NOCTTY | unix.O_CLOEXEC
+	theirs, _, errno := unix.Syscall(unix.SYS_IOCTL, uintptr(ours), unix.TIOCGPTPEER, flags)
+	if errno == 0 {
+		return int(theirs), nil
+	} else if errno != unix.ENOTTY {
+		return 0, errno
+	}
+	number, err := unix.IoctlGetUint32(ours, unix.TIOCGPTN)
+	if err != nil {
+		return 0, err
+	}
+	return unix.Open("/dev/pts/"+strconv.Itoa(int(number)), flags, 0)
 }
 
 func whyNoPTY(err error) *wire.Fault {
