@@ -25,6 +25,12 @@ func (d daemon) arch() string {
 	return cmp.Or(map[string]string{"x86_64": "amd64", "aarch64": "arm64"}[d.Architecture], d.Architecture)
 }
 
+// installing is shared, as one home may be opened twice in a process.
+var installing locks
+
+// home keeps the guests of servers apart that share a daemon, so that none upsets what another is installing.
+func (p *docker) home() string { return digestOf(p.config.Dir)[:8] }
+
 // guest returns the volume that holds this build's guest. A container of the same name, which never runs, says that it is
 // whole, and keeps it and emptyImage from being pruned.
 func (p *docker) guest(ctx context.Context, d daemon) (mount, error) {
@@ -38,10 +44,10 @@ func (p *docker) guest(ctx context.Context, d daemon) (mount, error) {
 		return mount{}, err
 	}
 	m := mount{
-		Type: "volume", Source: "berth-guest-" + digest, Target: guestFolder, ReadOnly: true,
-		VolumeOptions: &volumeOptions{NoCopy: true, Labels: map[string]string{labelGuest: digest}},
+		Type: "volume", Source: "berth-guest-" + p.home() + "-" + digest, Target: guestFolder, ReadOnly: true,
+		VolumeOptions: &volumeOptions{NoCopy: true, Labels: map[string]string{labelGuest: p.home()}},
 	}
-	return m, p.locks.hold(ctx, m.Source, func() error {
+	return m, installing.hold(ctx, m.Source, func() error {
 		if _, err := p.inspect(ctx, m.Source); !isMissing(err) {
 			return err
 		}
@@ -95,7 +101,7 @@ func (p *docker) install(ctx context.Context, m mount, file *os.File) error {
 
 // removeOtherGuests removes those of earlier builds that no box uses. What fails is tried again at the next upgrade.
 func (p *docker) removeOtherGuests(ctx context.Context, current string) {
-	volumes, _ := p.volumes(ctx, filter("label", labelGuest))
+	volumes, _ := p.volumes(ctx, filter("label", labelGuest+"="+p.home()))
 	for _, v := range volumes {
 		users, err := p.containers(ctx, filter("volume", v.Name))
 		holders, _ := p.containers(ctx, filter("name", "^/?"+v.Name))
