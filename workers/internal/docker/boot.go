@@ -216,6 +216,9 @@ func (p *docker) build(ctx context.Context, pl plan, name string, old container)
 	r.Labels[labelImage] = pl.Image
 	host := &r.HostConfig
 	host.resources, host.Runtime, host.ShmSize, host.PidsLimit = pl.limits, pl.runtime, maxSharedMemory, maxProcesses
+	if pl.runtime == gVisor {
+		host.CapAdd = slices.Concat(host.CapAdd, []string{"SYS_RESOURCE"}) // the only way there to find the trees of other users
+	}
 	own := []mount{pl.box.volume(chore.Workspace, "/workspace"), pl.box.volume(chore.Home, "/root")}
 	if pl.User != "" || old.hasUserHome() || from.hasUserHome() {
 		own = append(own, pl.box.volume(chore.UserHome, userHome))

@@ -95,6 +95,10 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 		p.tree = tree{marker: s.marker, mark: s.lastMark}
 	}
 	err := unix.Setrlimit(s.marker, &unix.Rlimit{Cur: p.tree.mark, Max: s.marks.Max})
+	if s.cfg.Hosted {
+		// Under gVisor the relay shares the guest's limits, and must not pass for a command.
+		defer unix.Setrlimit(s.marker, &s.marks) //nolint:errcheck // it was this before
+	}
 	if s.cfg.ProcessLimit != 0 && err == nil {
 		err = unix.Setrlimit(unix.RLIMIT_NPROC, &unix.Rlimit{Cur: min(s.cfg.ProcessLimit, s.processes.Cur), Max: s.processes.Max})
 		defer unix.Setrlimit(unix.RLIMIT_NPROC, &s.processes) //nolint:errcheck // it was this before
