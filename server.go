@@ -7,6 +7,7 @@ import (
 	"errors"
 	"log/slog"
 	"net"
+	"os"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -39,6 +40,8 @@ type Config struct {
 	Egress EgressConfig
 	// Ports says how visitors reach the ports of boxes.
 	Ports PortConfig
+	// E2B says where the provider e2b finds its cloud.
+	E2B E2BConfig
 	// Fleet says how this node belongs to a fleet, if it does.
 	Fleet FleetConfig
 	// NATS keeps the log on a cluster of the operator's, in place of the home.
@@ -50,6 +53,14 @@ type Config struct {
 
 	now      func() time.Time
 	patience time.Duration // with providers
+}
+
+// E2BConfig is for another service than E2B's own that has its API.
+type E2BConfig struct {
+	// APIURL is the control plane's. The default is BERTH_E2B_API_URL, or else E2B's.
+	APIURL string
+	// SandboxURL is that of all sandboxes' daemons. The default is BERTH_E2B_SANDBOX_URL, or else what the API says.
+	SandboxURL string
 }
 
 // Server is a running node.
@@ -233,7 +244,8 @@ func (s *Server) openHost() error {
 		Providers: s.providers, Capacity: s.config.Capacity, Aliases: aliases, Sources: sources, Scratch: s.home.Path(home.Seeds), Logger: s.config.Logger,
 	})
 	s.onClose(s.host.Close)
-	return nil
+	e2b := s.config.E2B
+	return s.host.AddE2B(s.home.Path(home.Clouds), cmp.Or(e2b.APIURL, os.Getenv("BERTH_E2B_API_URL")), cmp.Or(e2b.SandboxURL, os.Getenv("BERTH_E2B_SANDBOX_URL")))
 }
 
 // Home returns the absolute path of the server's data folder.

@@ -102,6 +102,7 @@ func (t *term) startService(ctx context.Context, progress func(done, total uint6
 	t.onClose(t.resign)
 	t.service.Engine, t.service.Vault, t.service.Boxes, t.service.Egress = e, sealer, boxes, service.EgressParts{Engine: e}
 	boxes.UseSecrets(t.service.SecretsOf, t.home.Path(home.AuthorityKey))
+	boxes.UseProviderKeys(t.service.SecretNamed)
 	t.onClose(boxes.UseNetwork(t.service.Egress))
 	t.onClose(t.pool.Close)
 	return t.home.Remove(home.Merging)

@@ -40,6 +40,7 @@ func (r *Remote) answer(routes nodelink.Routes) {
 	})
 	readSecrets.Handle(routes, r.secrets)
 	signLeaf.Handle(routes, r.sign)
+	readE2BKey.Handle(routes, r.e2bKey)
 }
 
 func (r *Remote) own() ownLeader { return ownLeader{r.boxes.ledger, r.boxes} }

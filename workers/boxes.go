@@ -143,8 +143,13 @@ func (b *Boxes) List(ctx context.Context, node, providerID string) ([]provider.R
 		return nil, refusal
 	}
 	refs, err := within(ctx, listTimeout, p.List)
+	if isE2B(providerID) { // where one owner's key may fail, and the others' not
+		refs = b.withoutOthers(ctx, node, refs)
+	} else if err != nil {
+		refs = nil
+	}
 	if err != nil {
-		return nil, providerFailed(providerID, "the list", err)
+		return refs, providerFailed(providerID, "the list", err)
 	}
 	return refs, nil
 }

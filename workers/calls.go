@@ -4,6 +4,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules/egress"
+	"github.com/berthworks/berth/workers/internal/e2b"
 	"github.com/berthworks/berth/workers/internal/remote"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -25,6 +26,7 @@ var (
 	readBindings    = nodelink.Method[boxRequest, []events.Binding]{Name: "secret.bindings"}
 	readSecrets     = nodelink.Method[secretsRequest, []boundSecret]{Name: "secret.values"}
 	signLeaf        = nodelink.Method[leafRequest, []byte]{Name: "secret.sign"}
+	readE2BKey      = nodelink.Method[boxRequest, e2b.Key]{Name: "secret.e2b_key"}
 )
 
 type hostDescription struct {

@@ -78,8 +78,32 @@ func cannotFilter(p provider.Provider) error {
 
 func filters(p provider.Provider) bool { return remote.Is[provider.Networker](p) }
 
+func keepsList(p provider.Provider) bool { return !filters(p) && p.Abilities().AllowList }
+
+// allowList returns the hosts of a box whose provider holds it to them by itself.
+func (b *Boxes) allowList(ctx context.Context, p provider.Provider, row box.Box) ([]string, error) {
+	if !keepsList(p) {
+		return nil, nil
+	}
+	bound, err := ownLeader{b.ledger, b}.bindings(ctx, row.ID)
+	if err != nil {
+		return nil, err
+	} else if len(bound) > 0 {
+		return nil, cannot(p, "put secrets or headers into a box's requests", "store the secret without --host, or use the provider local")
+	}
+	policy, err := b.ledger.Policy(ctx, row.ID)
+	hosts, can := policy.AsList()
+	if err == nil && !can {
+		err = cannot(p, "hold a box to denials, or to rules that expire", "boot a new box with --allow alone")
+	}
+	return hosts, err
+}
+
 // wantsNetwork reports whether a box that is to boot would be less than was asked for without a way out.
 func (b *Boxes) wantsNetwork(ctx context.Context, p provider.Provider, row box.Box) (bool, error) {
+	if keepsList(p) && row.Spec.EgressIP == "" {
+		return false, nil
+	}
 	wants := len(row.Spec.Allow) > 0 || row.Spec.EgressIP != ""
 	if !wants && row.Spec.From != "" { // a fork or an undelete may have rules that were set later
 		policy, err := b.ledger.Policy(ctx, row.ID)
@@ -102,6 +126,8 @@ func (b *Boxes) AdmitEgress(ctx context.Context, row box.Box) error {
 		return nil // so that a denial is in place when the node returns
 	case err != nil:
 		return err
+	case keepsList(p):
+		return cannot(p, "change a box's network rules", "boot a new box, and give it all its hosts with --allow")
 	case !filters(p):
 		return cannotFilter(p)
 	case !row.Ready():

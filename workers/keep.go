@@ -6,6 +6,7 @@ import (
 	"io"
 
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/workers/internal/remote"
@@ -32,7 +33,8 @@ func remove(ctx context.Context, p provider.Provider, job box.Job) (events.Paylo
 			if err == nil {
 				err = keeper.Snapshot(ctx, refOf(row), name)
 			}
-			if err != nil && !errors.Is(err, provider.ErrNoBox) {
+			// A provider that takes no snapshots counts such a workspace as changed.
+			if err != nil && !errors.Is(err, provider.ErrNoBox) && protocol.CodeOf(err) != protocol.CodeCannotEnforce {
 				return nil, err
 			}
 		}

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/workers/internal/e2b"
 	"github.com/berthworks/berth/workers/internal/gateway"
 	"github.com/berthworks/berth/workers/internal/inject"
 )
@@ -30,6 +31,7 @@ type leader interface {
 	bindings(ctx context.Context, box string) ([]events.Binding, error)
 	secrets(ctx context.Context, box string, binding events.Binding) ([]inject.Secret, error)
 	certificate(ctx context.Context, box, host string) (*tls.Certificate, error)
+	e2bKey(ctx context.Context, box string) (e2b.Key, error)
 }
 
 // leaders is the succession of a node's leaders.

@@ -197,6 +197,9 @@ func (b *Boxes) boot(ctx context.Context, p provider.Provider, job box.Job) (eve
 	if err != nil {
 		return nil, err
 	}
+	if spec.Allow, err = b.allowList(ctx, p, job.Box); err != nil {
+		return nil, err
+	}
 	if spec.Image, err = b.pull(ctx, p, job); err != nil {
 		return nil, err
 	}

@@ -26,6 +26,7 @@ type SecretSource func(ctx context.Context, box string) ([]secret.Secret, error)
 
 type secrets struct {
 	of        SecretSource
+	named     func(ctx context.Context, owner, name string) (secret.Secret, error)
 	authority inject.Authority
 	leaves    inject.Leaves
 	trusting  trusting
@@ -35,6 +36,11 @@ type secrets struct {
 // It comes before the first action.
 func (b *Boxes) UseSecrets(source SecretSource, authorityKey string) {
 	b.secrets.of, b.secrets.authority.KeyPath = source, authorityKey
+}
+
+// UseProviderKeys says where the secrets that providers need are looked up. It comes before the first action.
+func (b *Boxes) UseProviderKeys(named func(ctx context.Context, owner, name string) (secret.Secret, error)) {
+	b.secrets.named = named
 }
 
 // placeholder is no secret: it means something only on that box's own connections.

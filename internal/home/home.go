@@ -25,6 +25,7 @@ const (
 	Local          = "local"
 	Docker         = "docker"
 	NodePermission = "node-permission"
+	Clouds         = "clouds"
 	Uploads        = "uploads"
 	Reserve        = "reserve"
 	Damaged        = "damaged"

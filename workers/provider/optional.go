@@ -24,14 +24,15 @@ type Shaper interface {
 var ErrNoSaved = errors.New("the provider has no such snapshot or restore point")
 
 // Keeper is a Provider that keeps boxes' files under names that berth chooses: lower-case letters, digits and hyphens.
-// What a name holds is there in full or not at all, and never changes. No method wakes a box.
+// What a name holds is there in full or not at all, and never changes. No method leaves a box woken.
 type Keeper interface {
 	// RemoveKeeping is Remove, but first keeps the workspace as a restore point if anything in it has changed since it
 	// was seeded. It reports whether that name exists, also when an earlier call made it. If the workspace cannot be
 	// kept it is left in the box, and the error has protocol.CodeRestorePointFailed.
 	RemoveKeeping(ctx context.Context, ref Ref, name string) (kept bool, err error)
 	// Snapshot keeps a copy of all the box's own files as they are at one moment: not only the workspace, and not what
-	// is mounted from the host. The box is left in its state, also by a repeat after a crash.
+	// is mounted from the host. The box is left in its state, also by a repeat after a crash. A provider that keeps only
+	// restore points answers protocol.CodeCannotEnforce.
 	Snapshot(ctx context.Context, ref Ref, name string) error
 	// ReadWorkspace returns a box's workspace as a tar archive, in whatever state the box is.
 	ReadWorkspace(ctx context.Context, ref Ref) (io.ReadCloser, error)

@@ -89,6 +89,8 @@ type Spec struct {
 	Image string `json:",omitzero"`
 	// Config is the config of the box's manifest without its image, as a JSON object, or empty. It is private.
 	Config json.RawMessage `json:",omitzero"`
+	// Allow needs Abilities.AllowList. It has the only hosts that a new box may reach, spelled as in docs/network.md.
+	Allow []string `json:",omitzero"`
 	// Seed is what a new box starts with, and needs a Keeper. It is ignored for a box that has been seeded in full.
 	Seed Seed
 }
@@ -113,6 +115,8 @@ type Abilities struct {
 	Users       bool // Spec.User and Command.User
 	Ports       bool // its Boxes are Dialers and PortListers
 	Sync        bool // its Boxes are Syncers
+	// AllowList is for a provider that is no Networker, but can itself hold a box to Spec.Allow.
+	AllowList bool `json:",omitzero"`
 	// Capacity is what the provider's boxes may have in all, where it knows that beforehand.
 	Capacity protocol.Capacity
 	// CPUs and MemoryMB are what one box without limits can use, where it knows that.

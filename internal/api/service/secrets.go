@@ -113,6 +113,15 @@ func (s *Service) SecretsOf(ctx context.Context, box string) (found []secret.Sec
 	return found, err
 }
 
+// SecretNamed is the workers' source of providers' keys.
+func (s *Service) SecretNamed(ctx context.Context, owner, name string) (found secret.Secret, err error) {
+	err = s.Engine.ReadLocal(ctx, func(v *state.View) (err error) {
+		found, err = secret.Named(v, owner, name)
+		return err
+	})
+	return found, err
+}
+
 func (s *Service) sealHeaders(caller Caller, headers protocol.Headers) (*events.Headers, error) {
 	hosts, err := secret.CheckHeaders(headers)
 	if err != nil || len(hosts) == 0 {

@@ -95,6 +95,19 @@ func (p Policy) AllowsAny() bool {
 	return slices.ContainsFunc(p, func(rule Rule) bool { return rule.Allow })
 }
 
+// AsList spells the rules out as hosts, which it can if all are lasting allowances.
+func (p Policy) AsList() (hosts []string, can bool) {
+	for _, rule := range p {
+		if !rule.Allow || rule.expires() {
+			return nil, false
+		}
+		for _, one := range patternsOf(rule.Host) {
+			hosts = append(hosts, one.String())
+		}
+	}
+	return hosts, true
+}
+
 func (r Rule) expires() bool { return !r.ExpiresAt.IsZero() }
 
 // with keeps a lasting rule for the same host beneath one that expires, so that it holds again afterwards.

@@ -90,6 +90,18 @@ func Of(v *state.View, id string) (found []Secret) {
 	return append(found, ofHeaders(row.Spec.Headers)...)
 }
 
+// Named returns one of an owner's secrets.
+func Named(v *state.View, owner, name string) (Secret, error) {
+	if checkName(name) != nil { // and it is not quoted, as it may be a value in the wrong place
+		return Secret{}, protocol.Errorf(protocol.CodeSecretNotFound, "give the name of one that `berth secret ls` lists", "no secret can have the name that was given")
+	}
+	secret, ok := secrets.Get(v, keyOf(owner, name))
+	if !ok {
+		return secret, notFound(owner, name)
+	}
+	return secret, nil
+}
+
 // UsesKey reports whether a stored secret is sealed under that key.
 func UsesKey(v *state.View, key string) bool {
 	for _, secret := range secrets.Scan(v, "", "") {

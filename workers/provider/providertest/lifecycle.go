@@ -63,7 +63,10 @@ func bootProbeList(t *trial) {
 	if len(t.subject.Leftovers(t.T, b.ref)) == 0 {
 		t.Error("Subject.Leftovers finds nothing of a running box, so it can prove no removal")
 	}
-	b.wantOutput(`uname -n; pwd; ls -A; echo private > "$HOME/note"; cat "$HOME/note"`, b.ref.Box+"\n/workspace\nprivate\n")
+	if !t.subject.OwnHostname {
+		b.wantOutput("uname -n", b.ref.Box+"\n")
+	}
+	b.wantOutput(`pwd; ls -A; echo private > "$HOME/note"; cat "$HOME/note"`, "/workspace\nprivate\n")
 }
 
 func bootIsIdempotent(t *trial) {

@@ -39,6 +39,8 @@ type Subject struct {
 	Image func(t *testing.T, version string) provider.ImageSource
 	// SideBySide tries the promises in parallel, each with a provider of its own, for boxes that are slow to make.
 	SideBySide bool
+	// OwnHostname says that the provider cannot give a box the Spec's.
+	OwnHostname bool
 }
 
 // Run tries each promise of package provider as a subtest.
