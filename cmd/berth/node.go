@@ -99,7 +99,9 @@ func roomText(providers map[string]protocol.Room) string {
 		add(float64(room.Used.Boxes), float64(room.Capacity.Boxes), "boxes")
 		add(float64(room.Used.MemoryMB), float64(room.Capacity.MemoryMB), "MiB")
 		add(room.Used.CPUs, room.Capacity.CPUs, "cpus")
-		all = append(all, id+": "+cmp.Or(strings.Join(bounds, ", "), "no bound"))
+		if len(bounds) > 0 || room.Used.Boxes > 0 || len(providers) == 1 { // every node offers the clouds
+			all = append(all, id+": "+cmp.Or(strings.Join(bounds, ", "), "no bound"))
+		}
 	}
 	return strings.Join(all, "; ")
 }
