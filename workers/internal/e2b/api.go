@@ -174,12 +174,9 @@ func (a account) list(ctx context.Context, marks map[string]string) (found []san
 				found = append(found, sandbox{ID: s.ID, State: s.State, Metadata: marksOf(marks[markProvider], ref)})
 			}
 		}
-		if p.next == "" {
+		if token = p.next; token == "" {
 			return found, nil
-		} else if p.next == token {
-			return nil, errMalformed
 		}
-		token = p.next
 	}
 	return nil, fmt.Errorf("E2B's list of sandboxes has more than %d pages", maxPages)
 }

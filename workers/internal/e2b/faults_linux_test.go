@@ -241,7 +241,7 @@ func cuts(t *trial) {
 	want.NoError(t, t.p.Pause(t.ctx, t.spec.Ref))
 	t.wantStatus(provider.Paused, boot)
 	want.NoError(t, t.p.Resume(t.ctx, t.spec.Ref))
-	const countRelays = "grep -l 'berth-rela[y]' /proc/[0-9]*/cmdline | wc -l"
+	const countRelays = "grep -l 'berth[-]relay' /proc/[0-9]*/cmdline | wc -l"
 	want.Equal(t, t.output(box, t.start(box, boot, countRelays+"; echo through > gate")), "1\n")
 	want.Equal(t, <-waited, "through\nran\n")
 }
