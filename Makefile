@@ -15,8 +15,9 @@ build:
 
 TEST := go test $(TAGS) -vet=off -timeout 14m
 
-# The race detector would only slow these down: they test pure code, or a program that is built without it.
-UNRACED := /(cmd|fixtures|events|internal/(rules|state|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree))(/|$$)
+# The race detector would only slow these down: they test pure code or a program that is built without it, or mostly
+# copy and start guests.
+UNRACED := /(cmd|fixtures|events|internal/(rules|state|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree|api/console|docker|e2b|image|nodeperm|winbox))(/|$$)
 # These move megabytes, or repeat other tests, in packages that are otherwise raced.
 BULK := ^Test(ManyPostAtOnce|LongAndManyDrafts|AFeedThatIsNotRead|MarksAreShared|AStalledSubscriber|ExportsUnderWrites|AnExportHasWhat|AMalformedAnswerEnds|OnlyNearTimers|AsOrdinaryUser)
 BULK_IN := . ./engine ./internal/filesync ./workers/internal/local
@@ -38,8 +39,8 @@ test-raced:
 	CGO_ENABLED=1 $(TEST) -p 2 -race -skip '$(BULK)' $$($(OTHERS) | grep -Ev '$(UNRACED)')
 
 test-unraced:
-	$(TEST) -p 1 $$($(OTHERS) | grep -E '$(UNRACED)')
-	$(TEST) -p 1 -run '$(BULK)' $(BULK_IN)
+	$(TEST) -p 2 $$($(OTHERS) | grep -E '$(UNRACED)')
+	$(TEST) -p 2 -run '$(BULK)' $(BULK_IN)
 
 lint:
 	$(GOLANGCI_LINT) run ./...
