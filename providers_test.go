@@ -183,3 +183,18 @@ func TestGCRemovesOnlyWhatItCanAnswerFor(t *testing.T) {
 	want.Equal(t, actions, map[string]string{"unknown": "removed"})
 	want.Equal(t, report.Foreign, 2)
 }
+
+// listKeeper holds a box to the hosts that it was booted with, and can change nothing later.
+type listKeeper struct{ *unruly }
+
+func (listKeeper) Abilities() provider.Abilities { return provider.Abilities{AllowList: true} }
+
+func TestARuleThatAProviderKeepsCannotBeRemoved(t *testing.T) {
+	n := startNode(t, berth.Config{Providers: []provider.Provider{listKeeper{&unruly{boxes: map[provider.Ref]bool{}}}}})
+	box := n.boot(protocol.BootRequest{Provider: "unruly", Allow: []string{"*"}})
+	_, err := n.RemoveEgress(n.ctx, protocol.EgressRemoveRequest{Box: box.ID, Hosts: []string{"*"}})
+	want.Code(t, err, protocol.CodeCannotEnforce)
+	rules, err := n.EgressRules(n.ctx, box.ID)
+	want.NoError(t, err)
+	want.Equal(t, len(rules), 1)
+}

@@ -240,6 +240,7 @@ func (s *Server) openHost() error {
 	}
 	docker := workers.Docker(s.home.Path(home.Docker), string(s.home), s.config.Logger)
 	s.providers = append([]provider.Provider{local, nodePermission, docker}, s.config.Providers...)
+	s.providers = append(workers.WindowsSandbox(s.home.Path(home.Windows), string(s.home)), s.providers...)
 	s.host = workers.NewHost(workers.HostConfig{
 		Providers: s.providers, Capacity: s.config.Capacity, Aliases: aliases, Sources: sources, Scratch: s.home.Path(home.Seeds), Logger: s.config.Logger,
 	})

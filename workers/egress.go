@@ -118,6 +118,22 @@ func (b *Boxes) wantsNetwork(ctx context.Context, p provider.Provider, row box.B
 	return wants, nil
 }
 
+// AdmitRuleRemoval refuses for a box whose provider would go on letting it through.
+func (b *Boxes) AdmitRuleRemoval(row box.Box) error {
+	if row.Spec.Provider == local.ID {
+		return nil // also while its node is silent
+	}
+	p, err := b.providerOf(row)
+	if err == nil && keepsList(p) {
+		return cannotChangeRules(p)
+	}
+	return err
+}
+
+func cannotChangeRules(p provider.Provider) error {
+	return cannot(p, "change a box's network rules", "boot a new box, and give it all its hosts with --allow")
+}
+
 // AdmitEgress refuses rules for a box that could not be held to them.
 func (b *Boxes) AdmitEgress(ctx context.Context, row box.Box) error {
 	p, err := b.providerOf(row)
@@ -127,7 +143,7 @@ func (b *Boxes) AdmitEgress(ctx context.Context, row box.Box) error {
 	case err != nil:
 		return err
 	case keepsList(p):
-		return cannot(p, "change a box's network rules", "boot a new box, and give it all its hosts with --allow")
+		return cannotChangeRules(p)
 	case !filters(p):
 		return cannotFilter(p)
 	case !row.Ready():

@@ -2,12 +2,15 @@ package workers
 
 import (
 	"log/slog"
+	"runtime"
 
 	"github.com/berthworks/berth/workers/internal/guest"
 	"github.com/berthworks/berth/workers/internal/guest/relay"
 	"github.com/berthworks/berth/workers/internal/guest/syncend"
 	"github.com/berthworks/berth/workers/internal/local"
 	"github.com/berthworks/berth/workers/internal/nodeperm"
+	"github.com/berthworks/berth/workers/internal/winbox"
+	"github.com/berthworks/berth/workers/internal/winbox/winguest"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -21,9 +24,19 @@ func NodePermission(dir, home string, logger *slog.Logger) (provider.Provider, e
 	return local.New(local.Config{Dir: dir, Hide: []string{home}, Log: logger, Variant: nodeperm.Variant{}})
 }
 
+// WindowsSandbox returns the provider of that name, with arguments like those of Local. Other systems get none, so that a
+// fleet places no such box on them.
+func WindowsSandbox(dir, home string) []provider.Provider {
+	if runtime.GOOS != "windows" {
+		return nil
+	}
+	return []provider.Provider{winbox.New(dir, home)}
+}
+
 // BecomeGuestIfAsked never returns in a process that was started as the first of a box, or as a helper in one.
 func BecomeGuestIfAsked() {
 	guest.MainIfAsked()
 	syncend.MainIfAsked()
+	winguest.MainIfAsked()
 	relay.MainIfAsked()
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
 	noderules "github.com/berthworks/berth/internal/rules/node"
+	"github.com/berthworks/berth/workers/internal/winbox"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -81,6 +82,9 @@ func (b *Boxes) providerOn(node, id string) (provider.Provider, error) {
 }
 
 func unknownProvider(where, id string, known []string) error {
+	if id == winbox.ID {
+		return protocol.Errorf(protocol.CodeProviderUnknown, "run the server or a worker node on Windows, or choose one of: "+strings.Join(known, ", "), "%s has no provider %q", where, id)
+	}
 	return protocol.Errorf(protocol.CodeProviderUnknown, "choose one of: "+strings.Join(known, ", "), "%s has no provider %.70q", where, id)
 }
 

@@ -73,7 +73,7 @@ func parseMount(text string) (mount protocol.Mount, err error) {
 		return mount, errors.New("a mount reads like ./data, ./data:/data or ./data:/data:ro")
 	}
 	if mount.Host, err = filepath.Abs(drive + host); !placed {
-		at = filepath.ToSlash(mount.Host)
+		at = "/" + strings.TrimPrefix(filepath.ToSlash(mount.Host), "/") // so E:\x is /E:/x
 	}
 	mount.At = at
 	return mount, err

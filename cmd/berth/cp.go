@@ -31,31 +31,43 @@ type copied struct {
 }
 
 func (a *app) cpCommand() *cobra.Command {
-	return &cobra.Command{
+	var translate bool
+	command := &cobra.Command{
 		Use:   "cp SRC DST",
 		Short: "Copy a file or folder into or out of a box",
 		Long: `Copy a file or folder into or out of a box. One side is BOX:PATH, where a relative path starts at /workspace.
 
 If DST is a folder, the copy goes inside it. End SRC with /. to copy only what a folder holds.
-A - stands for standard input or output. Parents are created, and each file is replaced in one step.`,
+A - stands for standard input or output. Parents are created, and each file is replaced in one step.
+
+--translate is for text that names the workspace, such as an agent's history. The workspace's path in the box takes the
+place of its path on the host, or the other way round, and a folder that is named after that path is renamed. The host's
+path is that of the mount at /workspace, or of --copy, or else the current folder.`,
 		Example: "  berth cp ./src dev:/workspace\n  berth cp dev:report.html .",
 		Args:    takes(2, 2),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
 			from, fromBox := splitBoxPath(args[0])
 			to, toBox := splitBoxPath(args[1])
 			result := copied{Box: cmp.Or(from.Box, to.Box), From: from.Path}
-			switch {
-			case fromBox == toBox || from.Path == "" || to.Path == "":
+			if fromBox == toBox || from.Path == "" || to.Path == "" {
 				return usagef("one side must be BOX:PATH and the other a path on this machine; write ./a:b for a file with a colon in its name")
+			}
+			var t *translator
+			if translate {
+				if t, err = newTranslator(ctx, c, result.Box, toBox); err != nil {
+					return hostFailure(err)
+				}
+			}
+			switch {
 			case toBox:
-				result.To, err = copyIn(ctx, c, from.Path, to)
+				result.To, err = copyIn(ctx, c, from.Path, to, t)
 			case to.Path == standardStream:
-				return hostFailure(printFile(ctx, c, from, a.out))
+				return hostFailure(printFile(ctx, c, from, a.out, t))
 			default:
 				// So that an interrupted copy takes its half-written file along.
 				ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 				defer stop()
-				result.To, err = copyOut(ctx, c, from, to.Path)
+				result.To, err = copyOut(ctx, c, from, to.Path, t)
 			}
 			if err != nil {
 				return hostFailure(err)
@@ -63,6 +75,8 @@ A - stands for standard input or output. Parents are created, and each file is r
 			return a.answer(result, func() error { return nil })
 		}),
 	}
+	command.Flags().BoolVar(&translate, "translate", false, "rewrite the workspace's path in text, between the host's and the box's")
+	return command
 }
 
 func splitBoxPath(text string) (at protocol.PathRequest, inBox bool) {
@@ -82,10 +96,9 @@ func nameInside(source string) string {
 	return name
 }
 
-func copyIn(ctx context.Context, c *client.Client, source string, to protocol.PathRequest) (destination string, err error) {
+func copyIn(ctx context.Context, c *client.Client, source string, to protocol.PathRequest, t *translator) (destination string, err error) {
 	if source == standardStream {
-		_, err := c.WriteFile(ctx, to, 0o644, os.Stdin)
-		return to.Path, err
+		return to.Path, sendFile(ctx, c, os.Stdin, 0o644, to, t)
 	}
 	file, err := os.Open(source)
 	if err != nil {
@@ -101,19 +114,27 @@ func copyIn(ctx context.Context, c *client.Client, source string, to protocol.Pa
 		return "", err
 	}
 	if existing.Kind == protocol.FileFolder || !info.IsDir() && strings.HasSuffix(to.Path, "/") {
-		to.Path = path.Join(to.Path, nameInside(source))
+		to.Path = path.Join(to.Path, t.name(nameInside(source)))
 	}
 	if !info.IsDir() {
-		_, err = c.WriteFile(ctx, to, info.Mode(), file)
-		return to.Path, err
+		return to.Path, sendFile(ctx, c, file, info.Mode(), to, t)
 	}
-	return to.Path, sendTree(ctx, c, source, to)
+	return to.Path, sendTree(ctx, c, source, to, t)
 }
 
-func sendTree(ctx context.Context, c *client.Client, dir string, to protocol.PathRequest) error {
-	return piped(func(w io.Writer) error { return tartree.Pack(w, dir) }, func(archive io.Reader) error {
-		_, err := c.WriteTree(ctx, to, archive)
+func sendFile(ctx context.Context, c *client.Client, content io.Reader, mode fs.FileMode, to protocol.PathRequest, t *translator) error {
+	return t.file(content, func(content io.Reader) error {
+		_, err := c.WriteFile(ctx, to, mode, content)
 		return err
+	})
+}
+
+func sendTree(ctx context.Context, c *client.Client, dir string, to protocol.PathRequest, t *translator) error {
+	return piped(func(w io.Writer) error { return tartree.Pack(w, dir) }, func(archive io.Reader) error {
+		return t.tree(archive, func(archive io.Reader) error {
+			_, err := c.WriteTree(ctx, to, archive)
+			return err
+		})
 	})
 }
 
@@ -134,14 +155,14 @@ func piped(pack func(io.Writer) error, send func(io.Reader) error) error {
 	return err
 }
 
-func copyOut(ctx context.Context, c *client.Client, from protocol.PathRequest, destination string) (string, error) {
+func copyOut(ctx context.Context, c *client.Client, from protocol.PathRequest, destination string, t *translator) (string, error) {
 	info, err := c.Stat(ctx, from)
 	if err != nil {
 		return "", err
 	}
 	isFolder := info.Kind == protocol.FileFolder
 	if existing, err := os.Stat(destination); err == nil && existing.IsDir() || !isFolder && os.IsPathSeparator(destination[len(destination)-1]) {
-		destination = filepath.Join(destination, nameInside(from.Path))
+		destination = filepath.Join(destination, t.name(nameInside(from.Path)))
 	}
 	read := c.ReadFile
 	if isFolder {
@@ -153,19 +174,21 @@ func copyOut(ctx context.Context, c *client.Client, from protocol.PathRequest, d
 	}
 	defer content.Close()
 	if isFolder {
-		return destination, tartree.Unpack(content, destination)
+		return destination, t.tree(content, func(archive io.Reader) error { return tartree.Unpack(archive, destination) })
 	}
-	return destination, tartree.WriteFile(destination, fs.FileMode(info.Mode), content)
+	return destination, t.file(content, func(content io.Reader) error { return tartree.WriteFile(destination, fs.FileMode(info.Mode), content) })
 }
 
-func printFile(ctx context.Context, c *client.Client, from protocol.PathRequest, to io.Writer) error {
+func printFile(ctx context.Context, c *client.Client, from protocol.PathRequest, to io.Writer, t *translator) error {
 	content, err := c.ReadFile(ctx, from)
 	if err != nil {
 		return err
 	}
 	defer content.Close()
-	_, err = io.Copy(to, content)
-	return err
+	return t.file(content, func(content io.Reader) error {
+		_, err := io.Copy(to, content)
+		return err
+	})
 }
 
 // hostFailure gives a code to what went wrong with this machine's files.

@@ -44,6 +44,7 @@ const (
 	Roster         = Fleet + "/roster.json"
 	Replica        = "replica"
 	Seeds          = "seeds"
+	Windows        = "windows"
 
 	run        = "run"
 	serverLock = run + "/server.lock"

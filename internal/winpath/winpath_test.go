@@ -82,7 +82,7 @@ func TestOnlyWholePathsAreTranslated(t *testing.T) {
 	for _, c := range []struct{ from, to, text, wanted string }{
 		{`E:\site`, `C:\new`, `THE:\site "a\nE:\\site\\b"`, `THE:\site "a\nC:\\new\\b"`},
 		{"/srv/site", `C:\new`, `"/srv/site/a" /mnt/srv/site ./srv/site /SRV/site`, `"C:/new/a" /mnt/srv/site ./srv/site /SRV/site`},
-		{`E:\site`, `E:\other`, `C:\Mirror\E\site\a E:\site\a`, `E:\other\a E:\other\a`},
+		{`E:\site`, `E:\fresh`, `C:\Mirror\E\site\a E:\site\a`, `E:\fresh\a E:\fresh\a`},
 		{`E:\site`, `E:\site`, `C:\Mirror\E\site\a e:\SITE`, `E:\site\a e:\SITE`},
 	} {
 		want.Equal(t, string(NewTranslation(Aliases(c.from), c.to).Text([]byte(c.text))), c.wanted)

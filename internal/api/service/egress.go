@@ -85,6 +85,13 @@ func (s *Service) admitEgress(ctx context.Context, caller Caller, ref string) er
 
 // RemoveEgress implements protocol.OpEgressRemove.
 func (s *Service) RemoveEgress(ctx context.Context, caller Caller, r protocol.EgressRemoveRequest) (protocol.EgressRules, error) {
+	row, err := s.reach(ctx, caller, r.Box, box.MayEgress)
+	if err == nil {
+		err = s.Boxes.AdmitRuleRemoval(row.Box)
+	}
+	if err != nil {
+		return protocol.EgressRules{}, err
+	}
 	return submit[protocol.EgressRules](ctx, s, caller, change{op: protocol.OpEgressRemove, request: r, command: egress.Remove(r)})
 }
 
