@@ -29,7 +29,7 @@ func (f *boxFlags) add(flags *pflag.FlagSet) {
 	r := &f.request
 	flags.StringVar(&r.Name, "name", "", "the box's `NAME`, unique among live boxes")
 	flags.StringVarP(&f.manifest, "file", "f", "", "describe the box by a SANDBOX.md `FILE`, or a registered @owner/slug; flags win over it")
-	flags.StringVar(&f.providers, "provider", "", "the `ID[,ID...]` of the provider, and of those to try when it has no room (default local)")
+	flags.StringVar(&f.providers, "provider", "", "the `ID[,ID...]` of the provider, and of those to try when it has no room (default local; docker on macOS and Windows)")
 	flags.StringVar(&r.Node, "node", "", "in a fleet, boot it on the node with this `NAME`")
 	flags.Var(labelFlag(&r.NodeLabels), "node-label", "in a fleet, only on a node that has the label `KEY=value`")
 	flags.StringVar(&r.Image, "image", "", "start from the OCI `IMAGE`: a reference, or an archive such as ./image.tar")

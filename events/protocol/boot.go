@@ -27,7 +27,7 @@ type Capacity = events.Capacity
 // BootRequest asks for a new box.
 type BootRequest struct {
 	Name      string            `json:"name,omitempty" doc:"Unique among live boxes."`
-	Provider  string            `json:"provider,omitempty" doc:"Defaults to local."`
+	Provider  string            `json:"provider,omitempty" doc:"Defaults to local, and to docker on a server that runs on macOS or Windows."`
 	Fallbacks []string          `json:"fallbacks,omitempty" doc:"The providers to try next, when one has no room or quota."`
 	Env       []string          `json:"env,omitempty" doc:"NAME=value, for every command in the box."`
 	Labels    map[string]string `json:"labels,omitempty"`

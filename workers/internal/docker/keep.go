@@ -164,7 +164,8 @@ func (p *docker) DeleteSaved(ctx context.Context, name string) error {
 }
 
 func (p *docker) deleteSaved(ctx context.Context, s saved) error {
-	if err := p.removeContainers(ctx, s.name()); err != nil {
+	// Its holder, its readers, and any errand that a crash has left at it.
+	if err := p.removeListed(ctx, filter("volume", s.name())); err != nil {
 		return err
 	}
 	// While boxes use the image it only loses its name, and goes with the last of them.

@@ -197,9 +197,14 @@ func (p *docker) removeContainer(ctx context.Context, name string) error {
 	return unlessMissing(err)
 }
 
-// removeContainers removes those whose names begin so, and the system of a deleted snapshot that only they still used.
+// removeContainers removes those whose names begin so.
 func (p *docker) removeContainers(ctx context.Context, prefix string) error {
-	list, err := p.containers(ctx, filter("name", "^/?"+prefix))
+	return p.removeListed(ctx, filter("name", "^/?"+prefix))
+}
+
+// removeListed also deletes the system of a deleted snapshot that only those containers still used.
+func (p *docker) removeListed(ctx context.Context, query string) error {
+	list, err := p.containers(ctx, query)
 	for _, c := range list {
 		if err := p.removeContainer(ctx, c.ID); err != nil {
 			return err

@@ -17,11 +17,12 @@ import (
 )
 
 var ownCases = map[string]func(*rig, *testing.T){
-	"commands are confined":                confinement,
-	"a box outlives its container":         lostContainer,
-	"a mount's source must stay as it was": movedSource,
-	"gVisor runs commands":                 underGVisor,
-	"what cannot be had is refused":        refusals,
+	"commands are confined":                    confinement,
+	"a box outlives its container":             lostContainer,
+	"a snapshot that was cut off is made anew": cutSnapshot,
+	"a mount's source must stay as it was":     movedSource,
+	"gVisor runs commands":                     underGVisor,
+	"what cannot be had is refused":            refusals,
 }
 
 // sh boots the box if need be, and returns what the script prints.
@@ -68,6 +69,30 @@ func lostContainer(r *rig, t *testing.T) {
 	want.NoError(t, p.Sleep(t.Context(), spec.Ref))
 	want.NoError(t, r.Do("DELETE /containers/"+box(spec.Ref).name(), nil, nil))
 	want.Equal(t, sh(t, p, spec, "cat kept ~/kept"), "work\nhome\n")
+}
+
+// cutSnapshot begins with what a crash leaves: a frozen box, and an errand that has the snapshot's volume.
+func cutSnapshot(r *rig, t *testing.T) {
+	p, spec := r.newBox(t)
+	ctx, b, s := t.Context(), box(spec.Ref), saved(spec.Box)
+	sh(t, p, spec, "echo work > kept")
+	want.NoError(t, os.WriteFile(p.note(b, thawNote), nil, 0o600))
+	want.NoError(t, r.Do("POST /containers/"+b.name()+"/pause", nil, nil))
+	want.NoError(t, p.create(ctx, b.name()+writerSuffix, newRecipe(emptyImage, s.volume("/saved", false), nil)))
+	want.NoError(t, p.Snapshot(ctx, spec.Ref, spec.Box))
+	c, err := p.running(ctx, b)
+	want.NoError(t, err)
+	want.Equal(t, c.State.Paused, false)
+
+	_, fork := r.newBox(t)
+	fork.Seed.Saved = spec.Box
+	want.Equal(t, sh(t, p, fork, "cat kept"), "work\n")
+	c, err = p.running(ctx, box(fork.Ref))
+	want.NoError(t, err)
+	want.NoError(t, p.DeleteSaved(ctx, spec.Box))
+	want.NoError(t, p.Remove(ctx, fork.Ref))
+	_, err = p.image(ctx, c.Image)
+	want.Equal(t, isMissing(err), true)
 }
 
 func movedSource(r *rig, t *testing.T) {

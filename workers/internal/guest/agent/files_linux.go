@@ -19,10 +19,14 @@ func (c *call) path() string { return inBox(string(c.Path), workspace) }
 // descriptors. gVisor may lack that call, and there the guest holds no file or folder that is not the box's.
 func openInBox(path string, flags uint64) (int, error) {
 	fd, err := unix.Openat2(unix.AT_FDCWD, path, &unix.OpenHow{Flags: flags | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_MAGICLINKS})
-	if errors.Is(err, unix.ENOSYS) {
-		return unix.Open(path, int(flags)|unix.O_CLOEXEC, 0)
+	if !errors.Is(err, unix.ENOSYS) {
+		return fd, err
 	}
-	return fd, err
+	// gVisor also follows a link that is opened as a folder, whatever the flags say.
+	if _, err := os.Readlink(path); err == nil && flags&unix.O_NOFOLLOW != 0 {
+		return 0, unix.ELOOP
+	}
+	return unix.Open(path, int(flags)|unix.O_CLOEXEC, 0)
 }
 
 // locate opens a path without touching what it names.
