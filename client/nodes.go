@@ -26,3 +26,9 @@ func (c *Client) DrainNode(ctx context.Context, r protocol.NodeDrainRequest) (pr
 func (c *Client) RemoveNode(ctx context.Context, r protocol.NodeRemoveRequest) (protocol.Node, error) {
 	return command[protocol.Node](ctx, c, protocol.OpNodeRemove, r)
 }
+
+// Providers lists those of all nodes, plug-ins and devices, by id and node.
+func (c *Client) Providers(ctx context.Context) ([]protocol.Provider, error) {
+	list, err := query[protocol.ProviderList](ctx, c, protocol.OpProviderList, protocol.Empty{})
+	return list.Providers, err
+}

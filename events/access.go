@@ -11,6 +11,7 @@ const (
 	RoleMember    Role = "member"    // their own boxes, and those shared with them
 	RolePublisher Role = "publisher" // only adds events
 	RoleAuditor   Role = "auditor"   // reads all history, and changes nothing
+	RoleProvider  Role = "provider"  // only registers one provider, as a plug-in
 )
 
 // Quota bounds the boxes of one token. A zero stands for no bound.
@@ -24,6 +25,7 @@ type TokenCreated struct {
 	Role      Role      `json:"role"`
 	Hash      string    `json:"hash"`               // the SHA-256 of the token, in hex
 	ExpiresAt time.Time `json:"expiresAt,omitzero"` // absent for never
+	Provider  string    `json:"provider,omitzero"`  // the id that a token of that role may register
 	Quota
 }
 

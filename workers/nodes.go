@@ -37,6 +37,9 @@ func (b *Boxes) siteOf(node string) (*site, error) {
 		}
 	}
 	unreached := protocol.Errorf(protocol.CodeNodeSilent, "start that node, or try again once `berth node ls` shows it", "node %.70s cannot be reached", node)
+	if noderules.IsLender(node) {
+		unreached.Remedy = "start it, or try again once `berth provider ls` shows it as ready"
+	}
 	unreached.RetryAfterMs = relinkWait.Milliseconds()
 	return nil, unreached
 }
@@ -96,6 +99,9 @@ func (b *Boxes) providerOf(row box.Box) (provider.Provider, error) {
 	return b.providerOn(row.Spec.Node, row.Spec.Provider)
 }
 
+// onlyAsPlugins are the ids that manifests know and berth has no provider for.
+var onlyAsPlugins = []string{"mastra-modal", "mastra-daytona", "mastra-blaxel"}
+
 // Admit refuses a boot that names a provider which no node has. What a provider cannot enforce, its Boot refuses.
 func (b *Boxes) Admit(providerIDs ...string) error {
 	for _, id := range providerIDs {
@@ -103,6 +109,10 @@ func (b *Boxes) Admit(providerIDs ...string) error {
 			continue
 		}
 		if known := b.ProviderIDs(""); !slices.Contains(known, id) {
+			if slices.Contains(onlyAsPlugins, id) {
+				return protocol.Errorf(protocol.CodeProviderUnknown, "run a plug-in that registers that id, as docs/plugins.md describes",
+					"provider %s is not built in, and no plug-in has registered it", id)
+			}
 			return unknownProvider("this server", id, slices.DeleteFunc(known, noderules.IsDevice))
 		}
 	}

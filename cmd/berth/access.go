@@ -60,8 +60,9 @@ func (a *app) tokenCreateCommand() *cobra.Command {
   admin      everything
   member     their own boxes, and those that are shared with them
   publisher  only adds events
-  auditor    reads all history, command lines and output, and changes nothing`,
-		Example: "  berth token create ci --role member --max-boxes 10 --max-ttl 2h\n  berth token create review --role auditor --expires 7d",
+  auditor    reads all history, command lines and output, and changes nothing
+  provider   only registers one provider over NATS, as a plug-in`,
+		Example: "  berth token create ci --role member --max-boxes 10 --max-ttl 2h\n  berth token create review --role auditor --expires 7d\n  berth token create my-cloud --role provider",
 		Args:    takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			r.Name = args[0]
@@ -78,12 +79,13 @@ func (a *app) tokenCreateCommand() *cobra.Command {
 		}),
 	}
 	flags := command.Flags()
-	flags.StringVar((*string)(&r.Role), "role", "", "the `ROLE`: admin, member, publisher or auditor")
+	flags.StringVar((*string)(&r.Role), "role", "", "the `ROLE`: admin, member, publisher, auditor or provider")
+	flags.StringVar(&r.Provider, "provider", "", "the `ID` that a plug-in may register with it (default NAME)")
 	flags.Var(parsed[int64]{&r.TTLMs, parseTTL}, "expires", "end the token after `DURATION`, or never with none (default 90d)")
 	flags.Var(parsed[int]{&r.MaxBoxes, parseCount}, "max-boxes", "let a member have at most `N` boxes at once")
 	flags.Var(parsed[int64]{&r.MaxTTLMs, parseMillis}, "max-ttl", "let each of a member's boxes live for at most `DURATION`")
 	_ = command.MarkFlagRequired("role") // these fail only for an unknown flag
-	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"admin", "member", "publisher", "auditor"}, cobra.ShellCompDirectiveNoFileComp))
+	_ = command.RegisterFlagCompletionFunc("role", cobra.FixedCompletions([]string{"admin", "member", "publisher", "auditor", "provider"}, cobra.ShellCompDirectiveNoFileComp))
 	return command
 }
 
@@ -103,7 +105,7 @@ func (a *app) printTokens(tokens []protocol.Token) error {
 		if token.State != protocol.TokenRevoked {
 			expires = a.out.timeOrNever(token.ExpiresAt)
 		}
-		rows[i] = []string{token.Name, string(token.Role), string(token.State), a.out.time(token.CreatedAt), expires, boxes, lifetime}
+		rows[i] = []string{token.Name, strings.TrimSpace(string(token.Role) + " " + token.Provider), string(token.State), a.out.time(token.CreatedAt), expires, boxes, lifetime}
 	}
 	return a.out.table([]string{"NAME", "ROLE", "STATE", "CREATED", "EXPIRES", "MAX BOXES", "MAX TTL"}, rows)
 }

@@ -83,6 +83,6 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 	add("Drafts and conversations", a.draftCommands()...)
 	add("Access and privacy", a.accessCommands()...)
 	add("The log", append([]*cobra.Command{a.eventsCommand(), a.publishCommand()}, a.auditCommands()...)...)
-	add("The server", slices.Concat([]*cobra.Command{a.consoleCommand(), a.serveCommand(), a.serverCommand(), a.nodeCommand()}, a.backupCommands(), []*cobra.Command{a.doctorCommand(), a.versionCommand()})...)
+	add("The server", slices.Concat([]*cobra.Command{a.consoleCommand(), a.serveCommand(), a.serverCommand(), a.nodeCommand(), a.providerCommand()}, a.backupCommands(), []*cobra.Command{a.doctorCommand(), a.versionCommand()})...)
 	return root
 }

@@ -14,9 +14,10 @@ type Policy = events.Policy
 
 // TokenRequest asks for a token.
 type TokenRequest struct {
-	Name  string      `json:"name" doc:"The actor that it stands for. A name that is used again takes over that actor's boxes."`
-	Role  events.Role `json:"role" enum:"admin,member,publisher,auditor"`
-	TTLMs int64       `json:"ttlMs,omitzero" doc:"How long it is valid: 90 days by default, or -1 for no end."`
+	Name     string      `json:"name" doc:"The actor that it stands for. A name that is used again takes over that actor's boxes."`
+	Role     events.Role `json:"role" enum:"admin,member,publisher,auditor,provider"`
+	TTLMs    int64       `json:"ttlMs,omitzero" doc:"How long it is valid: 90 days by default, or -1 for no end."`
+	Provider string      `json:"provider,omitzero" doc:"For the role provider: the id that it may register. The default is its name."`
 	events.Quota
 }
 
@@ -33,11 +34,12 @@ const (
 // Token describes an actor's latest token.
 type Token struct {
 	Name      string      `json:"name"`
-	Role      events.Role `json:"role" enum:"admin,member,publisher,auditor"`
+	Role      events.Role `json:"role" enum:"admin,member,publisher,auditor,provider"`
 	State     TokenState  `json:"state" enum:"active,revoked,expired"`
 	CreatedAt time.Time   `json:"createdAt"`
 	CreatedBy string      `json:"createdBy"`
 	ExpiresAt *time.Time  `json:"expiresAt" nullable:"true"`
+	Provider  string      `json:"provider,omitzero" doc:"The id that a token of the role provider may register."`
 	events.Quota
 	Token string `json:"token,omitempty" doc:"The secret. Only token.create gives it, and only once."`
 }

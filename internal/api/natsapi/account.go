@@ -12,8 +12,10 @@ import (
 	"github.com/nats-io/nats.go"
 	"golang.org/x/sync/semaphore"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/natslink"
 )
 
 const (
@@ -54,8 +56,15 @@ func (d *Door) openAccount(name string, session *service.Session) (_ *account, e
 	}
 	a.ctx, a.end = session.Bind(d.ctx)
 	a.conn.SetClosedHandler(func(*nats.Conn) { a.end() }) // so that the next login gets an account that is served
-	a.publishers = newCrew(a.ctx, &a.work, maxPublishing, a.publish)
 	a.live.wake, a.relay.account = make(chan struct{}, 1), a
+	if session.Role == events.RoleProvider {
+		if err := errors.Join(a.subscribe(natslink.Subjects, a.onPluginOpening), a.conn.FlushTimeout(loginTimeout)); err != nil {
+			a.close()
+			return nil, err
+		}
+		return a, nil
+	}
+	a.publishers = newCrew(a.ctx, &a.work, maxPublishing, a.publish)
 	err = errors.Join(
 		a.subscribe(protocol.SubjectAPI, a.onRequest), a.subscribe(protocol.SubjectPublish, a.onPublish),
 		a.subscribe(discovery, a.onDiscovery), a.subscribe(heldAPI, a.relay.onHeld),
@@ -104,7 +113,7 @@ func (a *account) admit(client server.ClientAuthentication) bool {
 	if a.ctx.Err() != nil || a.clients() >= maxTokenConnections {
 		return false
 	}
-	client.RegisterUser(&server.User{Account: a.space, Permissions: clientPermissions()})
+	client.RegisterUser(&server.User{Account: a.space, Permissions: permissionsOf(a.session.Role)})
 	// One who comes back to a push consumer only subscribes, and asks JetStream nothing.
 	if a.clients() == 1 && a.door.hasConsumers(a.space.Name) {
 		a.work.Go(a.relay.revive)

@@ -20,6 +20,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/natslink"
 	"github.com/berthworks/berth/internal/timespan"
 )
 
@@ -65,6 +66,8 @@ type Door struct {
 	mu           sync.Mutex
 	accounts     map[string]*account // by name
 	installation string              // set by the first login
+
+	plugins natslink.Desk
 
 	startingJetStream sync.Mutex
 }

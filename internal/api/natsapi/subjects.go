@@ -5,9 +5,11 @@ import (
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"github.com/nats-io/nats.go"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/natslink"
 )
 
 // Berth's own subjects in an account. A secret would not protect them, as a stream's description names its subjects.
@@ -30,8 +32,14 @@ const (
 // maxSubject keeps the lines that berth sends on a client's word within what NATS takes.
 const maxSubject = 1024
 
-// clientPermissions lets a client call berth and read the stream.
-func clientPermissions() *server.Permissions {
+// permissionsOf lets a client call berth and read the stream, and a plug-in only keep its link.
+func permissionsOf(role events.Role) *server.Permissions {
+	if role == events.RoleProvider {
+		return &server.Permissions{
+			Publish:   &server.SubjectPermission{Allow: []string{natslink.Subjects + "*", natslink.Up + "*"}},
+			Subscribe: &server.SubjectPermission{Allow: []string{natslink.Down + "*", nats.InboxPrefix + ">"}},
+		}
+	}
 	publish := []string{protocol.SubjectAPI + ">", protocol.SubjectPublish + ">", discovery + ">", "$JS.ACK.>", "$JS.FC.>"}
 	for _, request := range []string{
 		"INFO", "STREAM.NAMES", "STREAM.LIST", "STREAM.INFO.*", "STREAM.MSG.GET.*", "DIRECT.GET.>",

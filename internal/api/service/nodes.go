@@ -21,6 +21,7 @@ func nodeOps() []Op {
 	return []Op{
 		define(protocol.OpNodeInvite, Command, Admins, (*Service).InviteNode, "Make a URL with which one node can join, which is given only once"),
 		define(protocol.OpNodeList, Query, Readers, (*Service).ListNodes, "List the nodes of the fleet"),
+		define(protocol.OpProviderList, Query, Readers, (*Service).ListProviders, "List the providers, with their abilities and state"),
 		define(protocol.OpNodeDrain, Command, Admins, (*Service).DrainNode, "Move a node's boxes to others, and answer once that is done or after 30 seconds"),
 		define(protocol.OpNodeRemove, Command, Admins, (*Service).RemoveNode, "Take a node out of the fleet for good"),
 	}

@@ -39,6 +39,8 @@ type Session struct {
 	Role  events.Role
 	// ID is the same for a token across restarts, and differs between two tokens of one actor. It is no secret.
 	ID string
+	// Provider is what a token of that role may register.
+	Provider string
 
 	ended               context.Context
 	end                 context.CancelCauseFunc
@@ -144,7 +146,7 @@ func (s *Service) sessionOf(ctx context.Context, hash string) (*Session, error) 
 	if err != nil {
 		return nil, err
 	}
-	session = &Session{Actor: row.Name, Role: row.Role, ID: row.ID()}
+	session = &Session{Actor: row.Name, Role: row.Role, ID: row.ID(), Provider: row.Provider}
 	session.ended, session.end = context.WithCancelCause(all.owner.ended)
 	all.byHash[hash] = session
 	all.watching.Go(func() { s.watchToken(session, hash) })

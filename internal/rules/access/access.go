@@ -86,7 +86,7 @@ func (t Token) ID() string { return t.Hash[:min(len(t.Hash), 16)] }
 
 // Describe returns the token as callers see it.
 func (t Token) Describe() protocol.Token {
-	described := protocol.Token{Name: t.Name, Role: t.Role, State: t.State, CreatedAt: t.CreatedAt, CreatedBy: t.CreatedBy, Quota: t.Quota}
+	described := protocol.Token{Name: t.Name, Role: t.Role, State: t.State, CreatedAt: t.CreatedAt, CreatedBy: t.CreatedBy, Provider: t.Provider, Quota: t.Quota}
 	if !t.ExpiresAt.IsZero() {
 		described.ExpiresAt = &t.ExpiresAt
 	}

@@ -20,6 +20,8 @@ const (
 	maxBoxTTL     = 365 * day
 	maxBoxes      = 1_000_000
 	maxNameLength = 63
+
+	maxProviderLength = 40
 )
 
 // CheckName refuses what cannot be an actor's name. There are no capitals, so that no two names look alike.
@@ -60,6 +62,12 @@ func (c Create) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			"%s already has a token", r.Name)
 	}
 	created := &events.TokenCreated{Role: r.Role, Hash: c.Hash, Quota: r.Quota}
+	if r.Role == events.RoleProvider {
+		created.Provider = cmp.Or(r.Provider, r.Name)
+		if err := checkProvider(created.Provider); err != nil {
+			return rules.Decision{}, err
+		}
+	}
 	if r.TTLMs != protocol.NoTTL {
 		created.ExpiresAt = call.Now.Add(cmp.Or(rules.Millis(r.TTLMs), defaultTTL))
 	}
@@ -74,8 +82,10 @@ func checkRequest(r protocol.TokenRequest) error {
 		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, format, args...)
 	}
 	switch {
-	case !slices.Contains([]events.Role{events.RoleAdmin, events.RoleMember, events.RolePublisher, events.RoleAuditor}, r.Role):
-		return invalid("choose admin, member, publisher or auditor", "%.40q is not a role", r.Role)
+	case !slices.Contains([]events.Role{events.RoleAdmin, events.RoleMember, events.RolePublisher, events.RoleAuditor, events.RoleProvider}, r.Role):
+		return invalid("choose admin, member, publisher, auditor or provider", "%.40q is not a role", r.Role)
+	case r.Provider != "" && r.Role != events.RoleProvider:
+		return invalid("leave it out, or give the role provider", "a token of the role %s can register no provider", r.Role)
 	case r.TTLMs != protocol.NoTTL && outside(r.TTLMs, maxTTL):
 		return invalid("choose a duration in that range, or none", "a token can be valid for 1 second to %d days", maxTTL/day)
 	case r.Quota != events.Quota{} && r.Role != events.RoleMember:
@@ -84,6 +94,19 @@ func checkRequest(r protocol.TokenRequest) error {
 		return invalid("leave it out for no bound", "a quota must be from 1 to %d boxes", maxBoxes)
 	case outside(r.MaxTTLMs, maxBoxTTL):
 		return invalid("choose a duration in that range", "a cap on lifetimes must be from 1 second to %d days", maxBoxTTL/day)
+	}
+	return nil
+}
+
+// builtIn are the ids of berth's own providers, whether or not this server has them.
+var builtIn = []string{"local", "docker", "e2b", "mastra-e2b", "device", "windows-sandbox", "node-permission"}
+
+func checkProvider(id string) error {
+	if id == "" || len(id) > maxProviderLength || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" || id[0] == '-' {
+		return protocol.Errorf(protocol.CodeInvalidRequest, "give one such as my-cloud with --provider",
+			"%.70q is not the id of a provider: 1 to %d lower-case letters, digits or hyphens, the first no hyphen", id, maxProviderLength)
+	} else if slices.Contains(builtIn, id) {
+		return protocol.Errorf(protocol.CodeNameInUse, "choose another id with --provider", "%s is one of berth's own providers", id)
 	}
 	return nil
 }

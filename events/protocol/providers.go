@@ -1,0 +1,19 @@
+package protocol
+
+// OpProviderList takes Empty and answers a ProviderList.
+const OpProviderList = "provider.list"
+
+// Provider is one provider of one node, plug-in or device.
+type Provider struct {
+	ID        string    `json:"id"`
+	Node      string    `json:"node" doc:"For a plug-in, plugin: and the id; for a device, the id."`
+	State     NodeState `json:"state" enum:"ready,draining,silent" doc:"That of its node."`
+	Abilities []string  `json:"abilities" doc:"The optional things that it can do: pause, sleep, memory, cpus, cpu-time, mounts, users, ports, sync, network, snapshots and images. Empty while it cannot be reached."`
+	Room
+	Version string `json:"version,omitzero" doc:"The release of berth that its node runs, or was built with."`
+}
+
+// ProviderList is all providers, by id and node. Only admins and auditors see those of devices.
+type ProviderList struct {
+	Providers []Provider `json:"providers"`
+}

@@ -1,0 +1,39 @@
+package service
+
+import (
+	"cmp"
+	"context"
+	"slices"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/node"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// ListProviders implements protocol.OpProviderList.
+func (s *Service) ListProviders(ctx context.Context, caller Caller, _ protocol.Empty) (protocol.ProviderList, error) {
+	var all []protocol.Provider
+	err := s.Engine.Read(ctx, func(v *state.View) error {
+		all = []protocol.Provider{}
+		oversees := access.Of(v, caller.Actor).ReadsAll()
+		for name, n := range node.Nodes.Scan(v, "", "") {
+			if n.Removed || node.IsDevice(name) && !oversees {
+				continue
+			}
+			seen := box.NodeAsSeen(v, n, s.Node, false)
+			for id, room := range seen.Providers {
+				all = append(all, protocol.Provider{ID: id, Node: name, State: seen.State, Room: room, Version: seen.Version})
+			}
+		}
+		return nil
+	})
+	for i, p := range all {
+		if all[i].Abilities = s.Boxes.Abilities(p.Node, p.ID); !s.Boxes.Reaches(p.Node) {
+			all[i].State = protocol.NodeSilent // which the ledger is told after a grace
+		}
+	}
+	slices.SortFunc(all, func(a, b protocol.Provider) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) })
+	return protocol.ProviderList{Providers: all}, err
+}
