@@ -56,7 +56,8 @@ var callers = []struct {
 	role         events.Role
 }{
 	{"A", "boss", events.RoleAdmin}, {"O", "owner", events.RoleMember}, {"G", "guest", events.RoleMember}, {"S", "stranger", events.RoleMember},
-	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"-", "revoked", events.RoleAdmin},
+	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"V", "cloud", events.RoleProvider},
+	{"-", "revoked", events.RoleAdmin},
 }
 
 type right struct{ op, request, allowed string }
@@ -167,6 +168,7 @@ var rights = slices.Concat([]right{
 	{"log.replay", ``, "AU"},
 	{"node.invite", `{"role":"worker"}`, "A"},
 	{"node.list", ``, "AOGSU"},
+	{"provider.list", ``, "AOGSU"},
 	{"node.drain", `{"node":"main","cancel":true}`, "A"},
 	{"node.remove", `{"node":"main"}`, "A"}, // which gets as far as refusing to remove the leader
 	{"token.create", `{"name":"new","role":"admin"}`, "A"},

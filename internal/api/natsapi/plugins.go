@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/natslink"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 // onPluginOpening is all that the account of a provider's token serves.
@@ -30,6 +31,9 @@ func (a *account) borrow(conn *natslink.Conn, opening natslink.Opening) *protoco
 	switch protocol.CodeOf(err) {
 	case protocol.CodeUnauthenticated, protocol.CodeForbidden, protocol.CodeNameInUse, protocol.CodeNodeNotFound, protocol.CodeInvalidRequest, protocol.CodeLimitReached:
 		return service.Coded(err)
+	}
+	if err != nil {
+		timespan.Pause(a.ctx, retryWait) // since it will be back at once
 	}
 	return nil
 }

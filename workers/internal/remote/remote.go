@@ -160,9 +160,14 @@ func Is[T any](p provider.Provider) bool {
 	if !isFar {
 		return is[T](p)
 	}
+	return far.Has((*T)(nil))
+}
+
+// Has is Is for a nil pointer to the interface.
+func (p *Provider) Has(pointer any) bool {
 	for _, o := range optional {
-		if _, found := o.pointer.(*T); found {
-			return far.is[o.name]
+		if o.pointer == pointer {
+			return p.is[o.name]
 		}
 	}
 	return false

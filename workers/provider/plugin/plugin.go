@@ -80,8 +80,7 @@ type lender struct {
 func (l *lender) keepLending(ctx context.Context) error {
 	pauses := backoff.NewExponentialBackOff(backoff.WithInitialInterval(shortestPause), backoff.WithMaxInterval(longestPause), backoff.WithMaxElapsedTime(0))
 	for rejections := 0; ; {
-		began := time.Now()
-		err := l.lend(ctx)
+		err := l.lend(ctx, pauses.Reset)
 		if rejections++; !errors.Is(err, nats.ErrAuthorization) {
 			rejections = 0
 		}
@@ -97,15 +96,12 @@ func (l *lender) keepLending(ctx context.Context) error {
 			l.told = err.Error()
 			l.Logger.Warn("there is no link to the server; trying again", "error", err)
 		}
-		if time.Since(began) > longestPause {
-			pauses.Reset()
-		}
 		timespan.Pause(ctx, pauses.NextBackOff())
 	}
 }
 
 // lend returns why one link has ended, or has not come about.
-func (l *lender) lend(ctx context.Context) error {
+func (l *lender) lend(ctx context.Context, opened func()) error {
 	linked, cut := context.WithCancelCause(ctx)
 	defer cut(nil)
 	options := []nats.Option{
@@ -129,6 +125,7 @@ func (l *lender) lend(ctx context.Context) error {
 	if err != nil {
 		return cmp.Or(context.Cause(linked), err)
 	}
+	opened()
 	l.linked, l.told = true, ""
 	l.Logger.Info("linked to the server", "url", nc.ConnectedUrlRedacted())
 	link, routes := nodelink.New(conn, true), nodelink.Routes{}

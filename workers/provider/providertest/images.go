@@ -24,7 +24,7 @@ func (t *trial) pull(version string) (pinned string) {
 }
 
 func (t *trial) imager() provider.Imager {
-	imager, ok := t.provider.(provider.Imager)
+	imager, ok := offers[provider.Imager](t)
 	if !ok {
 		t.Fatal("the subject has images, and its provider is no Imager")
 	}
@@ -43,7 +43,7 @@ func bootsFromImage(t *trial) {
 }
 
 func commitsAndSwaps(t *trial) {
-	sleeper, sleeps := t.provider.(provider.Sleeper)
+	sleeper, sleeps := offers[provider.Sleeper](t)
 	if !sleeps {
 		t.Skip("the provider is no Sleeper")
 	}

@@ -90,7 +90,7 @@ func (t *trial) wantKept(ref provider.Ref, want bool, after string) (name string
 
 // sleepAndWake does nothing to a box that cannot sleep.
 func (t *trial) sleepAndWake(spec provider.Spec) *box {
-	if sleeper, ok := t.provider.(provider.Sleeper); ok {
+	if sleeper, ok := offers[provider.Sleeper](t); ok {
 		t.must(sleeper.Sleep(t.ctx, spec.Ref))
 	}
 	return t.bootSpec(spec)
@@ -194,7 +194,7 @@ func snapshots(t *trial) {
 		t.must(t.provider.Pause(t.ctx, b.ref))
 		wantStateLeft(provider.Status{State: provider.Paused, Boot: b.boot})
 	}
-	if sleeper, ok := t.provider.(provider.Sleeper); ok {
+	if sleeper, ok := offers[provider.Sleeper](t); ok {
 		t.must(sleeper.Sleep(t.ctx, b.ref))
 		wantStateLeft(provider.Status{State: provider.Asleep})
 	}

@@ -21,7 +21,7 @@ func init() {
 
 func (b *box) manager() provider.FileManager {
 	manager, offered := b.Box.(provider.FileManager)
-	if !offered {
+	if !offered || isRefused(manager.Describe(b.t.ctx, at("/"))) {
 		b.t.Skip("the box is no FileManager")
 	}
 	return manager

@@ -21,9 +21,21 @@ var optionalPromises = []promise{
 	{name: "look-ups and connections come out, also to the next server", try: networking},
 }
 
+// offers is a type assertion, but a provider at the other end of a link has all methods, and says which are real.
+func offers[T any](t *trial) (T, bool) {
+	optional, ok := t.provider.(T)
+	if far, isFar := t.provider.(interface{ Has(pointer any) bool }); isFar {
+		ok = ok && far.Has((*T)(nil))
+	}
+	return optional, ok
+}
+
+// isRefused tells the same of a box, by its answer to a harmless call.
+func isRefused[T any](_ T, err error) bool { return protocol.CodeOf(err) == protocol.CodeCannotEnforce }
+
 // as returns one of the provider's optional interfaces, or skips the test.
 func as[T any](t *trial) T {
-	optional, ok := t.provider.(T)
+	optional, ok := offers[T](t)
 	if !ok {
 		t.Skip("the provider does not offer this")
 	}
@@ -158,7 +170,7 @@ func mounting(t *trial) {
 	}
 	b := t.bootSpec(spec)
 	b.sh("echo box > /home/someone/shared/new")
-	if sleeper, ok := t.provider.(provider.Sleeper); ok {
+	if sleeper, ok := offers[provider.Sleeper](t); ok {
 		t.must(sleeper.Sleep(t.ctx, b.ref))
 		b = t.bootSpec(spec)
 	}

@@ -19,7 +19,7 @@ func init() {
 
 func (b *box) processes() provider.Processes {
 	processes, offered := b.Box.(provider.Processes)
-	if !offered {
+	if !offered || isRefused(processes.PIDs(b.t.ctx)) {
 		b.t.Skip("the provider does not offer this")
 	}
 	return processes
