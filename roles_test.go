@@ -56,8 +56,7 @@ var callers = []struct {
 	role         events.Role
 }{
 	{"A", "boss", events.RoleAdmin}, {"O", "owner", events.RoleMember}, {"G", "guest", events.RoleMember}, {"S", "stranger", events.RoleMember},
-	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"V", "cloud", events.RoleProvider},
-	{"-", "revoked", events.RoleAdmin},
+	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"-", "revoked", events.RoleAdmin},
 }
 
 type right struct{ op, request, allowed string }

@@ -13,6 +13,7 @@ import (
 	"github.com/nats-io/nats.go"
 
 	"github.com/berthworks/berth"
+	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/testnode"
@@ -171,6 +172,11 @@ func TestOnlyItsOwnTokenRegistersAProviderThroughAnyServer(t *testing.T) {
 	want.NoError(t, errors.Join(err, nc.Publish(protocol.SubjectAPI+protocol.OpBoxList, nil)))
 	want.Equal(t, errors.Is(<-denied, nats.ErrPermissionViolation) && errors.Is(<-denied, nats.ErrPermissionViolation), true)
 	nc.Close()
+	overHTTP, err := client.New(client.Options{URL: n.Server.URL(), Token: token})
+	want.NoError(t, err)
+	defer overHTTP.Close()
+	_, err = overHTTP.Status(n.Ctx) // which every other role may ask for
+	want.Equal(t, protocol.CodeOf(err), protocol.CodeForbidden)
 
 	invitation, err := n.InviteNode(n.Ctx, protocol.NodeInviteRequest{Role: events.NodeServer})
 	want.NoError(t, err)
