@@ -57,6 +57,8 @@ type BoxSetup struct {
 	RefreshImage bool   `json:"refreshImage,omitzero"`
 	// PinnedImage is what the image was at the first boot. From then on it alone counts.
 	PinnedImage string `json:"pinnedImage,omitempty"`
+	// Environment is the id of the box that built that image, if one did.
+	Environment string `json:"environment,omitempty"`
 }
 
 // HasImage reports whether the box starts from an image.

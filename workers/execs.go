@@ -87,6 +87,9 @@ func (b *Boxes) unsealCommand(job box.Job) (provider.Command, error) {
 	var boxEnv, env []string
 	var input []byte
 	err := cmp.Or(b.vault.UnsealJSON(&request.Command, &line), b.vault.UnsealJSON(job.Box.Spec.Env, &boxEnv), b.vault.UnsealJSON(request.Env, &env))
+	if err == nil {
+		boxEnv, err = b.withStamp(job.Stamp, boxEnv)
+	}
 	if err == nil && request.Input != nil {
 		input, err = b.vault.Unseal(*request.Input)
 	}

@@ -90,7 +90,7 @@ func (b *Boxes) limit(action rules.Action, job box.Job) time.Duration {
 		return b.patience << min(action.Failures, 6)
 	case job.Move != nil:
 		return 6 * 360 * b.patience
-	case job.Snapshot != nil || action.Kind == box.ActionBoot && (job.Box.Spec.Upload != "" || job.Box.Spec.HasImage() || len(job.Box.Spec.Packages) > 0):
+	case job.Snapshot != nil || action.Kind == box.ActionSwap || action.Kind == box.ActionBoot && (job.Box.Spec.Upload != "" || job.Box.Spec.HasImage() || len(job.Box.Spec.Packages) > 0):
 		return 360 * b.patience // these copy or fetch files
 	}
 	return 12 * b.patience
@@ -140,6 +140,8 @@ func (b *Boxes) perform(ctx context.Context, p provider.Provider, kind string, j
 		return asFinding(&events.BoxSlept{}, err)
 	case box.ActionResume:
 		return b.resume(ctx, p, row)
+	case box.ActionSwap:
+		return b.swap(ctx, p, job)
 	case box.ActionShape:
 		shaper, can := remote.As[provider.Shaper](p)
 		if !can {

@@ -192,7 +192,7 @@ func statusOf(code protocol.Code) int {
 		return http.StatusForbidden
 	case protocol.CodeUnknownRoute, protocol.CodeTokenNotFound, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
 		protocol.CodeSnapshotNotFound, protocol.CodeUploadNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeNoRestorePoint,
-		protocol.CodeImageNotFound, protocol.CodeDraftNotFound, protocol.CodeConversationNotFound,
+		protocol.CodeImageNotFound, protocol.CodeBlockNotFound, protocol.CodeDraftNotFound, protocol.CodeConversationNotFound,
 		protocol.CodeDeviceNotFound, protocol.CodeNotPaired, protocol.CodeWorkflowNotFound, protocol.CodeRunNotFound, protocol.CodeNodeNotFound:
 		return http.StatusNotFound
 	case protocol.CodeBoxRemoved, protocol.CodeBoxExpired, protocol.CodeBoxGone, protocol.CodeBoxFailed, protocol.CodeContentErased:

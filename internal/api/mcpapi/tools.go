@@ -71,6 +71,7 @@ func newServer(s scope, version string) *mcp.Server {
 	addExecTools(t)
 	addFileTools(t)
 	addPortTools(t)
+	addEnvironmentTools(t)
 	addWorkflowTools(t)
 	return t.server
 }

@@ -18,6 +18,7 @@ import (
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/environment"
 	"github.com/berthworks/berth/internal/rules/workflow"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/workers"
@@ -26,8 +27,8 @@ import (
 // passing are the refusals that a step waits out, without using up an attempt.
 var passing = []protocol.Code{protocol.CodeUnavailable, protocol.CodeOverloaded, protocol.CodeCapacity, protocol.CodeDiskFull, protocol.CodeDeviceUnreachable}
 
-// Steps is a workers.Performer that does the steps of workflows, and leaves all else to another. It is here, and not with
-// the workers, since a step only gives the commands that its owner could.
+// Steps is a workers.Performer that does the steps of workflows and builds, and leaves all else to another. It is here, and
+// not with the workers, since a step only gives the commands that its owner could.
 type Steps struct {
 	workers.Performer
 	Service *Service
@@ -37,13 +38,21 @@ type Steps struct {
 
 // Settled implements workers.Performer.
 func (s *Steps) Settled(ctx context.Context, claim rules.Claim, outcome rules.Outcome) {
-	if claim.Action.Set != workflow.Name {
+	if claim.Action.Set != workflow.Name && claim.Action.Set != environment.Name {
 		s.Performer.Settled(ctx, claim, outcome)
 	}
 }
 
 // Perform implements workers.Performer. After a crash, it finds in the rows what an earlier try had set going.
 func (s *Steps) Perform(ctx context.Context, claim rules.Claim) rules.Outcome {
+	if claim.Action.Set == environment.Name {
+		select {
+		case <-s.Ready:
+			return s.Service.performForEnvironment(ctx, claim.Brief)
+		case <-ctx.Done():
+			return rules.Outcome{Err: Coded(ctx.Err()), Retryable: true}
+		}
+	}
 	job, isStep := claim.Brief.(workflow.Job)
 	if !isStep {
 		return s.Performer.Perform(ctx, claim)

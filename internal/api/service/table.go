@@ -105,7 +105,7 @@ func Table() []Op {
 		define(protocol.OpServerStatus, Query, Everyone, (*Service).Status, "Describe the server"),
 		define(protocol.OpServerCheck, Query, Admins, (*Service).Check, "Say what the server's machine can enforce"),
 		define(protocol.OpServerStop, Control, Admins, (*Service).Stop, "Stop the server; boxes keep running"),
-	}, fileOps(), auditOps(), consoleOps(), backupOps(), egressOps(), secretOps(), portOps(), mcpOps(), terminalOps(), draftOps(), deviceOps(), workflowOps(), nodeOps(), imageOps())
+	}, fileOps(), auditOps(), consoleOps(), backupOps(), egressOps(), secretOps(), portOps(), mcpOps(), terminalOps(), draftOps(), deviceOps(), workflowOps(), environmentOps(), nodeOps(), imageOps())
 }
 
 // open returns the operation for requests that may hold fields of their senders' own, which are dropped.

@@ -7,6 +7,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/egress"
+	"github.com/berthworks/berth/internal/rules/environment"
 	"github.com/berthworks/berth/internal/rules/errand"
 	"github.com/berthworks/berth/internal/rules/mcptoken"
 	"github.com/berthworks/berth/internal/rules/node"
@@ -25,6 +26,6 @@ func Sets() rules.Sets {
 		{Name: node.Name, Set: node.Rules{}}, {Name: box.Name, Set: box.Rules{}}, {Name: box.DrainName, Set: box.DrainRules{}}, {Name: spec.Name, Set: spec.Rules{}},
 		{Name: egress.Name, Set: egress.Rules{}}, {Name: port.Name, Set: port.Rules{}}, {Name: secret.Name, Set: secret.Rules{}},
 		{Name: device.Name, Set: device.Rules{}}, {Name: pairing.Name, Set: pairing.Rules{}}, {Name: errand.Name, Set: errand.Rules{}},
-		{Name: workflow.Name, Set: workflow.Rules{}}, {Name: mcptoken.Name, Set: mcptoken.Rules{}},
+		{Name: workflow.Name, Set: workflow.Rules{}}, {Name: mcptoken.Name, Set: mcptoken.Rules{}}, {Name: environment.Name, Set: environment.Rules{}},
 	}, draftSets()...)
 }

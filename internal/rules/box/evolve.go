@@ -69,6 +69,7 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 		e.ending()
 		e.custody()
 		e.moving()
+		e.swapping()
 	}
 	if creates || exists {
 		e.watchForIdleness()
@@ -279,7 +280,7 @@ func (e *evolution) becauseOf(reason events.Reason, otherwise *Cause) {
 func (e *evolution) leave(at protocol.BoxState, reason events.Reason) {
 	box := &e.box
 	box.State, box.EndReason, box.Want, box.Closing, box.Asked = at, reason, "", "", nil
-	box.NextShape, box.WantShape, box.Growing = nil, nil, nil
+	box.NextShape, box.WantShape, box.Growing, box.Swap = nil, nil, nil, nil
 	rules.ClearTimer(e.tx, timerLifetime, box.ID)
 }
 

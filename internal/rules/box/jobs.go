@@ -18,6 +18,7 @@ const (
 	ActionPause    = "pause"    // BoxPaused; BoxObserved or BoxGone if there was nothing to pause
 	ActionSleep    = "sleep"    // BoxSlept, or BoxGone
 	ActionResume   = "resume"   // BoxResumed, or BoxGone
+	ActionSwap     = "swap"     // BoxSwapped, or BoxGone
 	ActionShape    = "shape"    // BoxShaped; BoxObserved or BoxGone if there was nothing to shape
 	ActionRemove   = "remove"   // BoxRemoved
 	ActionExec     = "exec"     // ExecFinished; ExecDeferred if it surely never started; else BoxObserved or BoxGone
@@ -44,6 +45,8 @@ type Job struct {
 	TakesFiles bool
 	// OfAdmin says that the box has an image, and an admin for its owner.
 	OfAdmin bool
+	// Stamp is for ActionExec, in a box that has an environment.
+	Stamp *Stamp
 	// EarlierMark is the box's latest, for ActionSnapshot.
 	EarlierMark string
 	// Move is for ActionMove, and with its Saved for ActionCarry.
@@ -73,6 +76,10 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 	switch {
 	case action.Kind == ActionExec || action.Kind == ActionCancel:
 		job.Exec = new(execNamed(v, action.Subject))
+		if name := job.Box.Spec.Environment; name != "" {
+			stamp, _ := Stamps.Get(v, name)
+			job.Stamp = &stamp
+		}
 	case action.Kind == ActionMove || action.Kind == ActionCarry:
 		m, _ := moves.Get(v, moveKey(action.Node, action.Box))
 		job.Move = &m
@@ -127,6 +134,9 @@ func settleCleanup(v *state.View, action rules.Action, outcome rules.Outcome) []
 }
 
 func failedStep(v *state.View, box Box, kind string, failure *events.Failure) []events.Payload {
+	if kind == ActionSwap {
+		return failedSwap(failure)
+	}
 	if code := protocol.Code(failure.Code); kind == ActionBoot && (code == protocol.CodeQuotaExceeded || code == protocol.CodeCapacity) {
 		if way, found := fallBack(v, box, failure); found {
 			return way
@@ -179,7 +189,7 @@ func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
 	if ok && action.Kind == ActionMove {
 		return undoMove(box, action)
 	}
-	if !ok || action.Kind != ActionBoot && action.Kind != ActionResume {
+	if !ok || action.Kind != ActionBoot && action.Kind != ActionResume && action.Kind != ActionSwap {
 		return nil
 	}
 	switch life, _ := strconv.Atoi(action.Fence); {

@@ -85,6 +85,9 @@ func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 		if box.Move != nil {
 			first = box.Move.abort(v, &e.Error)
 		}
+		if box.Swap != nil {
+			first = append(first, about(box.ID, &events.BoxSwapFailed{Error: e.Error})...)
+		}
 	case *events.BoxSlept:
 		first = endExecs(v, box, interruptedBySleep(), func(exec Exec) bool { return exec.Boot != "" })
 	case *events.ExecFinished:
@@ -136,6 +139,8 @@ func next(v *state.View, box Box) []events.Payload {
 		return one(&events.BoxRemoveRequested{Reason: events.ReasonClosed})
 	case box.Step != 0 || box.State == protocol.BoxBooting:
 		return nil
+	case box.Swap != nil:
+		return nextForSwap(v, box)
 	case box.Move != nil && box.State == protocol.BoxAsleep:
 		return one(&events.BoxMoveStarted{})
 	case box.Move != nil:

@@ -37,6 +37,7 @@ type Box struct {
 	// LastLife is the latest that a move has used, even in vain.
 	LastLife int   `json:"lastLife,omitzero"`
 	Move     *Move `json:"move,omitzero"`
+	Swap     *Swap `json:"swap,omitzero"`
 	// Disowned is set while a live box is another incarnation's, and Adopted is the position at which that last ended.
 	Disowned bool   `json:"disowned,omitzero"`
 	Adopted  uint64 `json:"adopted,omitzero"`

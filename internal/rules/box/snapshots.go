@@ -109,7 +109,7 @@ func startFromSnapshot(v *state.View, who access.Principal, spec *events.BoxBoot
 	case !hasImage(snapshot.Spec.BoxSetup, spec.Image, spec.ImageUpload) || spec.RefreshImage:
 		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the image out", "snapshot %s can only be used with the system that it was taken on", ref)
 	}
-	spec.Image, spec.PinnedImage = snapshot.Spec.Image, snapshot.Spec.PinnedImage
+	spec.Image, spec.PinnedImage, spec.Environment = snapshot.Spec.Image, snapshot.Spec.PinnedImage, snapshot.Spec.Environment
 	spec.From, spec.Provider, spec.Node = snapshot.ID, snapshot.Spec.Provider, snapshot.Spec.Node
 	spec.Upload, spec.CopiedFrom = snapshot.Spec.Upload, snapshot.Spec.CopiedFrom
 	return nil

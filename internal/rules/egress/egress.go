@@ -117,6 +117,14 @@ func inherit(v *state.View, id, from string) (drafts []rules.Draft) {
 	return drafts
 }
 
+// Repeat returns the events that give a box with no rules those of another.
+func Repeat(v *state.View, from, to string) (drafts []rules.Draft) {
+	for _, rule := range PolicyOf(v, from) {
+		drafts = append(drafts, about(to, &rule.EgressRuleSet))
+	}
+	return drafts
+}
+
 // Fire implements rules.Set.
 func (Rules) Fire(_ *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
 	id, host, _ := strings.Cut(timer.Target, "/")

@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/draft"
+	"github.com/berthworks/berth/internal/rules/environment"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/rules/spec"
 	"github.com/berthworks/berth/internal/rules/workflow"
@@ -18,7 +19,7 @@ import (
 
 // Uses returns the content under those keys that berth still needs.
 func Uses(v *state.View, keys []string) []rules.Use {
-	return slices.DeleteFunc(slices.Concat(box.Uses(v), spec.Uses(v), draft.Uses(v), workflow.Uses(v)), func(use rules.Use) bool { return !slices.Contains(keys, use.Content.Key) })
+	return slices.DeleteFunc(slices.Concat(box.Uses(v), spec.Uses(v), draft.Uses(v), workflow.Uses(v), environment.Uses(v)), func(use rules.Use) bool { return !slices.Contains(keys, use.Content.Key) })
 }
 
 // Reseal puts content under a new key in the place of a use's, unless that has changed meanwhile.

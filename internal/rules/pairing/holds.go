@@ -31,7 +31,7 @@ var meanings = []struct {
 	{events.HoldGone, "the box was removed, and cannot be brought back", "nothing; `berth sync stop` ends the pairing now"},
 	{events.HoldMissing, "the box's provider does not have it", "the box's return; after a restore, `berth adopt`"},
 	{events.HoldTrashed, "the box was removed, and has a restore point", "`berth undelete`"},
-	{events.HoldSwap, "the box is being restarted", "the box running again"},
+	{events.HoldSwap, "the box is being restarted, rebuilt or rolled back", "the box running again"},
 	{events.HoldUnreachable, "the device could not reach the box for an hour", "the box's next answer to the device"},
 	{events.HoldLowDisk, "the device's drive is nearly full", "more free space"},
 	{events.HoldTransfer, "an apply or a delivery is writing into the folder", "its end, also by a crash"},
@@ -166,6 +166,8 @@ func (p Pairing) follow(v *state.View, fact rules.Fact) []rules.Draft {
 		}
 	case *events.BoxSleepRequested:
 		restarts = e.Reason == events.ReasonRestart
+	case *events.BoxSwapStarted:
+		restarts = true
 	}
 	if p.Mode != events.ModeSync && row.State.Ended() && !trashed {
 		return []rules.Draft{p.Event(&events.PairingEnded{Reason: events.ReasonBoxEnded})}
