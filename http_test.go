@@ -159,6 +159,7 @@ func TestEveryAnswerFitsTheOpenAPIDocument(t *testing.T) {
 	_, err = n.Remove(n.ctx, protocol.RemoveRequest{Box: "old"})
 	want.NoError(t, err)
 	n.furnishConversations(requests)
+	n.bootForEnvironments()
 	_, described := n.request(http.MethodGet, "/openapi.json", "", nil)
 	var document any
 	want.NoError(t, json.Unmarshal(described, &document))

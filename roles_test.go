@@ -196,7 +196,7 @@ var rights = slices.Concat([]right{
 	{"GET /metrics", ``, "AU"},
 	{"GET /healthz", ``, "AOGSPU-"},
 	{"GET /readyz", ``, "AOGSPU-"},
-}, draftRights, []right{
+}, draftRights, environmentRights, []right{
 	{"box.remove", `{"box":"dev","force":true}`, "AO"},
 	{"server.stop", ``, "A"},
 })
@@ -272,6 +272,9 @@ func furnish(owner *node) string {
 		want.NoError(t, err)
 	}
 	_, err := owner.Remove(owner.ctx, protocol.RemoveRequest{Box: "old", Force: true})
+	want.NoError(t, err)
+	owner.bootForEnvironments()
+	_, err = owner.Share(owner.ctx, protocol.ShareRequest{Box: "dev-image", Principal: "guest"})
 	want.NoError(t, err)
 	_, err = owner.Snapshot(owner.ctx, protocol.SnapshotRequest{Box: "dev", Name: "snap"})
 	want.NoError(t, err)

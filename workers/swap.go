@@ -55,6 +55,9 @@ func (b *Boxes) AdmitBuild(row box.Box) error {
 	}
 	if _, err := imagerOf(p); err != nil {
 		return cannot(p, "build environments", "use a box of another provider")
+	} else if row.Spec.PinnedImage == "" {
+		return protocol.Errorf(protocol.CodeCannotEnforce, "boot a box with --image; `berth env export`, and `berth env import --image`, take this one's workspace there",
+			"box %s was not booted from an image, and an environment is built on one", row.ID)
 	}
 	return nil
 }

@@ -77,6 +77,7 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 	add("Power, lifetime and size", append(a.powerCommands(), a.extendCommand(), a.deadlineCommand(), a.shapeCommand(), a.usageCommand(), a.gcCommand())...)
 	add("Network, secrets, ports and terminals", slices.Concat(a.egressCommands(), []*cobra.Command{a.secretCommand()}, a.portCommands(), a.terminalCommands())...)
 	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())
+	add("Environments", a.envCommand())
 	add("Workflows", a.workflowCommand())
 	add("Tools for models", a.mcpCommand())
 	add("Your own machines", a.syncCommand(), a.deviceCommand())

@@ -129,6 +129,8 @@ func (x *explainer) reasonFor(cause *Cause) string {
 		return fmt.Sprintf("its last holder, %s, left", cause.Holder)
 	case events.ReasonMove:
 		return "its node began to drain it"
+	case events.ReasonBuildEnded:
+		return "the build that it ran ended"
 	case events.ReasonDeadline:
 		return "its deadline came"
 	case events.ReasonExpired:
