@@ -22,7 +22,7 @@ func testBoxToken(t *testing.T, r rig) {
 	_, err := r.IssueMCPToken(keyed, box.ID)
 	want.Code(t, err, protocol.CodeAlreadyIssued)
 	m := r.connect(token.Path, token.Token, "")
-	want.Equal(t, strings.ReplaceAll(strings.Join(m.toolNames(), " "), "sandbox_", ""), "edit_file exec kill list_files list_ports output read_file show why write_file")
+	want.Equal(t, strings.ReplaceAll(strings.Join(m.toolNames(), " "), "sandbox_", ""), "edit_file exec kill list_files list_ports output propose_environment read_file show why write_file")
 	m.call("sandbox_exec", `{"command":"true"}`)
 	m.call("sandbox_write_file", `{"path":"a","content":"b"}`)
 	must(r.Run(r.Ctx, protocol.ExecRequest{Box: box.ID, Args: []string{"true"}}))
