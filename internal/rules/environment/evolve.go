@@ -141,6 +141,9 @@ func (e *evolution) swapping() {
 	case *events.BoxSwapRequested:
 		e.Swap, e.RebuildError, e.Rebuild = &Swap{From: e.row.System(), Rollback: p.Rollback}, nil, false
 	case *events.BoxSwapFailed:
+		if e.Swap != nil && !e.Swap.Rollback && p.Error.Code == string(protocol.CodeImageNotFound) {
+			e.Prepared = "" // someone has deleted its image, so the next rebuild builds
+		}
 		e.Swap, e.RebuildError, e.Rebuild = nil, &p.Error, false
 	case *events.BoxSwapped:
 		if e.Swap != nil {
