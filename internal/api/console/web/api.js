@@ -1,4 +1,5 @@
 // Calls the HTTP API. The types in API are derived from its OpenAPI document by `npm run check` in fixtures/clients.
+import { betweenClicks } from "./press.js";
 
 /** A refusal or a failure, with what to do about it. */
 export class Failure extends Error {
@@ -43,6 +44,7 @@ function unreachable(message) {
 }
 
 /**
+ * Settles only while nothing is being pressed, so that it is safe to draw, and gives no answer once signal has ended.
  * @template {keyof API.Operations} Name
  * @param {Name} name
  * @param {API.Operations[Name]["request"]} request
@@ -50,10 +52,9 @@ function unreachable(message) {
  * @returns {Promise<API.Operations[Name]["answer"]>}
  */
 export async function call(name, request, signal) {
-  const response = await send(`/v1/${name}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request), signal });
-  return response.json().catch((error) => {
-    throw signal?.aborted ? error : unreachable("the answer was cut off");
-  });
+  return send(`/v1/${name}`, { method: "POST", headers: { "Content-Type": "application/json" }, body: JSON.stringify(request), signal })
+    .then((response) => response.json().catch(() => Promise.reject(unreachable("the answer was cut off"))))
+    .finally(() => betweenClicks().then(() => signal?.throwIfAborted()));
 }
 
 /**

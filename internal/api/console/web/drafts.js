@@ -5,7 +5,6 @@ import { fill, h, href } from "./dom.js";
 import { editOf, unsavedIDs } from "./draft-edit.js";
 import { draftEditor } from "./draft-editor.js";
 import { time, visible } from "./format.js";
-import { betweenClicks } from "./press.js";
 
 const previewLength = 160;
 const retryMs = 2000;
@@ -84,7 +83,7 @@ async function allDrafts(signal) {
  */
 async function watch(drafts, after, signal, changed) {
   while (!signal.aborted) {
-    const changes = document.hidden ? undefined : await call("draft.watch", { after }, signal).then(betweenClicks, () => undefined);
+    const changes = document.hidden ? undefined : await call("draft.watch", { after }, signal).catch(() => undefined);
     if (!changes) { // the shell shows an outage
       await new Promise((resolve) => setTimeout(resolve, retryMs));
       continue;

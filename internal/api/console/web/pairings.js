@@ -5,7 +5,6 @@ import { fill, h } from "./dom.js";
 import { live } from "./feed.js";
 import { bytes, count, number, time, visible } from "./format.js";
 import { icon } from "./icons.js";
-import { betweenClicks } from "./press.js";
 
 /** A device's presence and progress are its own word, and in no event. */
 const askEveryMs = 2000;
@@ -20,7 +19,7 @@ export async function pairingsPage(_, signal) {
   const list = h("div", { class: "stack", tabindex: -1 });
   let shown = "";
   const refresh = await live(signal, (event) => /^(pairing|device)\./.test(event.type), async () => {
-    const devices = (await call("device.list", {}, signal).then(betweenClicks)).devices.filter((device) => !device.revoked);
+    const devices = (await call("device.list", {}, signal)).devices.filter((device) => !device.revoked);
     if (shown === (shown = JSON.stringify(devices))) return;
     fill(list, devices.length > 0 ? devices.map(deviceCard) : h("div", { class: "card" },
       empty("No devices", "Sync a folder of this machine with `berth sync start DIR BOX`, or invite another with `berth device pair`.", "pairings")));

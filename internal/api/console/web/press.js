@@ -1,19 +1,28 @@
-// A link or button that is drawn anew between the press and the release of the pointer loses its click.
+// A control that is moved or drawn anew between its press and its release loses the click. Pages draw when an answer comes,
+// so api.js holds every answer back meanwhile.
 
-/** @type {Promise<unknown>} */
-let press = Promise.resolve();
-
-addEventListener("pointerdown", (event) => {
-  if (event.button !== 0 || !(event.target instanceof Element && event.target.closest("a, button"))) return;
-  const over = new AbortController();
-  for (const type of ["pointerup", "pointercancel", "contextmenu", "blur"]) addEventListener(type, () => over.abort(), { signal: over.signal });
-  // The click comes after the release, and before any timer.
-  press = new Promise((resolve) => over.signal.addEventListener("abort", () => setTimeout(resolve)));
-});
+/** @type {Promise<void> | undefined} */
+let press;
 
 /**
- * Passes an answer on once nothing is being pressed, so that it is safe to draw.
- * @template Answer
- * @param {Answer} answer
+ * @param {Event} event
+ * @param {string[]} ends
  */
-export const betweenClicks = (answer) => press.then(() => answer);
+function begin({ target }, ends) {
+  if (!(target instanceof Element && target.closest("a, button, summary"))) return;
+  const over = new AbortController();
+  for (const type of [...ends, "blur"]) addEventListener(type, () => over.abort(), { signal: over.signal });
+  // The click comes after the release, and before any timer.
+  const mine = new Promise((resolve) => over.signal.addEventListener("abort", () => setTimeout(resolve))).then(() => {
+    if (press === mine) press = undefined;
+  });
+  press = mine;
+}
+
+addEventListener("pointerdown", (event) => event.button === 0 && begin(event, ["pointerup", "pointercancel", "contextmenu"]));
+addEventListener("keydown", (event) => event.key === " " && begin(event, ["keyup"]));
+
+/** Resolves once nothing is being pressed. */
+export async function betweenClicks() {
+  while (press) await press;
+}

@@ -3,7 +3,6 @@ import { Failure, call, decodeText } from "./api.js";
 import { boxLink, button, facts, problem, prose, report, table } from "./components.js";
 import { fill, h, href } from "./dom.js";
 import { bytes, number, time, timestamp, visible } from "./format.js";
-import { betweenClicks } from "./press.js";
 import { elapsed, isUnderWay, stateBadge } from "./run-states.js";
 
 /** What a run's description has of a matrix. */
@@ -58,7 +57,7 @@ export function stepPanel(signal) {
   async function show(run, step) {
     const mine = ++turn;
     if (view.step !== step.id) view = { step: step.id, from: 1, item: 0 };
-    const page = view.from === 1 ? step : (await call("run.get", { run, step: step.id, from: view.from }, signal).then(betweenClicks)).steps[0];
+    const page = view.from === 1 ? step : (await call("run.get", { run, step: step.id, from: view.from }, signal)).steps[0];
     if (mine !== turn) return;
     const listed = page.items?.slice(0, itemsPerPage) ?? [];
     const shown = listed.find(({ item }) => item === view.item) ?? listed.find(({ state }) => state === "failed") ?? listed[0] ?? step;

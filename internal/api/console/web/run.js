@@ -5,7 +5,6 @@ import { fill, h, href } from "./dom.js";
 import { live } from "./feed.js";
 import { bytes, time, timestamp } from "./format.js";
 import { graph } from "./graph.js";
-import { betweenClicks } from "./press.js";
 import { elapsed, isUnderWay, signalOf, stateBadge, tickElapsed } from "./run-states.js";
 import { jsonBlock, stepPanel } from "./run-step.js";
 
@@ -30,7 +29,7 @@ export async function runPage({ id = "", step: asked }, signal) {
   const matters = (/** @type {API.Event} */ { subject, type, box }) =>
     subject === `run/${run.id}` || (/^box\.|^action\.failed/.test(type) && Object.values(run.boxes ?? {}).includes(box ?? ""));
   await live(signal, matters, async () => {
-    run = await call("run.get", { run: run.id }, signal).then(betweenClicks);
+    run = await call("run.get", { run: run.id }, signal);
     fill(header, headerOf(run));
     fill(notices, noticesOf(run));
     notices.hidden = !notices.hasChildNodes();

@@ -4,7 +4,6 @@ import { card, empty, pageHeader, table } from "./components.js";
 import { fill, h, href } from "./dom.js";
 import { live } from "./feed.js";
 import { time } from "./format.js";
-import { betweenClicks } from "./press.js";
 import { elapsed, stateBadge, tickElapsed, toneOf } from "./run-states.js";
 
 const maxPips = 24;
@@ -15,7 +14,7 @@ export async function runsPage({ show, before }, signal) {
   const list = h("div");
   const pages = h("nav", { class: "row", "aria-label": "Pages" });
   await live(signal, (event) => event.type.startsWith("run."), async () => {
-    const { runs, next } = await call("run.list", { all, before: Number(before) || undefined }, signal).then(betweenClicks);
+    const { runs, next } = await call("run.list", { all, before: Number(before) || undefined }, signal);
     fill(list, runs.length === 0 ? empty(all ? "No runs" : "No run is under way", "Start one with `berth workflow run FILE`.", "runs") : table("Runs", [
       { title: "Workflow", cell: (run) => h("a", { href: href(["runs", run.id]) }, run.workflow) },
       { title: "State", cell: (run) => stateBadge(run.state) },

@@ -4,7 +4,6 @@ import { badge, button, card, empty, problem, table } from "./components.js";
 import { fill, h } from "./dom.js";
 import { live } from "./feed.js";
 import { commandLine, count, time, visible } from "./format.js";
-import { betweenClicks } from "./press.js";
 import { Screen } from "./terminal-screen.js";
 import { Viewer } from "./terminal-viewer.js";
 
@@ -34,7 +33,7 @@ export function terminalPanel(box, signal) {
 
   const matters = (/** @type {API.Event} */ event) => event.box === box.id && /^(terminal|exec|box)\./.test(event.type);
   live(signal, matters, async () => {
-    const { terminals } = await call("terminal.list", { box: box.id }, signal).then(betweenClicks);
+    const { terminals } = await call("terminal.list", { box: box.id }, signal);
     fill(rows, terminals.length === 0 ? empty("No terminal runs in this box", "Start a shell here, or a command with `berth exec -t`.", "terminal") : table("Terminals", [
       { title: "Name", cell: (terminal) => h("span", { class: "strong" }, terminal.name) },
       { title: "Runs", class: "wide", cell: (terminal) => h("code", { class: "terminal-command" }, commandOf(terminal)) },
