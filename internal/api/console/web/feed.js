@@ -7,6 +7,7 @@ const maxBacklog = 2000;
 /** The server sends something at least every 15 seconds. */
 const silenceMs = 45_000;
 const minRestMs = 150;
+const maxRestMs = 3000;
 
 /** @type {Set<(event?: API.Event) => void>} Each is called without an event when it may have missed some. */
 const listeners = new Set();
@@ -42,7 +43,7 @@ export async function live(signal, matters, load) {
       stale = false;
       const began = performance.now();
       await load().catch((error) => error.passing || report(error)); // the shell shows an outage
-      await pause(Math.max(minRestMs, 3 * (performance.now() - began)));
+      await pause(Math.min(Math.max(minRestMs, 3 * (performance.now() - began)), maxRestMs));
     }
     busy = false;
   }
