@@ -22,7 +22,8 @@ const isNews = (event) => !isChore(event) && !/^(box\.(.*_requested|wanted|obser
 
 /** @type {import("./routes.js").Page} */
 export async function fleetPage(parameters, signal) {
-  const view = { text: parameters.filter ?? "", state: parameters.state, at: Date.parse(parameters.at ?? "") || undefined, rows: rowsAtATime };
+  const rows = Number(parameters.rows) >= 1 ? Math.floor(Number(parameters.rows)) : rowsAtATime;
+  const view = { text: parameters.filter ?? "", state: parameters.state, at: Date.parse(parameters.at ?? "") || undefined, rows };
   const asked = () => (view.at === undefined ? undefined : new Date(view.at).toISOString());
   /** @type {{boxes: API.Box[], nodes: API.Node[], at?: string}} */
   let shown = { boxes: [], nodes: [] };
@@ -54,7 +55,9 @@ export async function fleetPage(parameters, signal) {
   let keeping = 0;
   function keepInAddress() {
     clearTimeout(keeping);
-    keeping = setTimeout(() => signal.aborted || history.replaceState(null, "", href([], { filter: view.text, state: view.state, at: asked() })), 150);
+    const from = location.hash; // a link changes it before signal ends
+    const to = href([], { filter: view.text, state: view.state, at: asked(), rows: view.rows === rowsAtATime ? undefined : view.rows });
+    keeping = setTimeout(() => !signal.aborted && location.hash === from && history.replaceState(null, "", to), 150);
   }
 
   const refreshBoxes = await live(signal, (event) => view.at === undefined && /^(box|exec|node)\./.test(event.type), async () => {
