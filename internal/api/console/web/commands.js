@@ -1,14 +1,11 @@
 // A box's commands, newest first. Each one's output is fetched when it is opened.
-import { call, decodeText } from "./api.js";
+import { call } from "./api.js";
 import { badge, empty, problem } from "./components.js";
 import { fill, h, update } from "./dom.js";
 import { commandOf, outcomeOf, shorten } from "./events.js";
-import { bytes, duration, time, visible } from "./format.js";
+import { duration, time } from "./format.js";
 import { browse } from "./log.js";
-
-/** The end of an output is shown, since a browser is slow to lay out all that is captured. */
-const maxShown = 100_000;
-const escapeSequences = /\x1b(\[[0-?]*[ -/]*[@-~]|\][^\x07\x1b]*(\x07|\x1b\\))/g;
+import { block, outputOf } from "./output.js";
 
 /** @type {import("./box.js").Panel} */
 export async function commandsPanel({ id }, signal) {
@@ -44,7 +41,7 @@ function commandRow(request, signal) {
   async function load() {
     if (!element.open) return;
     const asked = ended;
-    const content = await call("exec.get", { exec: request.subject.slice("exec/".length) }, signal).then((exec) => outputOf(exec, line), problem);
+    const content = await call("exec.get", { exec: request.subject.slice("exec/".length) }, signal).then((exec) => detailsOf(exec, line), problem);
     if (asked === ended) fill(body, content);
   }
 
@@ -68,33 +65,10 @@ function commandRow(request, signal) {
  * @param {string} [line]
  * @returns {import("./dom.js").Child}
  */
-function outputOf(exec, line = "") {
-  const silent = exec.stdout.size + exec.stderr.size === 0;
+function detailsOf(exec, line = "") {
   return [
     (line.length > 48 || line.includes("\n")) && block("Command", line),
     exec.error && h("p", { class: "notice bad" }, `${exec.error.message}; ${exec.error.remedy}`),
-    stream("Output", exec.stdout),
-    stream("Errors", exec.stderr),
-    silent && h("p", { class: "muted" }, exec.state === "finished" ? "It wrote nothing." : "Its output appears here when it ends."),
+    ...outputOf(exec),
   ];
-}
-
-/**
- * @param {string} title
- * @param {API.Output} output
- */
-function stream(title, { size, data, erased, truncated }) {
-  if (size === 0) return false;
-  if (!data) return h("p", { class: "muted" }, `${title}: ${bytes(size)}, ${erased ? "erased" : "which you may not read"}.`);
-  const text = decodeText(data).replace(escapeSequences, "").replace(/\r\n?/g, "\n");
-  const notes = [bytes(size), truncated && "only the first MiB was captured", text.length > maxShown && "the start is left out here; berth logs has it"];
-  return block(`${title} · ${notes.filter(Boolean).join(" · ")}`, visible(text.slice(-maxShown)));
-}
-
-/**
- * @param {string} title
- * @param {string} text
- */
-function block(title, text) {
-  return h("div", { class: "field" }, h("span", {}, title), h("pre", { class: "output", tabindex: 0 }, text));
 }

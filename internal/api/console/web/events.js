@@ -3,6 +3,7 @@ import { call, me } from "./api.js";
 import { boxLink, button, dialog, facts } from "./components.js";
 import { h, href } from "./dom.js";
 import { bytes, commandLine, number, time, timestamp, visible } from "./format.js";
+import { jsonBlock } from "./output.js";
 
 /** @import { Tone } from "./components.js" */
 
@@ -133,8 +134,6 @@ export function eventButton(position, label = `#${position}`) {
 async function showEvent(position) {
   const { events: [event] } = await call("event.list", { after: position - 1, limit: 1 });
   if (event?.position !== position) return void dialog(`Event ${position}`, h("p", {}, "Your role does not let you read this event."));
-  /** @type {(title: string, value: unknown) => HTMLElement} */
-  const json = (title, value) => h("div", { class: "field" }, h("h3", {}, title), h("pre", { class: "output", tabindex: 0 }, visible(JSON.stringify(value, null, 2))));
   dialog(event.type, [
     facts([
       ["Position", number(event.position)],
@@ -145,8 +144,8 @@ async function showEvent(position) {
       ["Caused by", event.cause && eventButton(event.cause)],
       ["Id", h("code", {}, event.id)],
     ]),
-    event.unsealed && json("Sealed content", event.unsealed),
-    json("Data", event.data),
+    jsonBlock("Sealed content", event.unsealed),
+    jsonBlock("Data", event.data),
   ]);
 }
 

@@ -1,45 +1,13 @@
 // The details of one step of a run, or of one item of its matrix, with its command's output.
-import { Failure, call, decodeText } from "./api.js";
+import { Failure, call } from "./api.js";
 import { boxLink, button, facts, problem, prose, report, table } from "./components.js";
 import { fill, h, href } from "./dom.js";
-import { bytes, number, time, timestamp, visible } from "./format.js";
+import { number, time, timestamp, visible } from "./format.js";
+import { jsonBlock, outputOf } from "./output.js";
 import { elapsed, isUnderWay, stateBadge } from "./run-states.js";
 
 /** What a run's description has of a matrix. */
 const itemsPerPage = 32;
-const maxShown = 100_000;
-
-/**
- * @param {string} title
- * @param {unknown} value
- */
-export function jsonBlock(title, value) {
-  const text = JSON.stringify(value ?? {}, null, 2);
-  return text !== "{}" && block(title, text);
-}
-
-/**
- * @param {string} title
- * @param {string} text
- * @param {string | false} [note]
- */
-function block(title, text, note) {
-  return h("div", { class: "field" },
-    h("h3", {}, title, note && ` (${note})`),
-    h("pre", { class: "output", tabindex: 0, role: "group", "aria-label": title, "data-key": title }, visible(text)));
-}
-
-/**
- * @param {string} title
- * @param {API.Output} output
- */
-function outputBlock(title, { size, data, erased, truncated }) {
-  if (size === 0) return undefined;
-  if (!data) return h("p", { class: "muted" }, `${title} had ${bytes(size)}, which ${erased ? "have been erased" : "you may not read"}.`);
-  const text = decodeText(data).replace(/\x1b\[[\d;]*[mK]/g, "").replaceAll("\r\n", "\n");
-  const kept = truncated ? `the first MiB of ${bytes(size)}` : bytes(size);
-  return block(title, text.slice(-maxShown), text.length > maxShown && `the end of ${kept}`);
-}
 
 /** @param {AbortSignal} signal */
 export function stepPanel(signal) {
@@ -48,7 +16,7 @@ export function stepPanel(signal) {
   /** Of the matrix: the first item on show, and the one that is chosen. */
   let view = { step: "", from: 1, item: 0 };
   let turn = 0;
-  let outputOf = "";
+  let drawn = "";
 
   /**
    * @param {string} run
@@ -80,23 +48,16 @@ export function stepPanel(signal) {
   async function showOutput({ exec: id, state, waitsFor }, mine) {
     // Drawing the same output anew would lose the reader's place in it.
     const key = `${id} ${state} ${waitsFor}`;
-    if (key === outputOf) return;
-    outputOf = "";
+    if (key === drawn) return;
+    drawn = "";
     fill(output);
-    const content = id && (await call("exec.get", { exec: id }, signal).then(commandOutput, (error) => !signal.aborted && problem(error)));
+    const content = id && (await call("exec.get", { exec: id }, signal).then(outputOf, (error) => !signal.aborted && problem(error)));
     if (mine !== turn) return;
-    outputOf = key;
+    drawn = key;
     fill(output, content);
     for (const text of output.querySelectorAll("pre")) text.scrollTop = text.scrollHeight;
   }
   return { element, show };
-}
-
-/** @param {API.Exec} exec */
-function commandOutput(exec) {
-  if (exec.state !== "finished") return h("p", { class: "muted" }, "Its output is shown once the command has ended.");
-  if (exec.stdout.size + exec.stderr.size === 0) return h("p", { class: "muted" }, "The command printed nothing.");
-  return [outputBlock("Standard output", exec.stdout), outputBlock("Standard error", exec.stderr)];
 }
 
 /**

@@ -5,8 +5,9 @@ import { fill, h, href } from "./dom.js";
 import { live } from "./feed.js";
 import { bytes, time, timestamp } from "./format.js";
 import { graph } from "./graph.js";
+import { jsonBlock } from "./output.js";
 import { elapsed, isUnderWay, signalOf, stateBadge, tickElapsed } from "./run-states.js";
-import { jsonBlock, stepPanel } from "./run-step.js";
+import { stepPanel } from "./run-step.js";
 
 /** @type {import("./routes.js").Page} */
 export async function runPage({ id = "", step: asked }, signal) {
