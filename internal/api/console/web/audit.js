@@ -71,8 +71,8 @@ export async function auditPage({ box, type, actor, subject, since, until }, sig
   };
   const form = h("form", { class: "card padded search", role: "search", onsubmit: submit },
     me.role !== "publisher" && field("Box", { value: box, placeholder: "Name or id" }),
-    field("Type", { value: type, placeholder: "Such as exec", list: "families" }),
-    field("Actor", { value: actor, placeholder: "A token's name" }),
+    field("Type", { value: type, placeholder: "Any", list: "families" }),
+    field("Actor", { value: actor, placeholder: "Anyone" }),
     subject && field("Subject", { value: subject }),
     timeField("Since", "The beginning", since),
     timeField("Until", "Now", until),

@@ -22,7 +22,7 @@ export async function runsPage({ show, before }, signal) {
       { title: "Run", class: "optional", cell: (run) => h("span", { class: "row" }, h("code", { class: "muted" }, run.id), run.parent && h("span", { class: "tag" }, "child")) },
       { title: "Owner", class: "optional", cell: (run) => run.owner },
       { title: "Started", cell: (run) => time(run.startedAt) },
-      { title: "Took", class: "number", cell: elapsed },
+      { title: "Duration", class: "number", cell: elapsed },
     ], runs, (run) => run.id));
     fill(pages,
       before && h("a", { class: "button", href: href(["runs"], { show }) }, "Newest"),
