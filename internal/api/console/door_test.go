@@ -1,9 +1,12 @@
 package console_test
 
 import (
+	"bufio"
 	"cmp"
 	"encoding/json"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"strings"
 	"testing"
@@ -73,6 +76,7 @@ func TestTheDoor(t *testing.T) {
 	n := testnode.Start(t, berth.Config{})
 	for name, test := range map[string]func(visitor){
 		"pages": testPages, "hosts and origins": testHostsAndOrigins, "sessions": testSessions, "limits": testLimits, "reading backward": testReadingBackward,
+		"a cut connection": testCutConnection,
 	} {
 		t.Run(name, func(t *testing.T) { test(visitor{n, t}) })
 	}
@@ -120,6 +124,28 @@ func testSessions(v visitor) {
 	want.NoError(v.t, err)
 	want.Equal(v.t, v.admits(session), false)
 	want.Equal(v.t, v.redeem(unused), "")
+}
+
+// A browser would use the connection again, for whoever signs in next.
+func testCutConnection(v visitor) {
+	session := "Bearer " + v.redeem(v.ticket(v.Client))
+	conn, err := new(net.Dialer).DialContext(v.Ctx, "tcp", strings.TrimPrefix(v.Server.URL(), "http://"))
+	want.NoError(v.t, err)
+	defer conn.Close()
+	answers := bufio.NewReader(conn)
+	get := func(path string) (*http.Response, error) {
+		_, _ = fmt.Fprintf(conn, "GET %s HTTP/1.1\r\nHost: localhost\r\nAuthorization: %s\r\n\r\n", path, session)
+		return http.ReadResponse(answers, nil)
+	}
+	feed, err := get("/v1/events")
+	want.NoError(v.t, err)
+	want.Equal(v.t, feed.StatusCode, http.StatusOK)
+	v.ask("DELETE", "/console/session", "", "Authorization", session)
+	_ = feed.Body.Close() // reads it to its end
+	if next, err := get("/console/"); err == nil {
+		_ = next.Body.Close()
+		v.t.Fatal("the connection took another request")
+	}
 }
 
 func testLimits(v visitor) {

@@ -79,8 +79,15 @@ func CutWithSession(w http.ResponseWriter, session *service.Session) (keep func(
 	return func() {
 		if !stop() {
 			<-cut // since w must not be used once the handler has returned
+			closeAfterAnswer(w)
 		}
 	}
+}
+
+// closeAfterAnswer retires a connection whose read was cut, as net/http would give all its later requests an ended context.
+// Once the header has been sent, only a reader that runs over its limit can ask for that.
+func closeAfterAnswer(w http.ResponseWriter) {
+	_, _ = io.Copy(io.Discard, http.MaxBytesReader(w, io.NopCloser(strings.NewReader(" ")), 0))
 }
 
 func (h *handler) ServeHTTP(w http.ResponseWriter, r *http.Request) {
