@@ -39,7 +39,7 @@ export function outputOf({ state, stdout, stderr }) {
  * @param {API.Output} output
  */
 function stream(title, { size, data, erased, truncated }) {
-  if (size === 0) return false;
+  if (size === 0) return undefined;
   if (!data) return h("p", { class: "muted" }, `${title}: ${bytes(size)}, ${erased ? "erased" : "which you may not read"}.`);
   const text = decodeText(data).replace(escapeSequences, "").replace(/\r\n?/g, "\n");
   return block(title, text.slice(-maxShown), bytes(size),
