@@ -1,6 +1,9 @@
 package console_test
 
 import (
+	"cmp"
+	"crypto/tls"
+	"io"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -22,39 +25,60 @@ func TestMain(m *testing.M) {
 	os.Exit(m.Run())
 }
 
-// TestInChromium runs each file of fixtures/clients/console, one after the other on the same server.
+// TestInChromium runs the tests of fixtures/clients/console, one after the other in the same browser.
 func TestInChromium(t *testing.T) {
 	project := testenv.NodeProject(t, "fixtures/clients")
 	chromium, err := exec.LookPath("chromium")
 	if err != nil {
 		testenv.Missing(t, "Chromium", "install it, so that `chromium` is on PATH")
 	}
-	n := testnode.Start(t, berth.Config{})
-	n.Box(protocol.BootRequest{}) // or skip
+	n, secure := testnode.Start(t, berth.Config{}), testnode.Start(t, berth.Config{TLS: selfSigned()})
+	n.Ctx, secure.Ctx = t.Context(), t.Context() // each step in the browser has its own limit
+	secure.Box(protocol.BootRequest{Name: "secure"})
 	token, err := os.ReadFile(filepath.Join(n.Config.Home, string(home.AdminToken)))
 	want.NoError(t, err)
-	restarter := httptest.NewServer(http.HandlerFunc(func(http.ResponseWriter, *http.Request) { n.Restart() }))
-	defer restarter.Close()
-	env := []string{
-		"PATH=" + os.Getenv("PATH"), "HOME=" + t.TempDir(), "CHROMIUM=" + chromium,
-		"SCREENSHOTS=" + os.Getenv("SCREENSHOTS"), "PATIENCE_MS=" + os.Getenv("PATIENCE_MS"),
-		"BERTH_URL=" + n.Server.URL(), "BERTH_TOKEN=" + strings.TrimSpace(string(token)), "RESTART_URL=" + restarter.URL,
-	}
 
-	files, err := filepath.Glob(filepath.Join(project, "console", "*.test.js"))
+	routes := http.NewServeMux()
+	routes.HandleFunc("/restart", func(http.ResponseWriter, *http.Request) { n.Restart() })
+	routes.HandleFunc("/secure-ticket", func(w http.ResponseWriter, r *http.Request) {
+		ticket, err := secure.ConsoleTicket(r.Context())
+		if err != nil {
+			t.Error(err)
+		}
+		_, _ = io.WriteString(w, ticket.URL)
+	})
+	arranger := httptest.NewServer(routes)
+	defer arranger.Close()
+
+	node := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", "--input-type=module", "--eval", importsOfTests(t, project))
+	node.Dir, node.Env = project, append(runDevice(t, n),
+		"PATH="+os.Getenv("PATH"), "HOME="+t.TempDir(), "CHROMIUM="+chromium,
+		"SCREENSHOTS="+os.Getenv("SCREENSHOTS"), "PATIENCE_MS="+os.Getenv("PATIENCE_MS"),
+		"BERTH_URL="+n.Server.URL(), "BERTH_TOKEN="+strings.TrimSpace(string(token)), "ARRANGE_URL="+arranger.URL)
+	output, err := node.CombinedOutput()
+	t.Logf("%s", output)
+	want.NoError(t, err)
+}
+
+// importsOfTests returns a module that runs the test files. The fleet's go first, as they count all boxes.
+func importsOfTests(t *testing.T, project string) (module string) {
+	files, err := filepath.Glob(filepath.Join(project, "console", cmp.Or(os.Getenv("ONLY"), "*")+".test.js"))
 	want.NoError(t, err)
 	want.Equal(t, len(files) > 0, true)
 	for _, file := range files {
-		t.Run(strings.TrimSuffix(filepath.Base(file), ".test.js"), func(t *testing.T) {
-			testnode.RemoveBoxes(t, n.Client)
-			node := exec.CommandContext(t.Context(), "node", "--test-reporter=spec", file)
-			node.Dir, node.Env = project, env
-			if filepath.Base(file) == "pairings.test.js" {
-				node.Env = append(runDevice(t, n), env...)
-			}
-			output, err := node.CombinedOutput()
-			t.Logf("%s", output)
-			want.NoError(t, err)
-		})
+		name := filepath.Base(file)
+		if line := `import "./console/` + name + `";`; name == "pages.test.js" {
+			module = line + module
+		} else {
+			module += line
+		}
 	}
+	return module
+}
+
+// selfSigned borrows the certificate that httptest has for loopback.
+func selfSigned() *tls.Config {
+	server := httptest.NewTLSServer(nil)
+	defer server.Close()
+	return &tls.Config{Certificates: server.TLS.Certificates}
 }
