@@ -79,6 +79,26 @@ func TestThroughAServer(t *testing.T) {
 		out, _ := os.ReadFile(filepath.Join(folder, "out"))
 		want.Equal(t, sh(t, n, "dev", "cat in")+string(out), "devicebox")
 	})
+	t.Run("environments", func(t *testing.T) {
+		image, err := n.Upload(n.Ctx, "", bytes.NewReader(testimage.Busybox(t).Saved()))
+		want.NoError(t, err)
+		n.Box(protocol.BootRequest{Name: "built", Provider: "docker", ImageUpload: image.ID})
+		rebuild := func(name, text string) error {
+			_, err := n.ProposeBlock(n.Ctx, protocol.ProposeRequest{Box: "built", Name: name, Text: text})
+			want.NoError(t, err)
+			_, err = n.ApproveBlock(n.Ctx, protocol.ApproveRequest{Box: "built", Name: name, Hash: fmt.Sprintf("%x", sha256.Sum256([]byte(text)))})
+			want.NoError(t, err)
+			_, err = n.Rebuild(n.Ctx, "built")
+			return err
+		}
+		sh(t, n, "built", "printf work > kept")
+		want.NoError(t, rebuild("tool", "RUN printf tool > /tool\n"))
+		want.Equal(t, protocol.CodeOf(rebuild("worse", "RUN exit 1\n")), protocol.CodeBuildFailed)
+		want.Equal(t, sh(t, n, "built", "cat /tool kept"), "toolwork")
+		_, err = n.Rollback(n.Ctx, "built")
+		want.NoError(t, err)
+		want.Equal(t, sh(t, n, "built", "cat /tool kept 2>/dev/null"), "work")
+	})
 	t.Run("images", func(t *testing.T) {
 		registry := testimage.StartRegistry(t)
 		front := &http.Server{Handler: httputil.NewSingleHostReverseProxy(&url.URL{Scheme: "http", Host: registry.Host}), ReadHeaderTimeout: time.Minute}
