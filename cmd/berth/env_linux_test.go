@@ -74,6 +74,15 @@ func TestAToolIsProposedApprovedBuiltRolledBackAndExported(t *testing.T) {
 	want.Equal(t, []any{prepared.Status, prepared.PreparedHash, inBox("dev", "command -v tool || true")}, []any{protocol.EnvironmentPending, hash, ""})
 	want.Contains(t, u.must("events", "--box", prepared.Build.Builder, "--type", "egress"), "allow=false host=b.test")
 
+	wantBothImagesKept := func() {
+		images := decode[[]protocol.Image](t, u.must("image", "ls", "--json"))
+		want.Equal(t, len(images), 2)
+		for _, image := range images {
+			u.refused(protocol.CodeImageInUse, "image", "rm", image.Digest)
+		}
+	}
+	wantBothImagesKept()
+
 	// What is still in use outlasts an erasure.
 	c := u.impatientClient()
 	defer c.Close()
@@ -81,6 +90,8 @@ func TestAToolIsProposedApprovedBuiltRolledBackAndExported(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, u.environment("rebuild", "dev").Status, protocol.EnvironmentApplied)
 	want.Equal(t, inBox("dev", "tool; cat kept ~/kept; echo $SANDBOX_ENVIRONMENT_HASH; touch /by-hand"), "tool\nwork\nhome\n"+hash+"\n")
+
+	wantBothImagesKept()
 
 	u.addBlock("dev", "worse", "RUN true\nRUN echo it broke; exit 3\n")
 	failed := u.try("env", "rebuild", "dev")

@@ -5,6 +5,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/environment"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/workers"
 )
@@ -23,7 +24,7 @@ func (s *Service) ListImages(ctx context.Context, _ Caller, _ protocol.Empty) (l
 		return list, err
 	}
 	err = s.Engine.Read(ctx, func(v *state.View) error {
-		box.NoteImageUsers(v, list.Images)
+		box.NoteImageUsers(v, list.Images, environment.SpareImages)
 		return nil
 	})
 	return list, err

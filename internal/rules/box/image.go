@@ -1,6 +1,7 @@
 package box
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/berthworks/berth/events"
@@ -58,25 +59,27 @@ func (e *evolution) pinImage(pinned string) {
 	}
 }
 
-// NoteImageUsers fills in which boxes and snapshots each of the images has.
-func NoteImageUsers(v *state.View, images []protocol.Image) {
+// NoteImageUsers fills in which boxes and snapshots each of the images has. A box also has those that spare names for it.
+func NoteImageUsers(v *state.View, images []protocol.Image, spare func(v *state.View, box string) (pinned []string)) {
 	type place struct{ node, provider, digest string }
 	byPlace := map[place]*protocol.Image{}
 	for i, image := range images {
 		byPlace[place{image.Node, image.Provider, image.Digest}] = &images[i]
 	}
-	imageOf := func(spec events.BoxBootRequested) *protocol.Image {
-		return byPlace[place{spec.Node, spec.Provider, spec.PinnedImage[strings.LastIndex(spec.PinnedImage, "@")+1:]}]
+	imageOf := func(spec events.BoxBootRequested, pinned string) *protocol.Image {
+		return byPlace[place{spec.Node, spec.Provider, pinned[strings.LastIndex(pinned, "@")+1:]}]
 	}
 	for _, id := range Live.Scan(v, "", "") {
 		box, _ := Boxes.Get(v, id)
-		if image := imageOf(box.Spec); image != nil {
-			image.Boxes = append(image.Boxes, id)
+		for _, pinned := range append(spare(v, id), box.Spec.PinnedImage) {
+			if image := imageOf(box.Spec, pinned); image != nil && !slices.Contains(image.Boxes, id) {
+				image.Boxes = append(image.Boxes, id)
+			}
 		}
 	}
 	for _, id := range Kept.Scan(v, "", "") {
 		snapshot, _ := Snapshots.Get(v, id)
-		if image := imageOf(snapshot.Spec); image != nil {
+		if image := imageOf(snapshot.Spec, snapshot.Spec.PinnedImage); image != nil {
 			image.Snapshots = append(image.Snapshots, id)
 		}
 	}

@@ -134,6 +134,22 @@ func Of(v *state.View, id string) Environment {
 	return env
 }
 
+// SpareImages returns those that a box needs for its next build, its next rebuild and a rollback.
+func SpareImages(v *state.View, id string) (pinned []string) {
+	env := Of(v, id)
+	row, _ := box.Boxes.Get(v, id)
+	if own, built := versions.Get(v, row.Spec.Environment); built {
+		pinned = append(pinned, own.Base)
+	}
+	if prepared, found := versions.Get(v, env.Prepared); found {
+		pinned = append(pinned, prepared.Image)
+	}
+	if env.Previous != nil {
+		pinned = append(pinned, env.Previous.Image)
+	}
+	return pinned
+}
+
 // Text returns what the block says.
 func (b Block) Text(v *state.View) events.Sealed {
 	kept, _ := texts.Get(v, state.NumberKey(b.Proposal.Position))
