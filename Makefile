@@ -15,12 +15,8 @@ build:
 
 TEST := go test $(TAGS) -vet=off -timeout 14m
 
-# The race detector would only slow these down: they test pure code or a program that is built without it, or mostly
-# copy and start guests.
-UNRACED := /(cmd|fixtures|events|internal/(rules|state|audit|backup|changes|expr|manifest|schedule|workflowfile|worktree|api/console|docker|e2b|image|nodeperm|winbox))(/|$$)
-# These move megabytes, or repeat other tests, in packages that are otherwise raced.
-BULK := ^Test(ManyPostAtOnce|LongAndManyDrafts|AFeedThatIsNotRead|MarksAreShared|AStalledSubscriber|ExportsUnderWrites|AnExportHasWhat|AMalformedAnswerEnds|OnlyNearTimers|AsOrdinaryUser)
-BULK_IN := . ./engine ./internal/filesync ./workers/internal/local
+# The packages that RACE=1 is for. With all of them, which RACED=. asks for, CI would take too long.
+RACED := /(engine|internal/(filesync|fleet|mirror|natslink|nodelink|reserve|spool|terminal|vault|gateway|guest|inject))(/|$$)
 # Its tests choose who leads a JetStream cluster, which a busy machine undoes. So it runs by itself.
 ALONE := internal/logstore
 OTHERS := go list ./... | grep -v '/$(ALONE)$$'
@@ -36,17 +32,19 @@ else
 endif
 
 test-raced:
-	CGO_ENABLED=1 $(TEST) -p 2 -race -skip '$(BULK)' $$($(OTHERS) | grep -Ev '$(UNRACED)')
+	CGO_ENABLED=1 $(TEST) -p 1 -race $$($(OTHERS) | grep -E '$(RACED)')
 
 test-unraced:
-	$(TEST) -p 2 $$($(OTHERS) | grep -E '$(UNRACED)')
-	$(TEST) -p 2 -run '$(BULK)' $(BULK_IN)
+	$(OTHERS) | grep -Ev '$(RACED)' | xargs -r $(TEST) -p 3
+
+# This halves the time of builds that nobody runs. The test under wine has the same flags, and so shares one.
+UNOPTIMISED := -gcflags='all=-N -l -dwarf=false'
 
 lint:
 	$(GOLANGCI_LINT) run ./...
 	go vet $(TAGS) ./...
-	GOOS=windows go build ./...
-	GOOS=darwin go build ./...
+	GOOS=windows go build $(UNOPTIMISED) ./...
+	GOOS=darwin go build $(UNOPTIMISED) ./...
 
 bench: build
 	go run ./fixtures/bench -berth bin/berth $(BENCH)

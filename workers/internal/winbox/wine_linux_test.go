@@ -42,7 +42,8 @@ func TestUnderWine(t *testing.T) {
 	}
 	s := &standIn{dir: t.TempDir()}
 	s.host = filepath.Join(s.dir, "host")
-	build := exec.Command("go", "test", "-c", "-vet=off", "-tags=wine", "-ldflags=-s -checklinkname=0", "-o", filepath.Join(s.dir, "tests.exe"), ".")
+	build := exec.Command("go", "test", "-c", "-vet=off", "-tags=wine", "-gcflags=all=-N -l -dwarf=false",
+		"-ldflags=-s -checklinkname=0", "-o", filepath.Join(s.dir, "tests.exe"), ".")
 	build.Env = append(os.Environ(), "GOOS=windows", "GOARCH=amd64", "CGO_ENABLED=0")
 	// Go needs a library that wine 8 lacks.
 	exports := filepath.Join(s.dir, "random.def")
