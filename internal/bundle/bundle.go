@@ -11,6 +11,7 @@ import (
 	"errors"
 	"io"
 	"path"
+	"slices"
 	"strings"
 	"time"
 
@@ -74,7 +75,7 @@ func Write(to io.Writer, c Contents, workspace io.Reader) ([]LeftOut, error) {
 	if err != nil {
 		return nil, err
 	}
-	leftOut := append(c.LeftOut, files...)
+	leftOut := slices.Concat(c.LeftOut, files)
 	return leftOut, errors.Join(putJSON(w, leftOutName, leftOut, c.ExportedAt), w.Close(), zipped.Close())
 }
 

@@ -165,11 +165,12 @@ func parseEnv(line int, text string) (all []Assignment, err error) {
 		rest, assigns := strings.CutPrefix(text[len(name):], "=")
 		// The older form is a name, a space and the rest of the line.
 		older := len(all) == 0 && strings.IndexAny(rest, " \t") == 0 && !assigns
-		if name == "" || !assigns && !older {
+		switch {
+		case name == "" || !assigns && !older:
 			return nil, refuse(line, `write NAME=value or NAME="two words", with letters, digits and _ in the name`, "ENV needs a name and a value")
-		} else if name == ownVariable {
+		case name == ownVariable:
 			return nil, refuse(line, "choose another name", "%s is set by berth", name)
-		} else if older {
+		case older:
 			rest = strings.TrimLeft(rest, " \t")
 		}
 		assignment := Assignment{Name: name}

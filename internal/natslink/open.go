@@ -17,8 +17,10 @@ import (
 const (
 	// Subjects and a version is the subject that takes an Opening.
 	Subjects = "berth.plugin.open."
-	// Up and Down, with the id of a link, carry its frames to the server and from it.
-	Up, Down = "berth.plugin.up.", "berth.plugin.down."
+	// Up and the id of a link carries its frames to the server.
+	Up = "berth.plugin.up."
+	// Down and the id carries those from the server.
+	Down = "berth.plugin.down."
 	// version covers the opening, the frames and the calls. A server keeps serving each that a release has had.
 	version = "v1"
 

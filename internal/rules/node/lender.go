@@ -1,6 +1,7 @@
 package node
 
 import (
+	"slices"
 	"strings"
 
 	"github.com/berthworks/berth/events"
@@ -104,6 +105,6 @@ func (c Lend) Decide(v *state.View, call rules.Call) (decision rules.Decision, _
 	if IsDevice(name) {
 		joined.Role = events.NodeDevice
 	}
-	decision.Events = append(About(name, joined).Events, About(name, &described).Events...)
+	decision.Events = slices.Concat(About(name, joined).Events, About(name, &described).Events)
 	return decision, nil
 }

@@ -192,7 +192,7 @@ type pipe struct {
 }
 
 func (e *engine) hijack(ctx context.Context, call string, body any) (*pipe, error) {
-	response, err := e.send(ctx, call, body, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}}) //nolint:bodyclose // the pipe closes it
+	response, err := e.send(ctx, call, body, http.Header{"Connection": {"Upgrade"}, "Upgrade": {"tcp"}})
 	if err != nil {
 		return nil, err
 	}

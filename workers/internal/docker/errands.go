@@ -155,11 +155,12 @@ func (p *docker) prepare(ctx context.Context, pl plan, guest mount) (from contai
 	mounts := append(pl.box.files(chore.Workspace, chore.Home), pl.box.volume(chore.Workspace, "/workspace"))
 	if pl.Seed.Archive != "" {
 		archive, err := os.Open(pl.Seed.Archive)
-		if errors.Is(err, fs.ErrNotExist) {
+		switch {
+		case errors.Is(err, fs.ErrNotExist):
 			gone = protocol.Errorf(protocol.CodeUploadNotFound, "copy the folder in again", "the files for the box's workspace are gone")
-		} else if err != nil {
+		case err != nil:
 			return from, err
-		} else {
+		default:
 			defer archive.Close()
 			e.Seed, in = errand.FromBody, archive
 		}

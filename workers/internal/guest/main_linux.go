@@ -18,14 +18,15 @@ import (
 
 func mainIfAsked() {
 	run := run
-	if len(os.Args) == 3 && os.Args[1] == hosted.ServeFlag {
+	switch {
+	case len(os.Args) == 3 && os.Args[1] == hosted.ServeFlag:
 		run = func() error {
 			unmapProgram()
 			return hosted.Serve(os.Args[2])
 		}
-	} else if len(os.Args) == 2 && os.Args[1] == errand.Flag {
+	case len(os.Args) == 2 && os.Args[1] == errand.Flag:
 		run = errand.Run
-	} else if len(os.Args) == 0 || os.Args[0] != confine.GuestName || os.Getpid() != 1 {
+	case len(os.Args) == 0 || os.Args[0] != confine.GuestName || os.Getpid() != 1:
 		return
 	}
 	if err := run(); err != nil {

@@ -170,7 +170,9 @@ func TestOnlyItsOwnTokenRegistersAProviderThroughAnyServer(t *testing.T) {
 	defer nc.Close()
 	_, err = nc.SubscribeSync(protocol.SubjectEvents + ">")
 	want.NoError(t, errors.Join(err, nc.Publish(protocol.SubjectAPI+protocol.OpBoxList, nil)))
-	want.Equal(t, errors.Is(<-denied, nats.ErrPermissionViolation) && errors.Is(<-denied, nats.ErrPermissionViolation), true)
+	for range 2 {
+		want.Equal(t, errors.Is(<-denied, nats.ErrPermissionViolation), true)
+	}
 	nc.Close()
 	overHTTP, err := client.New(client.Options{URL: n.Server.URL(), Token: token})
 	want.NoError(t, err)
