@@ -12,6 +12,7 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"syscall"
 	"testing"
 	"time"
 
@@ -208,8 +209,22 @@ func (r *rig) lookUp(name string) (code byte, address netip.Addr) {
 
 func (r *rig) dialAddress(address netip.Addr, port uint16) net.Conn {
 	r.dialing <- netip.AddrPortFrom(address, port)
-	return r.patient(net.Dial("tcp", r.box.Addr().String()))
+	conn, err := net.Dial("tcp", r.box.Addr().String())
+	if errors.Is(err, syscall.ECONNRESET) {
+		idle, _ := net.Pipe()
+		return cutAtOnce{idle, err}
+	}
+	return r.patient(conn, err)
 }
+
+// cutAtOnce is a connection that was reset before its dialer had seen it open.
+type cutAtOnce struct {
+	net.Conn
+	reset error
+}
+
+func (c cutAtOnce) Read([]byte) (int, error)  { return 0, c.reset }
+func (c cutAtOnce) Write([]byte) (int, error) { return 0, c.reset }
 
 func (r *rig) dial(name string, port uint16) net.Conn {
 	r.t.Helper()
