@@ -16,7 +16,7 @@ build:
 TEST := go test $(TAGS) -vet=off -timeout 14m
 
 # The packages that RACE=1 is for. With all of them, which RACED=. asks for, CI would take too long.
-RACED := /(engine|internal/(filesync|fleet|mirror|natslink|nodelink|reserve|spool|terminal|vault|gateway|guest|inject))(/|$$)
+RACED := /internal/(engine|filesync|fleet|mirror|natslink|nodelink|reserve|spool|terminal|vault|workers/(gateway|guest|inject))(/|$$)
 # Its tests choose who leads a JetStream cluster, which a busy machine undoes. So it runs by itself.
 ALONE := internal/logstore
 OTHERS := go list ./... | grep -v '/$(ALONE)$$'

@@ -5,9 +5,9 @@ import (
 	"sync"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/audit"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/state"
 )

@@ -15,7 +15,7 @@ package berth
 import (
 	"runtime/debug"
 
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 // Init must be the first call of a program that starts a server. In the first process of a box it never returns.

@@ -23,11 +23,11 @@ var mayImport = map[string][]string{
 	"events":               {},
 	"internal/state":       {},
 	"internal/rules":       {"events", "internal/state"},
-	"engine":               {"events", "internal/state", "internal/rules"},
-	"projections":          {"events", "internal/state", "internal/rules"},
-	"workers":              {"events", "internal/rules"},
-	"internal/api":         {"events", "internal/state", "internal/rules", "engine", "projections", "workers"},
-	"internal/logstore":    {"events", "engine"},
+	"internal/engine":      {"events", "internal/state", "internal/rules"},
+	"internal/projections": {"events", "internal/state", "internal/rules"},
+	"internal/workers":     {"events", "internal/rules"},
+	"internal/api":         {"events", "internal/state", "internal/rules", "internal/engine", "internal/projections", "internal/workers"},
+	"internal/logstore":    {"events", "internal/engine"},
 	"internal/fleet":       {"events"},
 	"client":               {"events"},
 	"tasks":                {"events"},
@@ -52,6 +52,9 @@ var impureCalls = []string{
 func within(dir, folder string) bool { return dir == folder || strings.HasPrefix(dir, folder+"/") }
 
 func layerOf(dir string) string {
+	if within(dir, "workers/provider") { // the workers' public face
+		return "internal/workers"
+	}
 	for layer := range mayImport {
 		if within(dir, layer) {
 			return layer
@@ -70,13 +73,13 @@ func importAllowed(dir, imported string) bool {
 		case from == "internal/rules":
 			return slices.Contains(pureLibraries, imported)
 		case strings.Contains(imported, "cockroachdb/pebble"):
-			return from == "projections"
+			return from == "internal/projections"
 		}
 		return true
 	}
 	target := path.Clean("./" + strings.TrimPrefix(imported, module))
 	switch to := layerOf(target); {
-	case from == "engine" && within(target, "internal/rules/box"):
+	case from == "internal/engine" && within(target, "internal/rules/box"):
 		return false
 	case from == "." || from == to:
 		return true
@@ -128,7 +131,7 @@ func TestImportsPointTowardEventsAndRulesArePure(t *testing.T) {
 		}
 		return nil
 	}))
-	want.Equal(t, documented["engine"], true)
+	want.Equal(t, documented["internal/engine"], true)
 	for dir, has := range documented {
 		if !has {
 			t.Errorf("package %s does not say what it is for", dir)
@@ -139,10 +142,10 @@ func TestImportsPointTowardEventsAndRulesArePure(t *testing.T) {
 func TestPlantedViolationsAreFound(t *testing.T) {
 	ours := func(dir string) string { return `import _ "` + module + "/" + dir + `"` }
 	for dir, sources := range map[string][]string{
-		"events/protocol":    {ours("internal/ident"), ours("engine")},
-		"engine":             {ours("internal/rules/box"), ours("projections")},
-		"workers":            {ours("projections"), ours("internal/state"), `import _ "github.com/cockroachdb/pebble"`},
-		"cmd/berth":          {ours("engine")},
+		"events/protocol":    {ours("internal/ident"), ours("internal/engine")},
+		"internal/engine":    {ours("internal/rules/box"), ours("internal/projections")},
+		"internal/workers":   {ours("internal/projections"), ours("internal/state"), `import _ "github.com/cockroachdb/pebble"`},
+		"cmd/berth":          {ours("internal/engine")},
 		"internal/home":      {ours("client")},
 		"internal/rules/box": {`import _ "os"`, `import _ "math/rand/v2"`, ours("internal/ident"), "var _ = time.Now()", "func f() { go f() }"},
 	} {

@@ -7,10 +7,10 @@ import (
 	"os"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/fleet"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/nodelink"

@@ -12,7 +12,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/want"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 func (n *node) listed(name string) protocol.Node {

@@ -9,15 +9,15 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/fleet"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/logstore"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/reserve"
-	"github.com/berthworks/berth/projections"
 )
 
 // A repair builds the new log beside the old one. The new anchor gets its name last, and from then on the repair is

@@ -9,20 +9,20 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/backup"
 	"github.com/berthworks/berth/internal/crashpoint"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/logstore"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/all"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/workflow"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/projections"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 	"github.com/berthworks/berth/workers/provider"
 )
 

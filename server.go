@@ -16,9 +16,9 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/reserve"
-	"github.com/berthworks/berth/projections"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 	"github.com/berthworks/berth/workers/provider"
 )
 

@@ -5,8 +5,8 @@ import (
 	"context"
 	"os"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/fleet"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/logstore"

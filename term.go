@@ -6,7 +6,6 @@ import (
 	"sync/atomic"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/api/console"
 	"github.com/berthworks/berth/internal/api/e2bapi"
@@ -14,13 +13,14 @@ import (
 	"github.com/berthworks/berth/internal/api/mcpapi"
 	"github.com/berthworks/berth/internal/api/natsapi"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/fleet"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/mirror"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/all"
 	"github.com/berthworks/berth/internal/vault"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 // term is one turn of a server as the leader: all that decides, acts and answers. A single node has one for as long as it

@@ -13,10 +13,10 @@ import (
 
 	"golang.org/x/mod/sumdb/tlog"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/audit"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/rebuild"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/testrig"

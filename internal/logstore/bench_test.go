@@ -5,7 +5,7 @@ import (
 	"fmt"
 	"testing"
 
-	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/want"
 )
 

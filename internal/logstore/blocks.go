@@ -16,7 +16,7 @@ import (
 
 	"github.com/minio/highwayhash"
 
-	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/engine"
 )
 
 // A record in one of JetStream's block files is, in little-endian order: its whole length (4 bytes, with the top bit set

@@ -8,8 +8,8 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 )
 
 const (

@@ -5,8 +5,8 @@ import (
 	"errors"
 	"testing"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/want"
 )
 

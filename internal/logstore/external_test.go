@@ -22,8 +22,8 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/internal/want"
 )

@@ -14,7 +14,7 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/want"

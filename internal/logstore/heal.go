@@ -12,7 +12,7 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/timespan"

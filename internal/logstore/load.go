@@ -4,7 +4,7 @@ import (
 	"context"
 	"time"
 
-	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/engine"
 )
 
 // A Loader waits for the store after this many commits or bytes, which keeps well within what JetStream queues.

@@ -10,7 +10,7 @@ import (
 	"sync/atomic"
 	"syscall"
 
-	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/engine"
 )
 
 // natsLogger passes on what the embedded server has to complain about.

@@ -8,7 +8,7 @@ import (
 	"os"
 	"path/filepath"
 
-	"github.com/berthworks/berth/engine"
+	"github.com/berthworks/berth/internal/engine"
 )
 
 // A flaw is a place in a replica's files where the commits behind number after are not as they should be.

@@ -11,14 +11,14 @@ import (
 	"slices"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/audit"
+	"github.com/berthworks/berth/internal/engine"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/rules/all"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/projections"
 )
 
 // Result is what an export gives.

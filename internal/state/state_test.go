@@ -8,10 +8,10 @@ import (
 	"strings"
 	"testing"
 
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
-	"github.com/berthworks/berth/projections"
 )
 
 func newStore(t *testing.T) state.Store {

@@ -17,7 +17,7 @@ var buildGuest = sync.OnceValue(func() error {
 		return err
 	}
 	build := exec.CommandContext(context.Background(), "go", "build", "-buildvcs=false", "-ldflags=-s -w",
-		"-o", filepath.Join(filepath.Dir(self), "berth-linux-"+runtime.GOARCH), "github.com/berthworks/berth/workers/internal/guest/testdata/guest")
+		"-o", filepath.Join(filepath.Dir(self), "berth-linux-"+runtime.GOARCH), "github.com/berthworks/berth/internal/workers/guest/testdata/guest")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0", "GOOS=linux")
 	if said, err := build.CombinedOutput(); err != nil {
 		return fmt.Errorf("%w: %s", err, said)

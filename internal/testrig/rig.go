@@ -13,16 +13,16 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/logstore"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/all"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/want"
-	"github.com/berthworks/berth/projections"
 )
 
 // The node that a rig's engine runs on, and the actor of its commands.

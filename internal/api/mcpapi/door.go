@@ -21,10 +21,10 @@ import (
 	"github.com/modelcontextprotocol/go-sdk/jsonrpc"
 	"github.com/modelcontextprotocol/go-sdk/mcp"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/rules/mcptoken"
 )
 

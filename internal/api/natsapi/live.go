@@ -7,11 +7,11 @@ import (
 
 	"github.com/nats-io/nats.go"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/cloudevent"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/timespan"
 )
 

@@ -5,12 +5,12 @@ import (
 	"errors"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/projections"
 )
 
 // teardownWait is how long a caller is kept waiting for something to pause or go. Berth goes on trying after that.

@@ -6,8 +6,8 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/pairing"

@@ -7,9 +7,9 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/rules/conversation"
 	"github.com/berthworks/berth/internal/rules/draft"
 	"github.com/berthworks/berth/internal/rules/retention"

@@ -5,9 +5,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/envfile"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"

@@ -7,7 +7,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/environment"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 func imageOps() []Op {

@@ -6,8 +6,8 @@ import (
 	"sync"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"

@@ -19,7 +19,7 @@ import (
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/internal/want"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 // mirroredTerm starts a service on one of three servers, with a link to one other.

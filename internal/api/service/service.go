@@ -15,16 +15,16 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/mirror"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/vault"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 const maxRequestKey = 200

@@ -9,10 +9,10 @@ import (
 	"slices"
 	"strconv"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/crashpoint"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/expr"
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules"
@@ -21,7 +21,7 @@ import (
 	"github.com/berthworks/berth/internal/rules/environment"
 	"github.com/berthworks/berth/internal/rules/workflow"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 // passing are the refusals that a step waits out, without using up an attempt.

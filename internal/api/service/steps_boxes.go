@@ -11,9 +11,9 @@ import (
 	"strings"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"

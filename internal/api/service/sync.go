@@ -5,9 +5,9 @@ import (
 	"context"
 	"slices"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/errand"

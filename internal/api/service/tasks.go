@@ -8,8 +8,8 @@ import (
 	"time"
 	"unicode"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/expr"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/workflow"

@@ -6,10 +6,10 @@ import (
 	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/projections"
 )
 
 // NewToken returns a secret of 130 random bits, which is why a plain hash of it can be stored.

@@ -6,15 +6,15 @@ import (
 	"io"
 	"strings"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/scrub"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/projections"
 	"github.com/berthworks/berth/workers/provider"
 )
 

@@ -11,13 +11,13 @@ import (
 
 	"github.com/santhosh-tekuri/jsonschema/v6"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
-	"github.com/berthworks/berth/projections"
 )
 
 // playSlowly plays a random history in which no two steps share a time, and calls after each.

@@ -6,15 +6,15 @@ import (
 	"testing"
 	"time"
 
-	"github.com/berthworks/berth/engine"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
+	"github.com/berthworks/berth/internal/projections"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
-	"github.com/berthworks/berth/projections"
 )
 
 // reincarnate restores the scene's log in place, that long after its backup, and returns how many commits that took.

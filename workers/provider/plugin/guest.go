@@ -6,10 +6,10 @@ import (
 	"net"
 	"sync"
 
-	"github.com/berthworks/berth/workers"
-	"github.com/berthworks/berth/workers/internal/guest/client"
-	"github.com/berthworks/berth/workers/internal/guest/hosted"
-	"github.com/berthworks/berth/workers/internal/guest/relay"
+	"github.com/berthworks/berth/internal/workers"
+	"github.com/berthworks/berth/internal/workers/guest/client"
+	"github.com/berthworks/berth/internal/workers/guest/hosted"
+	"github.com/berthworks/berth/internal/workers/guest/relay"
 	"github.com/berthworks/berth/workers/provider"
 )
 

@@ -19,7 +19,7 @@ import (
 	"github.com/berthworks/berth/internal/testenv"
 	"github.com/berthworks/berth/internal/testnode"
 	"github.com/berthworks/berth/internal/want"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 	"github.com/berthworks/berth/workers/provider"
 	"github.com/berthworks/berth/workers/provider/plugin"
 )

@@ -25,7 +25,7 @@ import (
 	"github.com/berthworks/berth/internal/natslink"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/timespan"
-	"github.com/berthworks/berth/workers"
+	"github.com/berthworks/berth/internal/workers"
 	"github.com/berthworks/berth/workers/provider"
 )
 

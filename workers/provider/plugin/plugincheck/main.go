@@ -16,7 +16,7 @@ import (
 	"strings"
 	"testing"
 
-	"github.com/berthworks/berth/workers/internal/remote"
+	"github.com/berthworks/berth/internal/workers/remote"
 	"github.com/berthworks/berth/workers/provider"
 	"github.com/berthworks/berth/workers/provider/providertest"
 )

@@ -15,7 +15,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/natslink"
 	"github.com/berthworks/berth/internal/nodelink"
-	"github.com/berthworks/berth/workers/internal/remote"
+	"github.com/berthworks/berth/internal/workers/remote"
 )
 
 const linkLimit, stopLimit = time.Minute, 10 * time.Second

@@ -1,0 +1,341 @@
+package engine
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"runtime/debug"
+	"time"
+
+	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/crashpoint"
+	"github.com/berthworks/berth/internal/engine/chain"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/state"
+)
+
+// A commit is shared out so that none of timers, commands and claims can crowd out the others.
+const (
+	timersUpTo   = events.MaxCommitSize / 4
+	commandsUpTo = events.MaxCommitSize * 3 / 4
+)
+
+// maxRounds bounds how often one batch is decided again because the log had moved on.
+const maxRounds = 8
+
+// sequencer is the one goroutine that writes the store. It takes all the requests that are waiting, decides each in turn,
+// and appends one commit: group commit with no linger.
+type sequencer struct {
+	Config
+	fold       fold
+	anchor     *chain.Anchor
+	watchers   *watchers
+	recent     *recent
+	turns      turns
+	clock      clock
+	timers     timers
+	dispatcher dispatcher
+
+	epoch uint64 // the one that this engine leads, or 0
+	// stale is set while the mirrors of timers and actions hold changes that were not stored.
+	stale bool
+	// unclaimed is set when the last commit had no room for every claim.
+	unclaimed bool
+	halted    error
+}
+
+func (s *sequencer) run(ctx context.Context, queue chan *waiter) {
+	wake := time.NewTimer(tickInterval)
+	defer wake.Stop()
+	var batch []*waiter
+	var synced time.Time
+	for {
+		if len(batch) == 0 {
+			select {
+			case w := <-queue:
+				batch = append(batch, w)
+			case <-wake.C:
+			case <-ctx.Done():
+				return
+			}
+		}
+		for len(batch) < queueLimit && len(queue) > 0 {
+			batch = append(batch, <-queue)
+		}
+		served, err := s.serve(ctx, s.turns.take(batch, time.Now()))
+		for _, w := range batch[:served] {
+			if err != nil {
+				w.answer, w.err = nil, err
+			}
+			close(w.done)
+		}
+		kept := copy(batch, batch[served:])
+		clear(batch[kept:])
+		batch = batch[:kept]
+
+		if time.Since(synced) >= tickInterval {
+			synced = time.Now()
+			if err := s.anchor.Sync(); err != nil {
+				s.Logger.Warn("the name of the latest commit could not be synced", "error", err)
+			}
+		}
+		if err != nil {
+			wake.Reset(tickInterval)
+		} else {
+			wake.Reset(s.untilNextDuty())
+		}
+	}
+}
+
+func (s *sequencer) untilNextDuty() time.Duration {
+	if s.epoch == 0 {
+		return tickInterval
+	}
+	if s.unclaimed || s.stale || len(s.dispatcher.orphans) > 0 {
+		return 0
+	}
+	wait, now := tickInterval, s.clock.now
+	if _, due, ok := s.timers.queue.Next(); ok {
+		wait = min(wait, due.Sub(now))
+	}
+	if due, ok := s.dispatcher.nextRetry(now); ok {
+		wait = min(wait, due.Sub(now))
+	}
+	return wait
+}
+
+// serve answers the first waiters of the batch, at least one if there is any. An error is the answer to all of those.
+func (s *sequencer) serve(ctx context.Context, batch []*waiter) (served int, err error) {
+	if s.halted != nil {
+		return len(batch), s.halted
+	}
+	for i, w := range batch {
+		if w.control == nil {
+			continue
+		}
+		if i == 0 {
+			return 1, s.explain(ctx, w.control(s, ctx))
+		}
+		batch = batch[:i]
+		break
+	}
+	for range maxRounds {
+		served, err = s.round(ctx, batch)
+		switch {
+		case errors.Is(err, errBehind):
+			err = s.catchUp(ctx)
+		case errors.Is(err, state.ErrDamaged):
+			err = s.rebuild(ctx, err.Error())
+		default:
+			return served, s.explain(ctx, err)
+		}
+		if err != nil {
+			return len(batch), s.explain(ctx, err)
+		}
+	}
+	return len(batch), retryable(protocol.CodeUnavailable, "the log keeps changing under this server")
+}
+
+// explain gives a failure its code, and halts the sequencer if the log cannot be trusted.
+func (s *sequencer) explain(ctx context.Context, err error) error {
+	switch code := protocol.CodeOf(err); {
+	case err == nil:
+		return nil
+	case ctx.Err() != nil:
+		return errStopped()
+	case code == protocol.CodeLogDamaged || code == protocol.CodeFormatTooNew:
+		s.Logger.Error("the engine has halted", "error", err)
+		s.halted, s.epoch = err, 0
+		return err
+	case code != "":
+		return err
+	case errors.Is(err, ErrNoSpace):
+		s.Logger.Error("a commit could not be stored", "error", err)
+		return protocol.Errorf(protocol.CodeDiskFull, "free some space on the disk that holds berth's home, then try again",
+			"the disk is full, so the request could not be stored")
+	case errors.Is(err, ErrNoQuorum):
+		s.Logger.Warn("waiting for the log", "because", err)
+		return retryable(protocol.CodeUnavailable, "%v", err)
+	default:
+		s.Logger.Error("the log or the projections failed", "error", err)
+		return retryable(protocol.CodeUnavailable, "the server cannot use its store: %v", err)
+	}
+}
+
+// round decides a batch once. Its answers hold only if it returns no error.
+func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err error) {
+	view := &s.fold.tx.View
+	if s.stale && s.epoch != 0 {
+		s.timers.forget()
+		s.dispatcher.load(view, s.Transport)
+		s.stale = false
+	}
+	d := newDraft(&s.fold, s.epoch, s.fold.head.Incarnation, s.now())
+	defer func() {
+		if err != nil {
+			s.abandon()
+		}
+	}()
+	if s.epoch != 0 {
+		s.releaseOrphans(d, timersUpTo)
+		s.fireTimers(d, timersUpTo)
+	}
+	served = s.decideBatch(d, batch)
+	if s.epoch != 0 {
+		s.unclaimed = !s.claimActions(d)
+	}
+	switch {
+	case view.Err() != nil:
+		return served, view.Err()
+	case d.size() > 0:
+		return served, s.commit(ctx, d)
+	case len(batch) == 0 && s.epoch != 0:
+		return 0, nil
+	}
+	// No commit will prove that these answers came from the latest rows, so the log is asked.
+	return served, s.confirmHead(ctx)
+}
+
+func (s *sequencer) now() time.Time {
+	now, outage := s.clock.read(s.fold.head.Time)
+	if outage {
+		s.timers.awake = now
+	}
+	return now
+}
+
+func (s *sequencer) abandon() {
+	s.fold.tx.Discard()
+	s.dispatcher.abandoned(s.Transport)
+	s.stale = true
+}
+
+func (s *sequencer) decideBatch(d *draft, batch []*waiter) (served int) {
+	lowDisk := s.LowDisk()
+	for i, w := range batch {
+		if w.request.Command == nil {
+			continue
+		}
+		if d.size() >= commandsUpTo {
+			return i
+		}
+		w.err = s.unit(d, func() (err error) {
+			w.answer, err = s.decide(d, w.request, lowDisk)
+			return err
+		})
+		if errors.Is(w.err, errCommitFull) {
+			return i
+		} else if w.err != nil {
+			w.answer = nil
+		}
+	}
+	return len(batch)
+}
+
+func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any, err error) {
+	view, now := &s.fold.tx.View, d.next.Time
+	if request.Key != "" && !crashpoint.Planted("forgotten-key") {
+		if first, err := firstAnswer(view, request, now); err != nil {
+			return nil, err
+		} else if first != nil {
+			return first, nil
+		}
+	}
+	if s.epoch == 0 {
+		return nil, retryable(protocol.CodeUnavailable, "node %s does not lead the log", s.Node)
+	}
+	if _, essential := request.Command.(rules.Essential); lowDisk != nil && !essential {
+		return nil, lowDisk
+	}
+	call := rules.Call{Now: now, Actor: request.Actor, Due: s.timers.due}
+	decision := rules.Decision{Then: request.Command}
+	d.through = request.through
+	for decision.Then != nil {
+		if decision, err = decision.Then.Decide(view, call); err == nil {
+			err = s.Rules.Vet(view, call, decision.Events)
+		}
+		if err != nil {
+			return nil, err
+		}
+		if err := d.emit(request.Actor, 0, decision.Events); err != nil {
+			return nil, err
+		}
+		for _, lease := range decision.Heartbeats {
+			if _, set := rules.Timers.Get(view, lease); set {
+				s.timers.heard[lease] = now
+			}
+		}
+	}
+	if decision.Answer != nil {
+		answer = decision.Answer(view)
+	}
+	if request.Key != "" {
+		if err = d.remember(request, answer); crashpoint.Planted("unstored-change") {
+			d.undo()
+		}
+	}
+	return answer, err
+}
+
+// unit adds what decide emits to the commit, whole or not at all. A rule that panics costs only its own unit.
+func (s *sequencer) unit(d *draft, decide func() error) (err error) {
+	defer func() {
+		if cause := recover(); cause != nil {
+			err = fmt.Errorf("a rule panicked: %v", cause)
+			s.Logger.Error("a rule panicked", "cause", cause, "stack", string(debug.Stack()))
+		}
+		if err != nil {
+			d.undo()
+		}
+	}()
+	if err := decide(); err != nil {
+		return err
+	}
+	if err := d.fits(); err != nil {
+		return err
+	}
+	s.timers.track(s.fold.tx)
+	s.dispatcher.track(s.fold.tx, d.next.Time)
+	d.keep()
+	return nil
+}
+
+// commit stores the draft, then its rows, and only then lets the world act on it.
+func (s *sequencer) commit(ctx context.Context, d *draft) error {
+	stored, err := d.seal()
+	if err != nil {
+		return err
+	}
+	s.fold.closeCommit(s.fold.head, d.next)
+	appendErr, err := s.fold.tx.FlushAfter(func() error {
+		crashpoint.Reach("engine.decided")
+		if err := s.append(ctx, d.next.Number, stored); err != nil {
+			return err
+		}
+		crashpoint.Reach("engine.appended")
+		s.setAnchor(d.next)
+		return nil
+	})
+	switch {
+	case appendErr != nil:
+		return appendErr
+	case err == nil:
+		s.fold.head = d.next
+	default:
+		// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
+		if err := s.rebuild(ctx, err.Error()); err != nil {
+			s.Logger.Error("the projections are behind the log", "error", err)
+		}
+	}
+	s.dispatcher.committed(s.Transport)
+	s.recent.add(d.facts, len(stored))
+	s.watchers.wakeFor(d.facts)
+	return nil
+}
+
+func (s *sequencer) setAnchor(head chain.Head) {
+	if err := s.anchor.Set(head); err != nil {
+		s.Logger.Warn("the name of the latest commit could not be written", "error", err)
+	}
+}

@@ -1,0 +1,122 @@
+//go:build linux || windows
+
+package agent
+
+import (
+	"bufio"
+	"context"
+	"io"
+
+	"github.com/berthworks/berth/internal/tartree"
+	"github.com/berthworks/berth/internal/workers/guest/wire"
+)
+
+const downloadChunk = 128 << 10
+
+// call is one connection from the host.
+type call struct {
+	wire.Request
+	conn *connection
+	in   *bufio.Reader
+}
+
+func (a *Agent) withExec(c *call, serve func(*exec, *call)) {
+	if e := a.execs.find(c.Exec); e != nil {
+		serve(e, c)
+	} else {
+		c.finish(&wire.Fault{Kind: wire.FaultNoExec})
+	}
+}
+
+// reply ignores a host that has gone: it will ask again.
+func (c *call) reply(reply wire.Reply) { writeReply(c.conn, reply) }
+
+func (c *call) finish(fault *wire.Fault) { c.reply(wire.Reply{Fault: fault}) }
+
+// untilHangUp returns a context that ends when the host hangs up, for calls in which it has no more to say.
+func (c *call) untilHangUp() context.Context {
+	ctx, cancel := context.WithCancel(context.Background())
+	go func() {
+		_, _ = c.in.ReadByte()
+		cancel()
+	}()
+	return ctx
+}
+
+func writeReply(w io.Writer, reply wire.Reply) {
+	if encoded, err := wire.Encode(reply, wire.MaxReply); err == nil {
+		_, _ = w.Write(encoded)
+	}
+}
+
+func badRequest(reason string) *wire.Fault {
+	return &wire.Fault{Kind: wire.FaultBadRequest, Reason: reason}
+}
+
+func (c *call) sendBody(write func(body io.Writer) error) {
+	c.finish(nil)
+	body := wire.BodyWriter{To: c.conn}
+	err := write(body)
+	_ = body.End()
+	c.finish(fileFault(err))
+}
+
+func unpack(archive io.Reader, folder string) error {
+	err := tartree.Unpack(archive, folder)
+	if err == nil {
+		// Archives are often padded past their end mark.
+		_, err = io.Copy(io.Discard, archive)
+	}
+	return err
+}
+
+func notRunnable(reason string) *wire.Fault {
+	return &wire.Fault{Kind: wire.FaultRefused, Reason: reason}
+}
+
+func isClosed(c <-chan struct{}) bool {
+	select {
+	case <-c:
+		return true
+	default:
+		return false
+	}
+}
+
+func nudge(c chan<- struct{}) {
+	select {
+	case c <- struct{}{}:
+	default:
+	}
+}
+
+// buffered is a connection of which some may have been read ahead.
+type buffered struct {
+	*connection
+	in *bufio.Reader
+}
+
+func (b buffered) Read(p []byte) (int, error) { return b.in.Read(p) }
+
+func (e *exec) hasTerminal(c *call) bool {
+	if <-e.launched; e.hub == nil {
+		c.finish(&wire.Fault{Kind: wire.FaultNoExec})
+		return false
+	}
+	c.finish(nil)
+	return true
+}
+
+func (e *exec) serveTerminal(c *call) {
+	if e.hasTerminal(c) {
+		e.hub.Serve(buffered{c.conn, c.in}, true)
+	}
+}
+
+func (e *exec) serveRecording(c *call) {
+	if e.hasTerminal(c) {
+		body := wire.BodyWriter{To: c.conn}
+		_, _ = body.Write(e.hub.Recording())
+		_ = body.End()
+	}
+}

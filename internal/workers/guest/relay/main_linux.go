@@ -1,0 +1,137 @@
+//go:build amd64 || arm64
+
+package relay
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"os"
+	"os/signal"
+	"time"
+
+	"github.com/hashicorp/yamux"
+	"golang.org/x/sys/unix"
+
+	"github.com/berthworks/berth/internal/workers/guest/client"
+	"github.com/berthworks/berth/internal/workers/guest/hosted"
+)
+
+const (
+	// guestStart is how long a guest may take to open its socket.
+	guestStart = 30 * time.Second
+	redial     = 2 * time.Millisecond
+
+	firstBuffer, lastBuffer = 2 << 10, 64 << 10
+)
+
+func mainIfAsked() {
+	if len(os.Args) != 3 || os.Args[1] != flag {
+		return
+	}
+	// An init is tied to the main thread, which makes each of its waits slower.
+	ended := make(chan error)
+	go func() { ended <- server{address: os.Args[2], key: os.Getenv(hosted.KeyVariable)}.run() }()
+	if err := <-ended; err != nil {
+		fmt.Fprintln(os.Stderr, "berth-relay:", err)
+		unix.Exit(1)
+	}
+	unix.Exit(0)
+}
+
+type server struct{ address, key string }
+
+func (s server) run() error {
+	signal.Ignore(unix.SIGHUP, unix.SIGINT, unix.SIGTERM, unix.SIGQUIT)
+	if err := hosted.Shield(); err != nil {
+		return err
+	}
+	if err := s.awaitGuest(); err != nil {
+		return err
+	}
+	config := settings()
+	config.StreamCloseTimeout = 0 // which would take what the host has not read yet away from it
+	session, err := yamux.Server(newBatcher(struct {
+		io.ReadCloser
+		io.Writer
+	}{os.Stdin, os.Stdout}), config)
+	for err == nil {
+		var host net.Conn
+		if host, err = session.Accept(); err == nil {
+			go s.serve(newStream(host))
+		}
+	}
+	return nil
+}
+
+func (s server) awaitGuest() error {
+	for end := time.Now().Add(guestStart); ; time.Sleep(redial) {
+		conn, err := s.dial(context.Background())
+		if err == nil {
+			return conn.Close()
+		} else if time.Now().After(end) {
+			return err
+		}
+	}
+}
+
+func (s server) dial(ctx context.Context) (io.ReadWriteCloser, error) {
+	conn, err := new(net.Dialer).DialContext(ctx, "unix", s.address)
+	if err == nil {
+		_, _ = io.WriteString(conn, s.key) // the next use fails too
+	}
+	return conn, err
+}
+
+func (s server) serve(host stream) {
+	defer host.Close()
+	var purpose [1]byte
+	if _, err := io.ReadFull(host, purpose[:]); err != nil {
+		return
+	}
+	switch purpose[0] {
+	case forCall:
+		s.serveCall(host)
+	case forPackets:
+		servePackets(client.New(s.dial), host)
+	case forAccept:
+		serveAccept(client.New(s.dial), host)
+	}
+}
+
+func (s server) serveCall(host stream) {
+	guest, err := s.dial(context.Background())
+	if err != nil {
+		return
+	}
+	go func() {
+		_ = pump(host, guest)
+		_ = host.Conn.Close() // for writing
+	}()
+	// A guest that refuses hangs up early, and the host reads why only once it has sent all.
+	_ = pump(guest, host)
+	_, _ = io.Copy(io.Discard, host)
+	_ = guest.Close()
+}
+
+// pump is io.Copy with a buffer that grows while reads fill it, since most calls carry little.
+func pump(to io.Writer, from io.Reader) error {
+	for buffer := make([]byte, firstBuffer); ; {
+		n, readErr := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(readErr, io.EOF) {
+			return nil
+		} else if readErr != nil {
+			return readErr
+		}
+		if n == len(buffer) && n < lastBuffer {
+			buffer = make([]byte, 2*n)
+		}
+	}
+}
