@@ -5,7 +5,6 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
-	"runtime"
 	"testing"
 )
 
@@ -16,8 +15,7 @@ func NodeProject(t testing.TB, project string) string {
 	if _, err := exec.LookPath("node"); err != nil {
 		Missing(t, "Node.js", "install version 20 or later")
 	}
-	_, here, _, _ := runtime.Caller(0)
-	dir := filepath.Join(filepath.Dir(here), "..", "..", project)
+	dir := InRepository(t, project)
 	if _, err := os.Stat(filepath.Join(dir, "node_modules")); err != nil {
 		Missing(t, "npm modules", "run `npm ci` in "+project)
 	}
