@@ -4,7 +4,6 @@ import (
 	"bytes"
 	"context"
 	"errors"
-	"time"
 
 	"github.com/cenkalti/backoff/v4"
 
@@ -37,9 +36,7 @@ func (s *sequencer) append(ctx context.Context, number uint64, stored []byte) er
 		}
 		return failure
 	}
-	policy := backoff.NewExponentialBackOff(backoff.WithInitialInterval(10*time.Millisecond), backoff.WithMultiplier(2),
-		backoff.WithMaxElapsedTime(2*logTimeout))
-	return backoff.Retry(try, backoff.WithContext(backoff.WithMaxRetries(policy, appendAttempts-1), ctx))
+	return backoff.Retry(try, backoff.WithContext(backoff.WithMaxRetries(s.chance.appendPauses(), appendAttempts-1), ctx))
 }
 
 func (s *sequencer) compareStored(ctx context.Context, number uint64, stored []byte) error {

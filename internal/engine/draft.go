@@ -7,7 +7,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
-	"github.com/oklog/ulid/v2"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -31,7 +30,8 @@ var errCommitFull = errors.New("the commit is full")
 // draft is the commit that is being decided. It grows in units, each the events and the answer of one command, timer or
 // claim, which go in whole or not at all. Its events are folded as they are added, so each unit sees those before it.
 type draft struct {
-	fold *fold
+	fold   *fold
+	chance chance
 	// next is the head that the commit will make, but for its hash.
 	next            chain.Head
 	facts           []rules.Fact
@@ -40,8 +40,9 @@ type draft struct {
 	through         string // of the latest request, for the events of its actor
 }
 
-func newDraft(f *fold, epoch uint64, incarnation string, now time.Time) *draft {
-	return &draft{fold: f, events: f.spare.events[:0], answers: f.spare.answers[:0], next: chain.Head{
+func (s *sequencer) newDraft(epoch uint64, incarnation string, now time.Time) *draft {
+	f := &s.fold
+	return &draft{fold: f, chance: s.chance, events: f.spare.events[:0], answers: f.spare.answers[:0], next: chain.Head{
 		Number: f.head.Number + 1, Position: f.head.Position, Time: now, Epoch: epoch, Incarnation: incarnation,
 	}}
 }
@@ -92,7 +93,7 @@ func (d *draft) add(actor string, decided rules.Draft) error {
 		return fmt.Errorf("%s concerns box %q, and cannot concern %q too", decided.Subject, subject.Box, decided.Box)
 	}
 	event := &events.Event{
-		ID: ulid.MustNewDefault(d.next.Time).String(), Position: d.next.Position + 1,
+		ID: d.chance.eventID(d.next.Time), Position: d.next.Position + 1,
 		Type: decided.Payload.EventType(), Version: events.VersionOf(decided.Payload),
 		Subject: decided.Subject, Revision: subject.Revision + 1, Box: decided.Box,
 		Time: d.next.Time, Actor: actor, Cause: decided.Cause, Data: data,

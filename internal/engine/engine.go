@@ -44,6 +44,8 @@ type Config struct {
 	Progress func(done, total uint64)
 	Now      func() time.Time
 	Logger   *slog.Logger
+
+	chance chance
 }
 
 // Engine follows a log, and decides for it once it leads. Its methods may be called from any goroutine.
@@ -63,6 +65,9 @@ func (config Config) withDefaults() Config {
 	}
 	if config.Logger == nil {
 		config.Logger = slog.New(slog.DiscardHandler)
+	}
+	if config.chance == nil {
+		config.chance = realChance{}
 	}
 	if config.LowDisk == nil {
 		config.LowDisk = func() error { return nil }

@@ -10,7 +10,6 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/engine/chain"
-	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -138,9 +137,9 @@ func (s *sequencer) lead(ctx context.Context) error {
 
 func (s *sequencer) startEpoch(ctx context.Context) error {
 	head := s.fold.head
-	d := newDraft(&s.fold, head.Epoch+1, cmp.Or(head.Incarnation, ident.New()), s.now())
+	d := s.newDraft(head.Epoch+1, cmp.Or(head.Incarnation, s.chance.name()), s.now())
 	drafts := []rules.Draft{{Subject: LogSubject, Payload: &events.LogEpochStarted{
-		Installation: cmp.Or(rules.Installation(&s.fold.tx.View), ident.New()), Epoch: d.next.Epoch, Node: s.Node,
+		Installation: cmp.Or(rules.Installation(&s.fold.tx.View), s.chance.name()), Epoch: d.next.Epoch, Node: s.Node,
 	}}}
 	if err := d.emit(events.SystemActor, 0, drafts); err != nil {
 		return err

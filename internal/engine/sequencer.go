@@ -171,7 +171,7 @@ func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err
 		s.dispatcher.load(view, s.Transport)
 		s.stale = false
 	}
-	d := newDraft(&s.fold, s.epoch, s.fold.head.Incarnation, s.now())
+	d := s.newDraft(s.epoch, s.fold.head.Incarnation, s.now())
 	defer func() {
 		if err != nil {
 			s.abandon()

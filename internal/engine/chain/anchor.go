@@ -67,3 +67,6 @@ func (a *Anchor) Close() error {
 	defer a.file.Close()
 	return a.Sync()
 }
+
+// Abandon closes the file without syncing it.
+func (a *Anchor) Abandon() error { return a.file.Close() }
