@@ -36,7 +36,7 @@ var mayImport = map[string][]string{
 }
 
 // wiring is what may use everything.
-var wiring = []string{".", "internal/testrig", "internal/simulation", "internal/testnode", "internal/rebuild", "fixtures/examples/plugin", "fixtures/bench", "fixtures/bench-workflows", "fixtures/fleet", "fixtures/fleet/chaos", "fixtures/fleet/rig"}
+var wiring = []string{".", "internal/testrig", "internal/simulation", "internal/testnode", "internal/rebuild", "fixtures/examples/plugin", "fixtures/bench", "fixtures/bench-workflows", "fixtures/fleet", "fixtures/fleet/chaos", "fixtures/internal/rig"}
 
 // pureLibraries is all that rules may import from outside.
 var pureLibraries = []string{"cmp", "encoding/json", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
