@@ -54,7 +54,7 @@ func Reincarnate(ctx context.Context, config Config, restored *events.LogRestore
 	if err != nil {
 		return Status{}, err
 	}
-	defer func() { err = errors.Join(err, s.anchor.Close()) }()
+	defer func() { err = errors.Join(err, s.close()) }()
 	view := &s.fold.tx.View
 	s.dispatcher.load(view, s.Transport)
 

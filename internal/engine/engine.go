@@ -51,6 +51,7 @@ type Config struct {
 // Engine follows a log, and decides for it once it leads. Its methods may be called from any goroutine.
 type Engine struct {
 	config   Config
+	rows     *state.Backlog
 	queue    chan *waiter
 	watchers watchers
 	recent   recent
@@ -83,11 +84,12 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
+	e.rows = s.rows
 	ctx, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer close(e.stopped)
 		s.run(ctx, e.queue)
-		e.closeErr = s.anchor.Close()
+		e.closeErr = s.close()
 	}()
 	return e, nil
 }
@@ -187,13 +189,13 @@ func (e *Engine) Read(ctx context.Context, query func(*state.View) error) error 
 // ReadLocal reads the rows as they are, which hold all that this engine has answered, without a turn in the sequencer's
 // queue. It has them rebuilt if they turn out to be damaged.
 func (e *Engine) ReadLocal(ctx context.Context, query func(*state.View) error) error {
-	damage := state.Read(e.config.Store, query)
+	damage := state.Read(e.rows, query)
 	if !errors.Is(damage, state.ErrDamaged) {
 		return damage
 	}
 	rebuild := func(s *sequencer, ctx context.Context) error {
 		// Another reader may have met the same damage and been first.
-		if err := state.Read(s.Store, query); !errors.Is(err, state.ErrDamaged) {
+		if err := state.Read(s.rows, query); !errors.Is(err, state.ErrDamaged) {
 			return nil
 		}
 		return s.rebuild(ctx, damage.Error())
@@ -201,7 +203,7 @@ func (e *Engine) ReadLocal(ctx context.Context, query func(*state.View) error) e
 	if _, err := e.submit(ctx, &waiter{control: rebuild}); err != nil {
 		return err
 	}
-	return state.Read(e.config.Store, query)
+	return state.Read(e.rows, query)
 }
 
 // Status says where the log stands.

@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"cmp"
 	"context"
 	"time"
 
@@ -68,7 +69,7 @@ func mentionPrefix(subject, box string) string {
 type fold struct {
 	tx   *state.Tx
 	sets rules.Sets
-	head chain.Head // of the rows that have been flushed
+	head chain.Head // of the rows that have been committed
 	// spare has the buffers of the last draft that was sealed, for the next.
 	spare struct{ events, answers []byte }
 }
@@ -100,8 +101,9 @@ func (f *fold) closeCommit(before, head chain.Head) {
 }
 
 func (f *fold) chunk(chunk []checkedCommit) error {
-	head := f.head
+	head, size := f.head, 0
 	for _, commit := range chunk {
+		size += commit.size
 		if commit.Loss != nil {
 			losses.Put(f.tx, state.NumberKey(commit.Number), events.LostRange{
 				FirstCommit: commit.Number, LastCommit: commit.Number, FirstPosition: head.Position + 1, LastPosition: commit.head.Position,
@@ -117,7 +119,7 @@ func (f *fold) chunk(chunk []checkedCommit) error {
 		f.closeCommit(head, commit.head)
 		head = commit.head
 	}
-	if err := f.tx.Flush(); err != nil {
+	if err := f.tx.Commit(size); err != nil {
 		return err
 	}
 	f.head = head
@@ -143,5 +145,9 @@ func (f *fold) catchUp(ctx context.Context, log Log, last uint64, progress func(
 		}
 		return nil
 	})
-	return group.Wait()
+	err := group.Wait()
+	if err != nil {
+		f.tx.Discard()
+	}
+	return cmp.Or(err, f.tx.Flush())
 }

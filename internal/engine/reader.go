@@ -61,6 +61,7 @@ type checkedCommit struct {
 	*events.Commit
 	payloads []events.Payload
 	head     chain.Head
+	size     int
 }
 
 // chunkBytes is how much of the log is handed from the decoder to the fold, and stored, at a time.
@@ -79,7 +80,7 @@ func readChain(ctx context.Context, log Log, head chain.Head, last uint64, chunk
 		if err != nil {
 			return err
 		}
-		head, chunk = next, append(chunk, checkedCommit{commit, payloads, next})
+		head, chunk = next, append(chunk, checkedCommit{commit, payloads, next, len(record.Stored)})
 		if size += len(record.Stored); size < chunkBytes && head.Number < last {
 			return nil
 		}

@@ -20,9 +20,10 @@ const LogSubject = "log/0"
 func isCoded(err error) bool { return protocol.CodeOf(err) != "" }
 
 func openSequencer(ctx context.Context, config Config, watchers *watchers, recent *recent) (*sequencer, error) {
+	rows := state.NewBacklog(config.Store)
 	s := &sequencer{
-		Config: config, watchers: watchers, recent: recent, clock: clock{wall: config.Now},
-		fold:   fold{tx: state.NewTx(config.Store), sets: config.Rules},
+		Config: config, rows: rows, watchers: watchers, recent: recent, clock: clock{wall: config.Now},
+		fold:   fold{tx: rows.NewTx(), sets: config.Rules},
 		timers: timers{heard: map[string]time.Time{}},
 	}
 	if err := s.restore(ctx); err != nil {
@@ -90,10 +91,10 @@ func (s *sequencer) catchUp(ctx context.Context) error {
 // rebuild throws the rows away and makes them again from the log.
 func (s *sequencer) rebuild(ctx context.Context, why string) error {
 	s.Logger.Info("rebuilding the projections", "because", why)
-	if err := s.Store.Reset(); err != nil {
+	if err := s.rows.Reset(); err != nil {
 		return err
 	}
-	s.fold = fold{tx: state.NewTx(s.Store), sets: s.Rules}
+	s.fold = fold{tx: s.rows.NewTx(), sets: s.Rules}
 	return s.foldToEnd(ctx)
 }
 

@@ -16,9 +16,11 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-func overwrite(t *testing.T, store state.Store, key, value string) {
+func overwrite(t *testing.T, rig *testrig.Rig, key, value string) {
 	t.Helper()
-	want.NoError(t, store.Write(func(w state.Writer) error {
+	_, err := rig.Engine.Status(t.Context()) // a read has all rows stored
+	want.NoError(t, err)
+	want.NoError(t, rig.Store.Write(func(w state.Writer) error {
 		w.Set([]byte(key), []byte(value))
 		return nil
 	}))
@@ -49,8 +51,8 @@ func TestProjectionsAreRebuiltUnasked(t *testing.T) {
 		"missing":            harmFiles("*", os.Remove),
 		"without tables":     harmFiles("*.sst", os.Remove),
 		"with a bad table":   harmFiles("*.sst", flip),
-		"with a bad row":     func(t *testing.T, rig *testrig.Rig) { overwrite(t, rig.Store, "box/b1", "{") },
-		"of another version": func(t *testing.T, rig *testrig.Rig) { overwrite(t, rig.Store, "cursor/", `{"version":-1}`) },
+		"with a bad row":     func(t *testing.T, rig *testrig.Rig) { overwrite(t, rig, "box/b1", "{") },
+		"of another version": func(t *testing.T, rig *testrig.Rig) { overwrite(t, rig, "cursor/", `{"version":-1}`) },
 		"of another log": func(t *testing.T, rig *testrig.Rig) {
 			other := testrig.New(t)
 			other.Must(boot("stranger"))
@@ -78,7 +80,7 @@ func TestReplayNamesARowThatDiffers(t *testing.T) {
 	for key, difference := range map[string]string{"box/b0": "differs", "box/planted": "only in the live state"} {
 		rig := testrig.New(t)
 		bootMany(rig, 1)
-		overwrite(t, rig.Store, key, "{}")
+		overwrite(t, rig, key, "{}")
 		replayed, err := rig.Replay()
 		want.NoError(t, err)
 		want.Contains(t, replayed.Difference, key)

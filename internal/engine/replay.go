@@ -25,7 +25,7 @@ func (e *Engine) Replay(ctx context.Context, scratch state.Store) (result Replay
 	if _, err := e.submit(ctx, &waiter{}); err != nil {
 		return result, err
 	}
-	err = e.config.Store.Snapshot(func(live state.Reader) error {
+	err = e.rows.Snapshot(func(live state.Reader) error {
 		view := state.NewView(live)
 		at, _ := cursors.Get(view, "")
 		if view.Err() != nil {

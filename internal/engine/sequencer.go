@@ -28,6 +28,7 @@ const maxRounds = 8
 // and appends one commit: group commit with no linger.
 type sequencer struct {
 	Config
+	rows       *state.Backlog
 	fold       fold
 	anchor     *chain.Anchor
 	watchers   *watchers
@@ -307,31 +308,30 @@ func (s *sequencer) commit(ctx context.Context, d *draft) error {
 	if err != nil {
 		return err
 	}
+	crashpoint.Reach("engine.decided")
+	if err := s.append(ctx, d.next.Number, stored); err != nil {
+		return err
+	}
+	crashpoint.Reach("engine.appended")
+	s.setAnchor(d.next)
 	s.fold.closeCommit(s.fold.head, d.next)
-	appendErr, err := s.fold.tx.FlushAfter(func() error {
-		crashpoint.Reach("engine.decided")
-		if err := s.append(ctx, d.next.Number, stored); err != nil {
-			return err
-		}
-		crashpoint.Reach("engine.appended")
-		s.setAnchor(d.next)
-		return nil
-	})
-	switch {
-	case appendErr != nil:
-		return appendErr
-	case err == nil:
+	// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
+	if failure := s.fold.tx.Commit(len(stored)); failure == nil {
 		s.fold.head = d.next
-	default:
-		// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
-		if err := s.rebuild(ctx, err.Error()); err != nil {
-			s.Logger.Error("the projections are behind the log", "error", err)
-		}
+	} else if err := s.rebuild(ctx, failure.Error()); err != nil {
+		s.Logger.Error("the projections are behind the log", "error", err)
 	}
 	s.dispatcher.committed(s.Transport)
 	s.recent.add(d.facts, len(stored))
 	s.watchers.wakeFor(d.facts)
 	return nil
+}
+
+func (s *sequencer) close() error {
+	if err := s.rows.Close(); err != nil {
+		s.Logger.Warn("the next start will fold the latest commits again", "because", err)
+	}
+	return s.anchor.Close()
 }
 
 func (s *sequencer) setAnchor(head chain.Head) {

@@ -29,6 +29,7 @@ func OpenStepper(ctx context.Context, config Config, entropy io.Reader) (*Steppe
 // Lead is Engine.Lead.
 func (st *Stepper) Lead(ctx context.Context) error {
 	_, err := st.s.serve(ctx, []*waiter{{control: (*sequencer).lead}})
+	st.writeRows()
 	return err
 }
 
@@ -40,6 +41,7 @@ func (st *Stepper) Step(ctx context.Context, requests []Request) []Result {
 		batch[i] = &waiter{request: request}
 	}
 	served, err := st.s.serve(ctx, batch)
+	st.writeRows()
 	results := make([]Result, served)
 	for i, w := range batch[:served] {
 		if results[i] = (Result{w.answer, w.err}); err != nil {
@@ -48,6 +50,9 @@ func (st *Stepper) Step(ctx context.Context, requests []Request) []Result {
 	}
 	return results
 }
+
+// writeRows leaves no write to a goroutine. Should it fail, the next commit rebuilds the rows.
+func (st *Stepper) writeRows() { _ = st.s.rows.Close() }
 
 // UntilNextDuty returns for how long the sequencer would sleep now.
 func (st *Stepper) UntilNextDuty() time.Duration { return st.s.untilNextDuty() }

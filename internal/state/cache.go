@@ -2,7 +2,7 @@ package state
 
 import "hash/maphash"
 
-// cacheGeneration bounds the decoded rows that a Tx keeps between flushes, at twice this many.
+// cacheGeneration bounds the decoded rows that a Tx keeps between commits, at twice this many.
 const cacheGeneration = 1 << 12
 
 // cache keeps recently used rows. When the young generation is full the old one is dropped whole, which costs less than
@@ -55,6 +55,14 @@ func (c *cache) put(t *table, key string, row any) {
 		c.old, c.young = c.young, map[rowKey]any{}
 	}
 	c.young[rowKey{t, key}] = row
+}
+
+// lacks reports whether a table is known to have no row with that key.
+func (c *cache) lacks(t *table, key string) bool {
+	if rows := c.whole[t]; rows != nil {
+		return rows[key] == nil
+	}
+	return c.keys[t].lacks(key)
 }
 
 // keySet holds 96 bits for each key, which are too many to collide and give the collector nothing to follow.

@@ -49,10 +49,12 @@ func TestATxBehavesLikeAMapWithTwoLevelsOfUndo(t *testing.T) {
 func compareWithMap(t *testing.T, table state.Table[int]) {
 	store, random, neighbour := newStore(t), rand.New(rand.NewPCG(1, 2)), state.NewIndex[int]("t-next")
 	part := func() string { return []string{"", "a", "b", "\xff"}[random.IntN(4)] }
-	tx := state.NewTx(store)
+	backlog := state.NewBacklog(store)
+	defer func() { want.NoError(t, backlog.Close()) }()
+	tx := backlog.NewTx()
 	current, kept, flushed := map[string]int{}, map[string]int{}, map[string]int{}
-	for step := range 3000 {
-		switch key := part() + part(); random.IntN(10) {
+	for step := range 6000 {
+		switch key := part() + part(); random.IntN(12) {
 		case 0, 1:
 			table.Delete(tx, key)
 			delete(current, key)
@@ -63,12 +65,14 @@ func compareWithMap(t *testing.T, table state.Table[int]) {
 			tx.Undo()
 			current = maps.Clone(kept)
 		case 4:
-			if tx.Discard(); step%2 == 0 {
-				tx = state.NewTx(store)
+			if tx.Discard(); step%8 == 0 {
+				want.NoError(t, backlog.Flush())
+				tx = backlog.NewTx()
 			}
 			current, kept = maps.Clone(flushed), maps.Clone(flushed)
-		case 5:
-			want.NoError(t, tx.Flush())
+		case 5, 6, 7:
+			// A large commit is written in the background, beside the reads that follow.
+			want.NoError(t, tx.Commit([]int{0, 0, 0, 3 << 20}[random.IntN(4)]))
 			kept, flushed = maps.Clone(current), maps.Clone(current)
 		default:
 			table.Put(tx, key, step)
@@ -76,7 +80,12 @@ func compareWithMap(t *testing.T, table state.Table[int]) {
 			current[key] = step
 		}
 		wantRows(t, table, &tx.View, current, part(), part())
-		wantRows(t, table, state.NewView(store), flushed, part(), part())
+		if step%40 == 0 {
+			want.NoError(t, state.Read(backlog, func(v *state.View) error {
+				wantRows(t, table, v, flushed, "", "")
+				return nil
+			}))
+		}
 	}
 }
 
@@ -93,4 +102,61 @@ func TestARowThatCannotBeReadSpoilsTheViewAndItsFlush(t *testing.T) {
 	want.Equal(t, errors.Is(tx.Flush(), state.ErrDamaged), true)
 	_, found = numbers.Get(&tx.View, "other")
 	want.Equal(t, found, false)
+}
+
+// watchedStore counts what is written, and fails with refusal if that is set.
+type watchedStore struct {
+	state.Store
+	state.Writer
+	changes int
+	refusal error
+}
+
+func (s *watchedStore) Write(fill func(state.Writer) error) error {
+	if s.refusal != nil {
+		return s.refusal
+	}
+	return s.Store.Write(func(w state.Writer) error {
+		s.Writer = w
+		return fill(s)
+	})
+}
+
+func (s *watchedStore) Set(key, value []byte) { s.changes++; s.Writer.Set(key, value) }
+func (s *watchedStore) Delete(key []byte)     { s.changes++; s.Writer.Delete(key) }
+
+func TestOnlyTheLastVersionOfARowIsStoredAndNoneOfOneThatCameAndWent(t *testing.T) {
+	store := &watchedStore{Store: newStore(t)}
+	tx, lasting, passing := state.NewTx(store), state.NewTable[int]("lasting"), state.NewWorkingSet[int]("passing")
+	for version := range 10 {
+		lasting.Put(tx, "k", version)
+		if passing.Put(tx, "k", version); version%2 == 1 {
+			passing.Delete(tx, "k")
+		}
+		want.NoError(t, tx.Commit(100))
+	}
+	want.NoError(t, tx.Flush())
+	want.Equal(t, store.changes, 1)
+	wantRows(t, lasting, state.NewView(store), map[string]int{"k": 9}, "", "")
+}
+
+func TestAfterAFailedWriteNothingIsStoredOrReadUntilAReset(t *testing.T) {
+	store, table := &watchedStore{Store: newStore(t), refusal: state.ErrDamaged}, state.NewIndex[int]("t")
+	backlog := state.NewBacklog(store)
+	tx := backlog.NewTx()
+	table.Put(tx, "lost", 1)
+	want.Equal(t, errors.Is(tx.Flush(), state.ErrDamaged), true)
+	wantRows(t, table, &tx.View, map[string]int{"lost": 1}, "", "")
+
+	store.refusal = nil
+	table.Put(tx, "after the gap", 2)
+	want.Equal(t, errors.Is(tx.Commit(0), state.ErrDamaged), true)
+	want.Equal(t, errors.Is(state.Read(backlog, func(*state.View) error { return nil }), state.ErrDamaged), true)
+	want.Equal(t, store.changes, 0)
+
+	want.NoError(t, backlog.Reset())
+	tx = backlog.NewTx()
+	table.Put(tx, "anew", 3)
+	want.NoError(t, tx.Flush())
+	wantRows(t, table, state.NewView(store), map[string]int{"anew": 3}, "", "")
 }

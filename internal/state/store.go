@@ -31,7 +31,7 @@ type Writer interface {
 
 // Store is all that the engine needs of the place where projections live.
 type Store interface {
-	// Reader sees the latest writes. Only the goroutine that writes uses it.
+	// Reader sees the latest writes. It is not used during Reset.
 	Reader
 	// Write applies what fill collects as one step. A crash may undo the latest steps, but never part of one.
 	Write(fill func(Writer) error) error

@@ -17,7 +17,7 @@ type table struct {
 	decode func(data []byte) (any, error)
 }
 
-// keeping says which of a table's rows a Tx has in memory between flushes.
+// keeping says which of a table's rows a Tx has in memory between commits.
 type keeping int
 
 const (
@@ -34,7 +34,7 @@ func NewTable[T any](name string) Table[T] { return newTable[T](name, keepRecent
 func NewIndex[T any](name string) Table[T] { return newTable[T](name, keepNone) }
 
 // NewWorkingSet declares a table whose rows last only while something is under way. The sequencer keeps all of them in
-// memory, so a row that comes and goes between two flushes never reaches the store.
+// memory, so a row that comes and goes between two writes never reaches the store.
 func NewWorkingSet[T any](name string) Table[T] { return newTable[T](name, keepAll) }
 
 // NewLargeWorkingSet is NewWorkingSet for a table that may have too many rows for memory. The sequencer keeps only the
@@ -70,7 +70,7 @@ func (t Table[T]) Put(tx *Tx, key string, row T) { tx.set(t.table, key, &row) }
 // Delete removes a row, if there is one.
 func (t Table[T]) Delete(tx *Tx, key string) { tx.set(t.table, key, nil) }
 
-// DropBefore removes every row whose key sorts before key. Readers go on seeing them until the Tx is flushed, so it is
+// DropBefore removes every row whose key sorts before key. Readers go on seeing them until they are written, so it is
 // only for rows of an index that no reader would ask for.
 func (t Table[T]) DropBefore(tx *Tx, key string) {
 	tx.drops = append(tx.drops, [2]string{t.prefix, t.prefix + key})

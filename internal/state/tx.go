@@ -2,14 +2,12 @@ package state
 
 import "slices"
 
-// Tx holds the rows written since the last flush. It must be the store's only writer.
+// Tx holds the rows written since the last commit. It must be the store's only writer.
 type Tx struct {
 	View
-	store Store
 	undo  []change
 	drops [][2]string
-	// largest is the most rows that the maps in pending have held.
-	largest int
+	peak  peak // of pending
 }
 
 type change struct {
@@ -19,9 +17,12 @@ type change struct {
 }
 
 // NewTx starts writing to store.
-func NewTx(store Store) *Tx {
+func NewTx(store Store) *Tx { return NewBacklog(store).NewTx() }
+
+// NewTx starts writing through the Backlog, in the place of any earlier Tx.
+func (b *Backlog) NewTx() *Tx {
 	kept := &cache{whole: map[*table]map[string]any{}, keys: map[*table]keySet{}}
-	return &Tx{store: store, View: View{base: store, pending: map[*table]map[string]any{}, cache: kept}}
+	return &Tx{View: View{base: b.store, backlog: b, pending: map[*table]map[string]any{}, cache: kept}}
 }
 
 func (tx *Tx) set(t *table, key string, row any) {
@@ -53,18 +54,47 @@ func (tx *Tx) Undo() {
 	tx.Keep()
 }
 
-// Discard takes back all that has not been flushed, and forgets a failed read.
+// Discard takes back all that has not been committed, and forgets a failed read.
 func (tx *Tx) Discard() {
-	size := 0
-	for _, rows := range tx.pending {
-		size += len(rows)
-		clear(rows)
-	}
-	// Maps never shrink, and those that a burst has grown would slow every small flush after it.
-	if tx.largest = max(tx.largest, size); tx.largest > 256+8*size {
-		clear(tx.pending)
-		tx.largest = 0
-	}
+	clearTables(tx.pending, &tx.peak)
 	tx.Keep()
 	tx.drops, tx.err = nil, nil
+}
+
+// Commit hands the pending rows to the Backlog in one step, unless a read has failed since the last one. Size is that of
+// the commits that they come from. It also fails if earlier rows could not be stored.
+func (tx *Tx) Commit(size int) error {
+	defer tx.Discard()
+	for t := range tx.pending {
+		// These are read from the store, so they must be before the Backlog has a row of theirs.
+		tx.workingSet(t)
+		tx.storedKeys(t)
+	}
+	if tx.err != nil {
+		return tx.err
+	}
+	err := tx.backlog.add(size, func(open *layer) {
+		for t, rows := range tx.pending {
+			if len(rows) > 0 {
+				open.add(t, rows, func(key string) bool { return tx.cache.lacks(t, key) })
+			}
+		}
+		open.drops = append(open.drops, tx.drops...)
+	})
+	for t, rows := range tx.pending {
+		if t.keep != keepNone {
+			for key, row := range rows {
+				tx.cache.put(t, key, row)
+			}
+		}
+	}
+	return err
+}
+
+// Flush is Commit, and waits until the store has all the rows.
+func (tx *Tx) Flush() error {
+	if err := tx.Commit(0); err != nil {
+		return err
+	}
+	return tx.backlog.Flush()
 }

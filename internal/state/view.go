@@ -9,6 +9,7 @@ import (
 // View reads stored rows together with those of the pending commit. It is for one goroutine.
 type View struct {
 	base    Reader
+	backlog *Backlog
 	pending map[*table]map[string]any // a nil row is a deleted one
 	cache   *cache
 	key     []byte
@@ -18,8 +19,13 @@ type View struct {
 // NewView returns a view of stored rows alone.
 func NewView(base Reader) *View { return &View{base: base} }
 
+// Snapshots is a Store or a Backlog.
+type Snapshots interface {
+	Snapshot(read func(Reader) error) error
+}
+
 // Read calls query with a view of one moment of the store.
-func Read(store Store, query func(*View) error) error {
+func Read(store Snapshots, query func(*View) error) error {
 	return store.Snapshot(func(reader Reader) error {
 		view := NewView(reader)
 		err := query(view)
@@ -52,7 +58,10 @@ func (v *View) get(t *table, key string) any {
 	if v.storedKeys(t).lacks(key) {
 		return nil
 	}
-	var row any
+	row, unwritten := v.backlog.get(t, key)
+	if unwritten {
+		return row
+	}
 	v.key = append(append(v.key[:0], t.prefix...), key...)
 	err := v.base.Get(v.key, func(value []byte) (err error) {
 		row, err = t.decodeRow(key, value)
@@ -113,14 +122,18 @@ func (v *View) scan(t *table, prefix, from string, visit func(key string, row an
 		scanInMemory(rows, v.pending[t], prefix, from, visit)
 		return
 	}
-	pending := v.pending[t]
-	var written []string
-	for key := range pending {
-		if strings.HasPrefix(key, prefix) && key >= prefix+from {
-			written = append(written, key)
+	// The Backlog is asked first: a row that leaves it meanwhile is in the store by then.
+	pending, first := map[string]any{}, prefix+from
+	consider := func(key string, row any) {
+		if strings.HasPrefix(key, prefix) && key >= first {
+			pending[key] = row
 		}
 	}
-	slices.Sort(written)
+	v.backlog.each(t, consider)
+	for key, row := range v.pending[t] {
+		consider(key, row)
+	}
+	written := slices.Sorted(maps.Keys(pending))
 
 	going := true
 	visitWritten := func() {

@@ -1,0 +1,166 @@
+package state
+
+import (
+	"sync"
+	"sync/atomic"
+)
+
+// A backlog is measured in the bytes of the commits that made it.
+const (
+	// writeFrom starts a write in the background.
+	writeFrom = 2 << 20
+	// waitFrom makes the next commit wait for the store.
+	waitFrom = 2 * writeFrom
+	// longWalk is how many unwritten rows a scan may have to look at before it has them written.
+	longWalk = 512
+)
+
+// Backlog stands before a Store, and holds committed rows until someone wants to read them or there are many. So a row
+// that changes often is encoded and stored seldom, and never by the goroutine that decides. A crash loses them, as it may
+// any of a Store's latest steps. Any goroutine may call its methods.
+type Backlog struct {
+	store Store
+
+	// writer is held for the whole of a write, so that layers reach the store in order.
+	writer     sync.Mutex
+	encoder    encoder
+	background sync.WaitGroup
+
+	mu sync.Mutex
+	// open takes the rows of new commits, while those of writing are on their way to the store and no longer change.
+	open, writing, spare *layer
+	started              bool  // a write in the background
+	failure              error // after which the store has a gap, until Reset
+
+	committed, written atomic.Uint64
+}
+
+// NewBacklog returns an empty one. It must be the store's only writer.
+func NewBacklog(store Store) *Backlog { return &Backlog{store: store, open: newLayer()} }
+
+// Snapshot is Store.Snapshot of all that has been committed.
+func (b *Backlog) Snapshot(read func(Reader) error) error {
+	if err := b.Flush(); err != nil {
+		return err
+	}
+	return b.store.Snapshot(read)
+}
+
+// Flush stores all that has been committed. Those who call it at once share a write.
+func (b *Backlog) Flush() error {
+	wanted := b.committed.Load()
+	if b.written.Load() >= wanted {
+		return nil
+	}
+	b.writer.Lock()
+	defer b.writer.Unlock()
+	if b.written.Load() >= wanted {
+		return nil
+	}
+	b.mu.Lock()
+	if b.failure != nil {
+		defer b.mu.Unlock()
+		return b.failure
+	}
+	rows, through := b.open, b.committed.Load()
+	b.open, b.writing, b.spare = b.spare.orNew(), rows, nil
+	b.mu.Unlock()
+
+	err := b.store.Write(func(w Writer) error { return b.encoder.write(w, rows) })
+
+	b.mu.Lock()
+	if b.failure = err; err == nil {
+		b.writing = nil
+		b.written.Store(through)
+	}
+	b.mu.Unlock()
+	if err == nil {
+		b.recycle(rows)
+	}
+	return err
+}
+
+func (b *Backlog) recycle(written *layer) {
+	written.clear()
+	b.spare = written // which only a holder of writer touches
+}
+
+// Reset throws all rows away, stored or not.
+func (b *Backlog) Reset() error {
+	b.writer.Lock()
+	defer b.writer.Unlock()
+	b.mu.Lock()
+	b.open, b.writing, b.failure = newLayer(), nil, nil
+	b.written.Store(b.committed.Load())
+	b.mu.Unlock()
+	return b.store.Reset()
+}
+
+// Close is Flush, after which no goroutine of the Backlog's is left. Nothing may be committed meanwhile.
+func (b *Backlog) Close() error {
+	b.background.Wait()
+	return b.Flush()
+}
+
+// add takes the rows of commits of that size. It fails if earlier rows could not be stored.
+func (b *Backlog) add(size int, fill func(*layer)) error {
+	b.mu.Lock()
+	fill(b.open)
+	b.committed.Add(1)
+	lagging, failure := b.open.size >= waitFrom, b.failure
+	if b.open.size += size; b.open.size >= writeFrom && !lagging {
+		b.startWriting()
+	}
+	b.mu.Unlock()
+	if lagging {
+		return b.Flush()
+	}
+	return failure
+}
+
+// startWriting is called with mu held.
+func (b *Backlog) startWriting() {
+	if b.started {
+		return
+	}
+	b.started = true
+	b.background.Go(func() {
+		_ = b.Flush() // the next commit or reader is told
+		b.mu.Lock()
+		b.started = false
+		b.mu.Unlock()
+	})
+}
+
+// get returns a row that may not have reached the store, or nil for one that was deleted. A nil Backlog has none.
+func (b *Backlog) get(t *table, key string) (row any, found bool) {
+	if b == nil {
+		return nil, false
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	unwritten, found := b.open.rows[t][key]
+	if !found && b.writing != nil {
+		unwritten, found = b.writing.rows[t][key]
+	}
+	return unwritten.row, found
+}
+
+// each visits all that get would find in a table, a later version of a row after an earlier one.
+func (b *Backlog) each(t *table, visit func(key string, row any)) {
+	if b == nil {
+		return
+	}
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	for _, rows := range []*layer{b.writing, b.open} {
+		if rows != nil {
+			for key, unwritten := range rows.rows[t] {
+				visit(key, unwritten.row)
+			}
+		}
+	}
+	if len(b.open.rows[t]) > longWalk {
+		b.startWriting()
+	}
+}

@@ -1,0 +1,136 @@
+package state
+
+import (
+	"bytes"
+	"fmt"
+	"slices"
+	"strings"
+
+	"github.com/go-json-experiment/json"
+	"github.com/go-json-experiment/json/jsontext"
+)
+
+// Equal rows must be stored as equal bytes, for a replay is compared with the live store byte by byte.
+// Looking for duplicate names takes time, and no row has any.
+var rowEncoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicateNames(true))
+
+// layer is the changes of some commits, which go to the store in one step.
+type layer struct {
+	rows  map[*table]map[string]unwritten
+	drops [][2]string
+	size  int
+	peak  peak
+}
+
+type unwritten struct {
+	row any // nil if it was deleted
+	// fresh is set if the key is known to have had no row before this layer, so that deleting it need leave no trace.
+	fresh bool
+}
+
+func newLayer() *layer { return &layer{rows: map[*table]map[string]unwritten{}} }
+
+func (l *layer) orNew() *layer {
+	if l == nil {
+		return newLayer()
+	}
+	return l
+}
+
+// add takes the changes to one table. Absent reports whether a key is known to have had no row before them.
+func (l *layer) add(t *table, changes map[string]any, absent func(key string) bool) {
+	rows := l.rows[t]
+	if rows == nil {
+		rows = map[string]unwritten{}
+		l.rows[t] = rows
+	}
+	for key, row := range changes {
+		fresh := false
+		if t.keep >= keepKeys {
+			earlier, changed := rows[key]
+			fresh = earlier.fresh || !changed && absent(key)
+		}
+		if fresh && row == nil {
+			delete(rows, key)
+		} else {
+			rows[key] = unwritten{row, fresh}
+		}
+	}
+}
+
+func (l *layer) clear() {
+	clearTables(l.rows, &l.peak)
+	l.drops, l.size = nil, 0
+}
+
+// peak is the most rows that some maps have held.
+type peak int
+
+// clearTables keeps the maps for use again, but for those that a burst has grown. They never shrink, and would slow every
+// small commit after it.
+func clearTables[Row any](tables map[*table]map[string]Row, largest *peak) {
+	var size peak
+	for _, rows := range tables {
+		size += peak(len(rows))
+		clear(rows)
+	}
+	if *largest = max(*largest, size); *largest > 256+8*size {
+		clear(tables)
+		*largest = 0
+	}
+}
+
+// encoder turns layers into a store's keys and values. Its fields are only kept for their room.
+type encoder struct {
+	key   []byte
+	value bytes.Buffer
+}
+
+type keyedRow struct {
+	key string
+	row any
+}
+
+func (e *encoder) write(w Writer, l *layer) error {
+	// A store takes keys faster in order.
+	var tables []*table
+	most := 0
+	for t, rows := range l.rows {
+		if len(rows) > 0 {
+			tables, most = append(tables, t), max(most, len(rows))
+		}
+	}
+	slices.SortFunc(tables, func(a, b *table) int { return strings.Compare(a.prefix, b.prefix) })
+	sorted := make([]keyedRow, 0, most)
+	for _, t := range tables {
+		sorted = sorted[:0]
+		for key, unwritten := range l.rows[t] {
+			sorted = append(sorted, keyedRow{key, unwritten.row})
+		}
+		slices.SortFunc(sorted, func(a, b keyedRow) int { return strings.Compare(a.key, b.key) })
+		for _, r := range sorted {
+			if err := e.writeRow(w, t, r); err != nil {
+				return err
+			}
+		}
+	}
+	// Last, so that a drop also covers what was written earlier in the layer.
+	for _, drop := range l.drops {
+		w.DeleteRange([]byte(drop[0]), []byte(drop[1]))
+	}
+	return nil
+}
+
+func (e *encoder) writeRow(w Writer, t *table, r keyedRow) error {
+	e.key = append(append(e.key[:0], t.prefix...), r.key...)
+	if r.row == nil {
+		w.Delete(e.key)
+		return nil
+	}
+	e.value.Reset()
+	if err := json.MarshalWrite(&e.value, r.row, rowEncoding); err != nil {
+		return fmt.Errorf("encoding row %q: %w", e.key, err)
+	}
+	w.Set(e.key, e.value.Bytes())
+	return nil
+}
