@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos install
+.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos record install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
@@ -62,6 +62,10 @@ chaos:
 	go build $(TAGS) -o bin/berth-chaos ./cmd/berth
 	go build -o bin/chaos ./fixtures/fleet/chaos
 	bin/chaos -berth bin/berth-chaos -dir bin $(CHAOS)
+
+# This adds what is new to fixtures/promises, and fails where a promise has been broken.
+record:
+	RECORD=1 $(TEST) -count=1 -run '^TestPromisesOf' ./internal/promise ./internal/api/natsapi ./internal/api/mcpapi ./cmd/berth
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'
