@@ -63,9 +63,9 @@ chaos:
 	go build -o bin/chaos ./fixtures/fleet/chaos
 	bin/chaos -berth bin/berth-chaos -dir bin $(CHAOS)
 
-# This adds what is new to fixtures/promises, and fails where a promise has been broken.
+# This adds what is new to fixtures/promises, and a store of a new format to fixtures/stores. It fails on a broken promise.
 record:
-	RECORD=1 $(TEST) -count=1 -run '^TestPromisesOf' ./internal/promise ./internal/api/natsapi ./internal/api/mcpapi ./cmd/berth
+	RECORD=1 $(TEST) -count=1 -run '^TestPromisesOf' . ./internal/promise ./internal/api/natsapi ./internal/api/mcpapi ./cmd/berth
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'

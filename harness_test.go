@@ -34,7 +34,9 @@ type node struct {
 func startNode(t *testing.T, config berth.Config) *node {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), 2*time.Minute)
-	config.Home = t.TempDir()
+	if config.Home == "" {
+		config.Home = t.TempDir()
+	}
 	n := &node{t: t, ctx: ctx, config: config, homes: t.TempDir()}
 	n.start()
 	var err error
