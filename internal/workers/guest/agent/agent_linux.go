@@ -99,17 +99,13 @@ func (a *Agent) serve(conn *os.File) {
 			a.memory.trimSoon()
 		}
 	}()
-	if !hasKey(c.in, a.spawner.cfg.Key) {
-		return
+	if hasKey(c.in, a.spawner.cfg.Key) {
+		a.answer(c)
 	}
-	if err := wire.Read(c.in, &c.Request, wire.MaxRequest); err != nil {
-		c.finish(badRequest("it cannot be read"))
-		return
-	}
-	if c.Version > wire.Version {
-		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
-		return
-	}
+}
+
+// answerOwn takes the calls that differ from one system to the next.
+func (a *Agent) answerOwn(c *call) {
 	switch c.Call {
 	case wire.CallHello:
 		c.reply(wire.Reply{Hello: &wire.Hello{Version: wire.Version, Boot: a.boot, Paused: a.spawner.isPaused()}})
@@ -123,26 +119,14 @@ func (a *Agent) serve(conn *os.File) {
 	case wire.CallResume:
 		a.spawner.resume()
 		c.finish(nil)
-	case wire.CallStart, wire.CallStartTerminal, wire.CallStartProcess:
+	case wire.CallStartProcess:
 		c.finish(a.start(c.Exec, c.Command))
-	case wire.CallCancel:
-		c.finish(a.cancel(c.Exec, c.Cancel))
-	case wire.CallForget:
-		c.finish(a.execs.forget(c.Exec))
-	case wire.CallWait:
-		a.withExec(c, (*exec).serveWait)
-	case wire.CallStream:
-		a.withExec(c, (*exec).serveStream)
 	case wire.CallProcesses:
 		a.execs.serveProcesses(c)
 	case wire.CallFollow:
 		a.withExec(c, (*exec).serveFollow)
 	case wire.CallSteer:
 		a.withExec(c, (*exec).serveSteer)
-	case wire.CallTerminal:
-		a.withExec(c, (*exec).serveTerminal)
-	case wire.CallRecording:
-		a.withExec(c, (*exec).serveRecording)
 	case wire.CallStat:
 		serveStat(c)
 	case wire.CallReadFile:

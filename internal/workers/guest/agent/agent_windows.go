@@ -30,32 +30,13 @@ func New(boot, workspace string) *Agent { return &Agent{boot: boot, workspace: w
 // Serve answers the call on a connection, and closes that.
 func (a *Agent) Serve(conn hub.Conn) {
 	defer conn.Close()
-	c := &call{conn: &connection{conn}, in: bufio.NewReader(conn)}
-	if err := wire.Read(c.in, &c.Request, wire.MaxRequest); err != nil {
-		c.finish(badRequest("it cannot be read"))
-		return
-	}
-	if c.Version > wire.Version {
-		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
-		return
-	}
+	a.answer(&call{conn: &connection{conn}, in: bufio.NewReader(conn)})
+}
+
+func (a *Agent) answerOwn(c *call) {
 	switch c.Call {
 	case wire.CallHello:
 		c.reply(wire.Reply{Hello: &wire.Hello{Version: wire.Version, Boot: a.boot}})
-	case wire.CallStart, wire.CallStartTerminal:
-		c.finish(a.start(c.Exec, c.Command))
-	case wire.CallCancel:
-		c.finish(a.cancel(c.Exec, c.Cancel))
-	case wire.CallForget:
-		c.finish(a.execs.forget(c.Exec))
-	case wire.CallWait:
-		a.withExec(c, (*exec).serveWait)
-	case wire.CallStream:
-		a.withExec(c, (*exec).serveStream)
-	case wire.CallTerminal:
-		a.withExec(c, (*exec).serveTerminal)
-	case wire.CallRecording:
-		a.withExec(c, (*exec).serveRecording)
 	case wire.CallStat, wire.CallReadFile, wire.CallReadTree, wire.CallWriteFile, wire.CallWriteTree:
 		a.serveFiles(c)
 	default:

@@ -20,6 +20,36 @@ type call struct {
 	in   *bufio.Reader
 }
 
+// answer reads the request, and serves it.
+func (a *Agent) answer(c *call) {
+	if err := wire.Read(c.in, &c.Request, wire.MaxRequest); err != nil {
+		c.finish(badRequest("it cannot be read"))
+		return
+	}
+	if c.Version > wire.Version {
+		c.finish(&wire.Fault{Kind: wire.FaultTooNew})
+		return
+	}
+	switch c.Call {
+	case wire.CallStart, wire.CallStartTerminal:
+		c.finish(a.start(c.Exec, c.Command))
+	case wire.CallCancel:
+		c.finish(a.cancel(c.Exec, c.Cancel))
+	case wire.CallForget:
+		c.finish(a.execs.forget(c.Exec))
+	case wire.CallWait:
+		a.withExec(c, (*exec).serveWait)
+	case wire.CallStream:
+		a.withExec(c, (*exec).serveStream)
+	case wire.CallTerminal:
+		a.withExec(c, (*exec).serveTerminal)
+	case wire.CallRecording:
+		a.withExec(c, (*exec).serveRecording)
+	default:
+		a.answerOwn(c)
+	}
+}
+
 func (a *Agent) withExec(c *call, serve func(*exec, *call)) {
 	if e := a.execs.find(c.Exec); e != nil {
 		serve(e, c)
