@@ -239,7 +239,8 @@ func TestAKilledApplyDoesNotLeaveItsHold(t *testing.T) {
 func TestDeliveryKeepsABranchAtTheBoxsCommitsAndTouchesNoOtherWork(t *testing.T) {
 	t.Parallel()
 	needBoxes(t)
-	u, folder := newUser(t), t.TempDir()
+	u, folder, points := newUser(t), t.TempDir(), t.TempDir()
+	u.env = append(u.env, "BERTH_CRASHPOINTS="+points)
 	const git = `git() { command git -c user.name=a -c user.email=a@example.org -c commit.gpgsign=false "$@"; }; `
 	here := func(script string) string {
 		command := exec.Command("sh", "-ec", git+script)
@@ -253,8 +254,16 @@ func TestDeliveryKeepsABranchAtTheBoxsCommitsAndTouchesNoOtherWork(t *testing.T)
 	commit := func(flags string) string {
 		return u.must("exec", "dev", "--", "sh", "-ec", git+"echo more >> file; git commit -qam more "+flags+"; touch loose; git rev-parse HEAD")
 	}
-	for _, flags := range []string{"", "", "--amend"} {
+	// The agent is killed when it has just moved the branch, and the next has to know that for its own work.
+	want.NoError(t, os.WriteFile(filepath.Join(points, "armed"), []byte("delivery.moved"), 0o600))
+	for i, flags := range []string{"", "", "--amend"} {
 		head := commit(flags)
+		if i == 0 {
+			u.until(func() bool { return !decode[[]protocol.Device](t, u.must("device", "ls", "--json"))[0].Online })
+			_, err := os.Stat(filepath.Join(points, "crashed"))
+			want.NoError(t, err)
+			u.must("sync", "resume", "dev")
+		}
 		u.until(func() bool { return strings.Contains(u.pairing().Delivered, head[:12]) })
 		want.Equal(t, here("git rev-parse berth-sync/dev HEAD"), head+first)
 	}

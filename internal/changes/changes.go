@@ -74,6 +74,9 @@ type Work struct {
 	partial    bool     // some work can be neither shown nor applied
 }
 
+// Head returns the commit of the box's HEAD, or nothing.
+func (w *Work) Head() string { return w.history.now.head }
+
 // Load reads both archives and compares them.
 func Load(ctx context.Context, from Source) (*Work, error) {
 	scratch, err := git.NewScratch("")

@@ -1,28 +1,31 @@
 package deviceagent
 
 import (
+	"cmp"
 	"context"
 	"encoding/hex"
 	"errors"
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strings"
 	"time"
 
 	"github.com/berthworks/berth/internal/changes"
+	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/devicelink"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/worktree/git"
 )
 
 const (
-	// deliveredFile has the branch, and the commit that it was last moved to.
+	// deliveredFile has the branch, and the commit that it was last moved to. During a move it has both commits.
 	deliveredFile = "delivered"
 	// deliveryGap keeps a box that commits without end from having its workspace read without end.
 	deliveryGap = time.Second
-	// deliveryWait is the first after a failure. It doubles, unless the failure cost the server nothing.
-	deliveryWait = 10 * time.Second
+	// blockedWait follows a failure that cost the server nothing. After any other, the wait doubles from deliveryGap.
+	blockedWait = 10 * time.Second
 )
 
 // blocked is a failure that is found on the device, before the server is asked.
@@ -30,21 +33,25 @@ type blocked struct{ error }
 
 // deliverCommits keeps a branch of the folder's repository at the box's HEAD.
 func (f *folder) deliverCommits(ctx context.Context) {
-	tried, wait, retry := "", deliveryWait, (<-chan time.Time)(nil)
+	tried, wait, retry := "", deliveryGap, (<-chan time.Time)(nil)
 	for {
 		if status := f.sync.Status(); status.Phase == "watching" && status.BoxHead != "" && status.BoxHead != tried {
 			tried, retry = status.BoxHead, nil
 			outcome, err := f.deliver(ctx, tried)
-			if _, cheap := errors.AsType[blocked](err); err == nil || cheap {
-				wait = deliveryWait
+			if err == nil {
+				wait = deliveryGap
+			} else if _, cheap := errors.AsType[blocked](err); cheap {
+				wait = blockedWait
 			} else {
 				wait = min(2*wait, 24*time.Hour)
 			}
 			if err != nil {
 				outcome, retry = "not delivered: "+wordsOf(err), time.After(wait)
 			}
-			if outcome != "" && ctx.Err() == nil {
+			if ctx.Err() == nil {
 				f.tellDelivery(outcome)
+			}
+			if outcome != "" {
 				rest(ctx, deliveryGap, nil)
 			}
 		}
@@ -65,7 +72,7 @@ func (f *folder) tellDelivery(outcome string) {
 	poke(f.session.changes)
 }
 
-// deliver returns nothing for a commit that the repository has already.
+// deliver says where the branch is, also if there is nothing to bring: an earlier call may have been cut off before it could.
 func (f *folder) deliver(ctx context.Context, head string) (outcome string, err error) {
 	if _, err := hex.DecodeString(head); err != nil {
 		return "", blocked{errors.New("the box's HEAD names no commit")}
@@ -74,12 +81,11 @@ func (f *folder) deliver(ctx context.Context, head string) (outcome string, err 
 	if _, err := repository.Line("rev-parse", "--git-dir"); git.NoRepository(err) {
 		return "", blocked{fmt.Errorf("%s is in no git repository", f.dir)}
 	}
-	if holder, _ := repository.Line("for-each-ref", "--count=1", "--contains="+head); holder != "" {
-		return "", nil
-	}
 	record := f.session.Home.path(pairingsDir, f.pairing, deliveredFile)
 	branch, last, err := f.chooseBranch(repository, record)
-	if err != nil {
+	if holder, _ := repository.Line("for-each-ref", "--count=1", "--contains="+head); holder != "" {
+		return position(branch, last), nil
+	} else if err != nil {
 		return "", err
 	}
 	archive := func(kind devicelink.Kind) func() (io.ReadCloser, error) {
@@ -97,17 +103,33 @@ func (f *folder) deliver(ctx context.Context, head string) (outcome string, err 
 		return "", err
 	}
 	defer hold.Close()
-	applied, err := work.Apply(changes.Request{Branch: branch, Follow: true, Replaces: last})
-	if err != nil || applied.Commit == "" {
+	note := func(commits ...string) error {
+		return hostfs.WriteFile(record, []byte(branch+" "+strings.Join(commits, " ")), 0o600)
+	}
+	if err := note(last, work.Head()); err != nil {
 		return "", err
 	}
-	return fmt.Sprintf("branch %s is at %.12s", branch, applied.Commit), hostfs.WriteFile(record, []byte(branch+" "+applied.Commit), 0o600)
+	applied, err := work.Apply(changes.Request{Branch: branch, Follow: true, Replaces: last})
+	if err != nil {
+		return "", err
+	}
+	crashpoint.Reach("delivery.moved")
+	last = cmp.Or(applied.Commit, last)
+	return position(branch, last), note(last)
 }
 
-// chooseBranch returns a branch that is this pairing's to move. It leaves that of an earlier box with the same name alone.
+func position(branch, commit string) string {
+	if commit == "" {
+		return ""
+	}
+	return fmt.Sprintf("branch %s is at %.12s", branch, commit)
+}
+
+// chooseBranch returns a branch that is this pairing's to move, and its commit if it exists. It leaves that of an earlier
+// box with the same name alone.
 func (f *folder) chooseBranch(repository git.Runner, record string) (branch, last string, _ error) {
 	stored, _ := os.ReadFile(record) // there is none before the first delivery
-	branch, last, _ = strings.Cut(string(stored), " ")
+	branch, ours, _ := strings.Cut(string(stored), " ")
 	look := func() (tip, checkout string) {
 		found, _ := repository.Line("for-each-ref", "--format=%(objectname) %(worktreepath)", "refs/heads/"+branch)
 		tip, checkout, _ = strings.Cut(found, " ")
@@ -119,11 +141,12 @@ func (f *folder) chooseBranch(repository git.Runner, record string) (branch, las
 			branch += "-" + f.pairing[:6]
 		}
 	}
-	switch tip, checkout := look(); {
-	case checkout != "":
-		return "", "", blocked{fmt.Errorf("branch %s is checked out in %s; switch to another there", branch, checkout)}
-	case tip != "" && tip != last:
+	tip, checkout := look()
+	switch {
+	case tip != "" && !slices.Contains(strings.Fields(ours), tip):
 		return "", "", blocked{fmt.Errorf("branch %s has been moved by someone else; rename or delete it", branch)}
+	case checkout != "":
+		return branch, tip, blocked{fmt.Errorf("branch %s is checked out in %s; switch to another there", branch, checkout)}
 	}
-	return branch, last, nil
+	return branch, tip, nil
 }
