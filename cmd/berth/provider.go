@@ -46,6 +46,9 @@ func (a *app) printProviders(providers []protocol.Provider) error {
 			boxes += "/" + strconv.Itoa(p.Capacity.Boxes)
 		}
 		rows[i] = []string{p.ID, p.Node, string(p.State), boxes, cmp.Or(strings.Join(p.Abilities, ","), "-")}
+		if p.Problem != "" {
+			rows[i][4] = "(" + p.Problem + ")"
+		}
 	}
 	return a.out.table([]string{"ID", "NODE", "STATE", "BOXES", "ABILITIES"}, rows)
 }

@@ -22,6 +22,7 @@ func TestScripts(t *testing.T) {
 			// Longer than a socket's path may be, with spaces and an accent.
 			dir := filepath.Join(env.T().(testing.TB).TempDir(), "my dätä "+strings.Repeat("x", 100))
 			env.Setenv("BERTH_HOME", userIn(env.T().(testing.TB), dir).home)
+			env.Setenv("DOCKER_HOST", os.Getenv("DOCKER_HOST"))
 			env.Setenv("PATH", filepath.Dir(program)+":"+env.Getenv("PATH"))
 			return os.Mkdir(dir, 0o700)
 		},

@@ -21,6 +21,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/berthworks/berth/internal/workers/guest/program"
 )
 
 // daemonScript runs as PID 1 of the daemon's namespaces, so that all ends with it. The daemon's files are in memory.
@@ -45,9 +47,9 @@ type Docker struct {
 // berth-default has busybox, bash, curl, getent and python3.
 func StartDocker(t testing.TB) *Docker {
 	t.Helper()
-	for _, program := range append([]string{"dockerd", "busybox"}, imagePrograms...) {
-		if _, err := lookPath(program); err != nil {
-			Missing(t, program, "install the packages docker.io, busybox-static, curl and python3")
+	for _, name := range append([]string{"dockerd", "busybox"}, imagePrograms...) {
+		if _, err := lookPath(name); err != nil {
+			Missing(t, name, "install the packages docker.io, busybox-static, curl and python3")
 		}
 	}
 	if os.Getuid() != 0 {
@@ -89,7 +91,11 @@ func StartDocker(t testing.TB) *Docker {
 		eachCgroup(cgroup, func(path string) { _ = os.Remove(path) })
 	})
 
-	LinuxGuest(t)
+	if own, err := program.Open(runtime.GOARCH); err == nil {
+		must(t, own.Close())
+	} else {
+		LinuxGuest(t)
+	}
 	image := defaultImage(t)
 	for end := time.Now().Add(2 * time.Minute); d.Do("GET /_ping", nil, nil) != nil; time.Sleep(20 * time.Millisecond) {
 		if time.Now().After(end) {

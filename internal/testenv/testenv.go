@@ -10,6 +10,13 @@ import (
 	"testing"
 )
 
+// No test may reach the machine's own Docker daemon, for which a server looks when it lists its providers.
+func init() {
+	if testing.Testing() {
+		_ = os.Setenv("DOCKER_HOST", "unix://"+os.DevNull+"/none") // the name is valid
+	}
+}
+
 // Missing skips the test and says how to get what it lacks. With CI=true it fails instead, so that no test is left out
 // there unnoticed.
 func Missing(t testing.TB, what, howToGet string) {

@@ -31,8 +31,8 @@ type Keeper interface {
 	// kept it is left in the box, and the error has protocol.CodeRestorePointFailed.
 	RemoveKeeping(ctx context.Context, ref Ref, name string) (kept bool, err error)
 	// Snapshot keeps a copy of all the box's own files as they are at one moment: not only the workspace, and not what
-	// is mounted from the host. The box is left in its state, also by a repeat after a crash. A provider that keeps only
-	// restore points answers protocol.CodeCannotEnforce.
+	// is mounted from the host. The box is left in its state, also by a repeat after a crash. A provider without
+	// Abilities.Snapshots answers protocol.CodeCannotEnforce.
 	Snapshot(ctx context.Context, ref Ref, name string) error
 	// ReadWorkspace returns a box's workspace as a tar archive, in whatever state the box is.
 	ReadWorkspace(ctx context.Context, ref Ref) (io.ReadCloser, error)

@@ -115,6 +115,7 @@ type Abilities struct {
 	Users       bool // Spec.User and Command.User
 	Ports       bool // its Boxes are Dialers and PortListers
 	Sync        bool // its Boxes are Syncers
+	Snapshots   bool // it is a Keeper that takes them, and keeps not only restore points
 	// AllowList is for a provider that is no Networker, but can itself hold a box to Spec.Allow.
 	AllowList bool `json:",omitzero"`
 	// Capacity is what the provider's boxes may have in all, where it knows that beforehand.

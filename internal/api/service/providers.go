@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"slices"
+	"sync"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/access"
@@ -29,11 +30,19 @@ func (s *Service) ListProviders(ctx context.Context, caller Caller, _ protocol.E
 		}
 		return nil
 	})
+	var asking sync.WaitGroup
 	for i, p := range all {
 		if all[i].Abilities = s.Boxes.Abilities(p.Node, p.ID); !s.Boxes.Reaches(p.Node) {
 			all[i].State = protocol.NodeSilent // which the ledger is told after a grace
+			continue
 		}
+		asking.Go(func() {
+			if err := s.Boxes.Problem(ctx, p.Node, p.ID); err != nil {
+				all[i].State, all[i].Problem = protocol.ProviderUnavailable, said(err.Error())
+			}
+		})
 	}
+	asking.Wait()
 	slices.SortFunc(all, func(a, b protocol.Provider) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) })
 	return protocol.ProviderList{Providers: all}, err
 }

@@ -47,9 +47,6 @@ type docker struct {
 	config Config
 	locks  locks
 
-	guestsMu sync.Mutex
-	digests  map[string]string // of the guest, by architecture
-
 	linksMu sync.Mutex
 	links   map[box]*link // nil once closed
 }
@@ -57,7 +54,7 @@ type docker struct {
 // New does no I/O.
 func New(config Config) provider.Provider {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	return &docker{engine: newEngine(config.Host), config: config, digests: map[string]string{}, links: map[box]*link{}}
+	return &docker{engine: newEngine(config.Host), config: config, links: map[box]*link{}}
 }
 
 func (p *docker) ID() string { return ID }
@@ -65,7 +62,7 @@ func (p *docker) ID() string { return ID }
 // Abilities are those of a usual daemon. Boot refuses what this one lacks.
 func (p *docker) Abilities() provider.Abilities {
 	return provider.Abilities{
-		Pause: true, MemoryLimit: true, CPULimit: true, Users: true, Ports: true, Sync: true,
+		Pause: true, MemoryLimit: true, CPULimit: true, Users: true, Ports: true, Sync: true, Snapshots: true,
 		Mounts: !strings.HasPrefix(p.config.Host, "tcp:"), // whose files are another machine's
 	}
 }

@@ -21,8 +21,9 @@ type rig struct {
 	dir string
 }
 
-func TestOnARealDaemon(t *testing.T) {
-	r := &rig{Docker: testenv.StartDocker(t), dir: t.TempDir()}
+// TryProvider is exported so that the tests with a server, which cannot be in this package, share its daemon.
+func TryProvider(t *testing.T, daemon *testenv.Docker) {
+	r := &rig{Docker: daemon, dir: t.TempDir()}
 	t.Run("contract", func(t *testing.T) {
 		providertest.Run(t, providertest.Subject{
 			Open: func(*testing.T) provider.Provider { return r.open() }, Leftovers: r.leftovers, Image: r.image, SideBySide: true,

@@ -7,9 +7,11 @@ import (
 	"context"
 	"crypto/sha256"
 	"encoding/hex"
+	"fmt"
 	"io"
 	"os"
 	"path"
+	"sync"
 
 	"github.com/berthworks/berth/internal/workers/guest/program"
 )
@@ -39,7 +41,7 @@ func (p *docker) guest(ctx context.Context, d daemon) (mount, error) {
 		return mount{}, err
 	}
 	defer file.Close()
-	digest, err := p.digest(d.arch(), file)
+	digest, err := guestDigest(file)
 	if err != nil {
 		return mount{}, err
 	}
@@ -59,17 +61,28 @@ func (p *docker) guest(ctx context.Context, d daemon) (mount, error) {
 	})
 }
 
-func (p *docker) digest(arch string, file *os.File) (string, error) {
-	p.guestsMu.Lock()
-	defer p.guestsMu.Unlock()
-	if p.digests[arch] == "" {
+// digests spares reading a guest again. A file that an upgrade has replaced has another key.
+var (
+	digestsMu sync.Mutex
+	digests   = map[string]string{}
+)
+
+func guestDigest(file *os.File) (string, error) {
+	info, err := file.Stat()
+	if err != nil {
+		return "", err
+	}
+	key := fmt.Sprint(file.Name(), " ", info.Size(), info.ModTime())
+	digestsMu.Lock()
+	defer digestsMu.Unlock()
+	if digests[key] == "" {
 		hash := sha256.New()
 		if _, err := io.Copy(hash, file); err != nil {
 			return "", err
 		}
-		p.digests[arch] = hex.EncodeToString(hash.Sum(nil)[:16])
+		digests[key] = hex.EncodeToString(hash.Sum(nil)[:16])
 	}
-	return p.digests[arch], nil
+	return digests[key], nil
 }
 
 func (p *docker) install(ctx context.Context, m mount, file *os.File) error {

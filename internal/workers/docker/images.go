@@ -2,6 +2,8 @@ package docker
 
 import (
 	"context"
+	"crypto/sha256"
+	"encoding/hex"
 	"errors"
 	"io/fs"
 	"net/http"
@@ -59,7 +61,7 @@ func (p *docker) Pull(ctx context.Context, from provider.ImageSource, progress f
 	if err != nil {
 		return "", err
 	}
-	isPinned := strings.Contains(from.Name, "sha256:")
+	isPinned := hasWholeDigest(from.Name)
 	if !from.Trusted {
 		// The daemon would fetch from any address, and an archive's tags would replace those of others.
 		if isPinned {
@@ -69,7 +71,7 @@ func (p *docker) Pull(ctx context.Context, from provider.ImageSource, progress f
 				return "", err
 			}
 		}
-		return "", protocol.Errorf(protocol.CodeForbidden, "have an admin boot a box from it, and give that box's pinned image",
+		return "", protocol.Errorf(protocol.CodeImageForbidden, "have an admin boot a box from it and give you that box's pinned image, or name its registry in BERTH_IMAGE_REGISTRY",
 			"on docker only an admin may bring in an image")
 	}
 	if from.Archive != "" {
@@ -88,6 +90,13 @@ func (p *docker) Pull(ctx context.Context, from provider.ImageSource, progress f
 		return i.RepoDigests[0], nil // which another daemon can pull too
 	}
 	return i.ID, nil
+}
+
+// hasWholeDigest is false for the first digits of an id, which Docker would take for it and anyone could guess.
+func hasWholeDigest(name string) bool {
+	digits, isDigest := strings.CutPrefix(name[strings.LastIndex(name, "@")+1:], "sha256:")
+	sum, err := hex.DecodeString(digits)
+	return isDigest && err == nil && len(sum) == sha256.Size
 }
 
 func (p *docker) pin(ctx context.Context, i image) error {

@@ -8,7 +8,9 @@ import (
 	"net/http"
 	"strconv"
 	"strings"
+	"time"
 
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/workers/guest/chore"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -34,7 +36,10 @@ const (
 // originVolume says how the box's workspace began. Only errands see it.
 const originVolume = "origin"
 
-const conflict = http.StatusConflict
+const (
+	conflict    = http.StatusConflict
+	removalPoll = 20 * time.Millisecond
+)
 
 type box provider.Ref
 
@@ -189,12 +194,17 @@ func (p *docker) containers(ctx context.Context, query string) (list []listed, e
 	return list, err
 }
 
+// removeContainer asks again while another call is at it. Docker's own wait for a removal never ends if that has just
+// finished.
 func (p *docker) removeContainer(ctx context.Context, name string) error {
-	err := p.do(ctx, "DELETE /containers/"+name+"?force=1&v=1", nil, nil)
-	if hasStatus(err, conflict) { // another call is at it
-		err = p.do(ctx, "POST /containers/"+name+"/wait?condition=removed", nil, nil)
+	for began := time.Now(); ; {
+		err := p.do(ctx, "DELETE /containers/"+name+"?force=1&v=1", nil, nil)
+		if !hasStatus(err, conflict) || time.Since(began) > undoLimit {
+			return unlessMissing(err)
+		} else if !timespan.Pause(ctx, removalPoll) {
+			return ctx.Err()
+		}
 	}
-	return unlessMissing(err)
 }
 
 // removeContainers removes those whose names begin so.

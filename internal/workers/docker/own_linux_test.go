@@ -4,9 +4,12 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"net/http"
+	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
+	"sync/atomic"
 	"testing"
 	"time"
 
@@ -146,8 +149,12 @@ func refusals(r *rig, t *testing.T) {
 		want.Equal(t, protocol.CodeOf(err), code)
 		want.Equal(t, len(r.leftovers(t, spec.Ref)), 0)
 	}
-	_, err := p.Pull(t.Context(), provider.ImageSource{Name: ownDefault}, nil)
-	want.Equal(t, protocol.CodeOf(err), protocol.CodeForbidden)
+	pinned, err := p.Pull(t.Context(), provider.ImageSource{Name: ownDefault, Trusted: true}, nil)
+	want.NoError(t, err)
+	for name, code := range map[string]protocol.Code{pinned: "", pinned[:len("sha256:")+8]: protocol.CodeImageForbidden, ownDefault: protocol.CodeImageForbidden} {
+		_, err := p.Pull(t.Context(), provider.ImageSource{Name: name}, nil)
+		want.Equal(t, protocol.CodeOf(err), code)
+	}
 	_, err = p.plan(daemon{}, provider.Spec{Config: json.RawMessage(`{"runtime": "runsc"}`)})
 	want.Equal(t, protocol.CodeOf(err), protocol.CodeCannotEnforce)
 }
@@ -163,4 +170,25 @@ func TestAMissingDaemonTroublesOnlyABoxThatAsksForIt(t *testing.T) {
 	refs, err := p.List(ctx)
 	want.NoError(t, err)
 	want.Equal(t, len(refs)+len(p.Check(ctx)), 0)
+}
+
+// The daemon here is one whose other removal ends just after it has refused ours, so that a wait for that would never end.
+func TestARemovalOutlastsAnotherOfTheSameContainer(t *testing.T) {
+	var deletions atomic.Int32
+	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Api-Version", "1.41")
+		switch {
+		case r.Method == http.MethodDelete && deletions.Add(1) < 3:
+			w.WriteHeader(http.StatusConflict)
+		case r.Method == http.MethodDelete:
+			w.WriteHeader(http.StatusNotFound)
+		case r.URL.Path != "/_ping":
+			t.Errorf("the daemon was asked %s", r.URL)
+		}
+	}))
+	defer daemon.Close()
+	p := New(Config{Dir: t.TempDir(), Host: "tcp://" + daemon.Listener.Addr().String()}).(*docker)
+	defer p.Close()
+	want.NoError(t, p.removeContainer(t.Context(), "reader"))
+	want.Equal(t, deletions.Load(), 3)
 }

@@ -4,6 +4,7 @@ import (
 	"bytes"
 	"context"
 	"crypto/sha256"
+	"errors"
 	"fmt"
 	"io"
 	"log/slog"
@@ -13,6 +14,7 @@ import (
 	"net/url"
 	"os"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -26,6 +28,8 @@ import (
 	"github.com/berthworks/berth/internal/testimage"
 	"github.com/berthworks/berth/internal/testnode"
 	"github.com/berthworks/berth/internal/want"
+	"github.com/berthworks/berth/internal/workers/docker"
+	"github.com/berthworks/berth/workers/provider"
 )
 
 func sh(t *testing.T, n *testnode.Node, box, script string) string {
@@ -35,9 +39,31 @@ func sh(t *testing.T, n *testnode.Node, box, script string) string {
 	return string(exec.Stdout.Data) + string(exec.Stderr.Data)
 }
 
-func TestThroughAServer(t *testing.T) {
-	daemon, large := testenv.StartDocker(t), bytes.Repeat([]byte("0123456789"), 400_000)
+func TestOnARealDaemon(t *testing.T) {
+	daemon := testenv.StartDocker(t)
 	t.Setenv("DOCKER_HOST", daemon.Host)
+	t.Run("server", func(t *testing.T) {
+		t.Parallel()
+		throughAServer(t, daemon)
+	})
+	docker.TryProvider(t, daemon)
+}
+
+func listed(t *testing.T, n *testnode.Node) protocol.Provider {
+	all, err := n.Providers(n.Ctx)
+	want.NoError(t, err)
+	return all[slices.IndexFunc(all, func(p protocol.Provider) bool { return p.ID == docker.ID })]
+}
+
+func TestAProviderWithoutItsDaemonIsListedAsUnavailable(t *testing.T) {
+	t.Setenv("DOCKER_HOST", "unix://"+t.TempDir()+"/absent")
+	p := listed(t, testnode.Start(t, berth.Config{}))
+	want.Equal(t, p.State, protocol.ProviderUnavailable)
+	want.Contains(t, p.Problem, "the Docker daemon cannot be reached")
+}
+
+func throughAServer(t *testing.T, daemon *testenv.Docker) {
+	large := bytes.Repeat([]byte("0123456789"), 400_000)
 	site := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if r.Method == http.MethodPost {
 			body, _ := io.ReadAll(r.Body) // a part gives another sum
@@ -51,6 +77,7 @@ func TestThroughAServer(t *testing.T) {
 	_, err := n.SetSecret(n.Ctx, protocol.SecretRequest{Name: "KEY", Value: "sesame-sesame", Hosts: []string{"http://keyed.test"}})
 	want.NoError(t, err)
 	n.Box(protocol.BootRequest{Name: "dev", Provider: "docker", Allow: []string{"site.test", "keyed.test"}, Secrets: []string{"KEY"}})
+	want.Equal(t, listed(t, n).State, protocol.NodeReady)
 
 	t.Run("egress", func(t *testing.T) {
 		want.Equal(t, sh(t, n, "dev", `echo "$KEY" | grep -c sesame; curl -sS -H "Key: $KEY" http://keyed.test/; curl -s http://other.test/; echo " $?"`), "0\nSESAME-SESAME 6\n")
@@ -114,6 +141,36 @@ func TestThroughAServer(t *testing.T) {
 		upload, err := n.Upload(n.Ctx, "", bytes.NewReader(image.With(testimage.File("etc/version", "loaded")).Saved()))
 		want.NoError(t, err)
 		want.Equal(t, sh(t, n, n.Box(protocol.BootRequest{Provider: "docker", ImageUpload: upload.ID}).ID, "cat /etc/version"), "loaded")
+	})
+	t.Run("a full first provider falls back, and gc collects an orphan", func(t *testing.T) {
+		testnode.RemoveBoxes(t, n.Client)
+		n.Config.Capacity.Boxes = 1
+		n.Restart()
+		either := protocol.BootRequest{Provider: "docker", Fallbacks: []string{"local"}}
+		box := n.Box(either)
+		want.Equal(t, []string{box.Provider, n.Box(either).Provider}, []string{"docker", "local"})
+
+		var container []struct{ Labels map[string]string }
+		want.NoError(t, daemon.Do(`GET /containers/json?filters={"label":["berth.box=`+box.ID+`"]}`, nil, &container))
+		marks := container[0].Labels
+		orphan := provider.Ref{Box: "orphan", Installation: marks["berth.installation"], Incarnation: marks["berth.incarnation"]}
+		behind := docker.New(docker.Config{Dir: home.Dir(n.Config.Home).Path(home.Docker), Host: daemon.Host})
+		defer behind.Close()
+		_, err := behind.Boot(n.Ctx, provider.Spec{Ref: orphan})
+		want.NoError(t, err)
+		report, err := n.Collect(n.Ctx, protocol.CollectRequest{Force: true})
+		want.NoError(t, err)
+		want.Equal(t, len(report.Orphans), 1)
+		want.Equal(t, []string{report.Orphans[0].Box, report.Orphans[0].Provider}, []string{"orphan", "docker"})
+		// The answer waits only so long for a removal.
+		for ask := time.Tick(20 * time.Millisecond); !errors.Is(err, provider.ErrNoBox); <-ask {
+			want.NoError(t, err)
+			_, err = behind.Probe(n.Ctx, orphan)
+			if errors.Is(err, provider.ErrAsleep) {
+				err = nil
+			}
+		}
+		want.Equal(t, sh(t, n, box.ID, "echo spared"), "spared\n")
 	})
 }
 

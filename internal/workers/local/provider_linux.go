@@ -97,7 +97,7 @@ func (p *local) Abilities() provider.Abilities {
 	_ = unix.Sysinfo(&machine)
 	cpus, memoryMB := runtime.NumCPU(), int64(machine.Totalram*uint64(machine.Unit)>>20)
 	return provider.Abilities{
-		Pause: true, Mounts: true, Users: true, Ports: true, Sync: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
+		Pause: true, Mounts: true, Users: true, Ports: true, Sync: true, Snapshots: true, MemoryLimit: host.Has(cgroup.Memory), CPULimit: host.Has(cgroup.CPU), CPUTime: host.Unified != "",
 		CPUs: cpus, MemoryMB: memoryMB, Capacity: protocol.Capacity{Boxes: maxBoxes, MemoryMB: memoryMB, CPUs: float64(cpusPerCore * cpus)},
 	}
 }

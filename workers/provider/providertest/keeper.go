@@ -171,12 +171,11 @@ func reviving(t *trial) {
 
 func snapshots(t *trial) {
 	keeper, b, name := as[provider.Keeper](t), t.newBox(), t.newName()
-	err := keeper.Snapshot(t.ctx, t.newRef(), name)
-	if protocol.CodeOf(err) == protocol.CodeCannotEnforce {
+	if !t.provider.Abilities().Snapshots {
 		t.wantCode("snapshot", keeper.Snapshot(t.ctx, b.ref, name), protocol.CodeCannotEnforce)
 		t.Skip("the provider takes no snapshots")
 	}
-	t.wantErr("snapshot", err, provider.ErrNoBox)
+	t.wantErr("snapshot", keeper.Snapshot(t.ctx, t.newRef(), name), provider.ErrNoBox)
 	b.sh("printf a > work; printf b > ~/home; printf c > /etc/setting; rm /etc/group")
 	t.must(keeper.Snapshot(t.ctx, b.ref, name))
 	t.wantStatus(b.ref, provider.Status{State: provider.Running, Boot: b.boot})
