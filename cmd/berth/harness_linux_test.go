@@ -247,13 +247,13 @@ func inOwnNamespaces(t *testing.T, flags uintptr) bool {
 	needBoxes(t)
 	again := exec.CommandContext(t.Context(), os.Args[0], "-test.run=^"+t.Name()+"$", "-test.v")
 	again.Env = append(os.Environ(), builtEnv+"="+program)
-	again.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}
+	again.SysProcAttr = &syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS | flags&syscall.CLONE_NEWNET}
 	if os.Getuid() != 0 || flags&syscall.CLONE_NEWUSER != 0 {
 		const someone = 4321 // who has no subordinate ids
 		again.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
 		again.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{ContainerID: someone, HostID: os.Getuid(), Size: 1}}
 		again.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{ContainerID: someone, HostID: os.Getgid(), Size: 1}}
-		again.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE}
+		again.SysProcAttr.AmbientCaps = []uintptr{unix.CAP_SYS_ADMIN, unix.CAP_SYS_RESOURCE, unix.CAP_NET_ADMIN}
 	}
 	if got := outcomeOf(again); got.status != 0 || !strings.Contains(got.stdout, "--- PASS") {
 		t.Fatalf("%s%s", got.stdout, got.stderr)
