@@ -24,7 +24,8 @@ type machine struct {
 	home   deviceagent.Home
 	folder string
 	free   atomic.Uint64
-	stop   func() error
+	// stop ends its agent, and wait only waits for that.
+	stop, wait func() error
 }
 
 func (n *node) enrolMachine(name string) *machine {
@@ -62,8 +63,9 @@ func (m *machine) run() {
 			return m.free.Load(), 100 * gib, nil
 		}})
 	}()
-	stop := sync.OnceValue(func() error { cancel(); return <-ended })
-	m.stop = stop
+	wait := sync.OnceValue(func() error { return <-ended })
+	stop := func() error { cancel(); return wait() }
+	m.stop, m.wait = stop, wait
 	m.t.Cleanup(func() { _ = stop() })
 	m.await(func(d protocol.Device) bool { return d.Online })
 }

@@ -31,7 +31,7 @@ var mayImport = map[string][]string{
 	"internal/fleet":       {"events"},
 	"client":               {"events"},
 	"tasks":                {"events"},
-	"internal/deviceagent": {"events", "client"},
+	"internal/deviceagent": {"events", "client", "internal/workers"},
 	"cmd":                  {"events", "client", "internal/deviceagent", "."},
 }
 

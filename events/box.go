@@ -46,7 +46,8 @@ type BoxBootRequested struct {
 	ExpiresAt    time.Time         `json:"expiresAt,omitzero"`
 	// LatestEnd is how far the lifetime can be extended, where the owner's token has a cap.
 	LatestEnd time.Time `json:"latestEnd,omitzero"`
-	BoxSetup  `json:"setup,omitzero"`
+	// omitempty, or lists that are empty and not nil would leave a trace in the live rows and none in a replay.
+	BoxSetup `json:"setup,omitzero,omitempty"`
 }
 
 // BoxBooted says that a new box takes commands.

@@ -43,8 +43,10 @@ type BoxShapeFailed struct {
 
 // BoxFellBack says that a provider had no room or quota for a new box, and asks the next to boot it.
 type BoxFellBack struct {
-	From  string  `json:"from"`
-	To    string  `json:"to"`
+	From string `json:"from"`
+	To   string `json:"to"`
+	// Node is set if the box goes to another one for that.
+	Node  string  `json:"node,omitzero"`
 	Error Failure `json:"error"`
 }
 

@@ -24,13 +24,15 @@ type Capacity struct {
 // BoxSetup is what a box has beyond the usual. Its fields mean what those of the boot request do.
 type BoxSetup struct {
 	Fallbacks []string `json:"fallbacks,omitempty"`
-	TimeoutMs int64    `json:"timeoutMs,omitzero"`
-	CPUTimeMs int64    `json:"cpuTimeMs,omitzero"`
-	ReadOnly  bool     `json:"readOnly,omitzero"`
-	User      string   `json:"user,omitempty"` // absent for root
-	Cwd       string   `json:"cwd,omitempty"`
-	Path      []string `json:"path,omitempty"`
-	Mounts    []Mount  `json:"mounts,omitempty"`
+	// NodeIsFixed says that the request has bound the box to its node, so that no fallback takes it to another.
+	NodeIsFixed bool     `json:"nodeIsFixed,omitzero"`
+	TimeoutMs   int64    `json:"timeoutMs,omitzero"`
+	CPUTimeMs   int64    `json:"cpuTimeMs,omitzero"`
+	ReadOnly    bool     `json:"readOnly,omitzero"`
+	User        string   `json:"user,omitempty"` // absent for root
+	Cwd         string   `json:"cwd,omitempty"`
+	Path        []string `json:"path,omitempty"`
+	Mounts      []Mount  `json:"mounts,omitempty"`
 	// Upload is what changes to the workspace are told against. It is also what the box starts as, unless From is set.
 	Upload     string            `json:"upload,omitempty"`
 	CopiedFrom string            `json:"copiedFrom,omitempty"`

@@ -16,6 +16,7 @@ import (
 
 	"github.com/spf13/cobra"
 
+	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/detached"
@@ -52,22 +53,27 @@ func (a *app) deviceRunCommand() *cobra.Command {
 	var join, name string
 	var allowed []string
 	var background bool
-	command := &cobra.Command{
+	var given deviceagent.Settings
+	var command *cobra.Command
+	command = &cobra.Command{
 		Use:   "run",
 		Short: "Be a device, until interrupted",
 		Long: `Run the device agent in the foreground. It connects again by itself, and ends once the device has been revoked.
 
 The first time, --join enrols this machine; without it, the machine becomes your device at the server that commands use.
 Its key and settings are kept in the folder device of BERTH_HOME.`,
-		Example: "  berth device run --join 'URL' --name laptop --allow-dir ~/code\n  berth device run",
+		Example: "  berth device run --join 'URL' --name laptop --allow-dir ~/code\n  berth device run --manage-boxes\n  berth device run",
 		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: onDevice(func(ctx context.Context, h deviceagent.Home) error {
 			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
 			defer stop()
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE) // whoever reads the output may leave
 			self, err := os.Executable()
-			if err == nil && len(allowed) > 0 {
-				_, err = h.ChangeSettings(ctx, func(s *deviceagent.Settings) error { return allowDirs(s, allowed) })
+			if switched := command.Flags().Changed(manageBoxesFlag); err == nil && (switched || len(allowed) > 0) {
+				_, err = h.ChangeSettings(ctx, func(s *deviceagent.Settings) error {
+					takeGiven(command.Flags(), given, s)
+					return allowDirs(s, allowed)
+				})
 			} else if err == nil {
 				_, err = h.Settings()
 			}
@@ -79,13 +85,15 @@ Its key and settings are kept in the folder device of BERTH_HOME.`,
 			}
 			return deviceagent.Run(ctx, deviceagent.Config{
 				Home: h, Logger: slog.New(slog.NewTextHandler(a.err, nil)), Rebuilder: []string{self, "device", "rebuild"}, UntilIdle: background,
+				Version: berth.Version(),
 			})
 		}),
 	}
 	flags := command.Flags()
 	flags.StringVar(&join, "join", "", "enrol with the `URL` from berth device pair")
 	flags.StringVar(&name, "name", "", "enrol as `NAME` (default: the host's name)")
-	flags.StringArrayVar(&allowed, "allow-dir", nil, "from now on, allow syncing `DIR` and the folders in it")
+	flags.StringArrayVar(&allowed, "allow-dir", nil, "from now on, allow syncing and mounting `DIR` and the folders in it")
+	flags.BoolVar(&given.ManageBoxes, manageBoxesFlag, false, "from now on, "+manageBoxesUsage)
 	flags.BoolVar(&background, backgroundFlag, false, "end once nothing is paired")
 	flags.Lookup(backgroundFlag).Hidden = true
 	return command

@@ -18,6 +18,11 @@ import (
 	"github.com/berthworks/berth/internal/deviceagent"
 )
 
+const (
+	manageBoxesFlag  = "manage-boxes"
+	manageBoxesUsage = "host the boxes that you boot with --provider device:NAME; =false takes that back, and puts them to sleep"
+)
+
 // realDir returns a folder of this machine as the agent compares it.
 func realDir(dir string) (_ string, err error) {
 	if dir == "" {
@@ -78,14 +83,14 @@ The dev commands are yours, and run in your shell with your rights. One that run
 		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
 	}
 	flags := command.Flags()
-	flags.StringArrayVar(&given.AllowDirs, "allow-dir", nil, "allow syncing `DIR` and the folders in it")
+	flags.StringArrayVar(&given.AllowDirs, "allow-dir", nil, "allow syncing and mounting `DIR` and the folders in it")
 	flags.StringArrayVar(&forgotten, "forget-dir", nil, "take `DIR` off the allowed folders, which stops its syncs")
 	flags.BoolVar(&given.DevCommands, "dev-commands", false, "allow dev-restart, dev-rebuild and dev-rebuild-log; =false takes that back")
 	flags.StringVar(&given.DevRestart, "dev-restart", "", "the shell `COMMAND` of dev-restart")
 	flags.StringVar(&given.DevRebuild, "dev-rebuild", "", "the shell `COMMAND` of dev-rebuild")
 	flags.Var(parsed[string]{&given.DevDir, realDir}, "dev-dir", "run those in `DIR` (default: your home)")
 	flags.BoolVar(&given.ListBoxes, "list-boxes", false, "tell the server of the boxes on this machine")
-	flags.BoolVar(&given.ManageBoxes, "manage-boxes", false, "tell the server that it may manage them, which no command does yet")
+	flags.BoolVar(&given.ManageBoxes, manageBoxesFlag, false, manageBoxesUsage)
 	flags.Var(parsed[uint32]{&given.DiskFloorMB, parseFloor}, "disk-floor", "hold syncs under `SIZE` of free space; auto is 2% of the drive, within 5 to 20 GiB")
 	command.RunE = onDevice(func(ctx context.Context, h deviceagent.Home) error {
 		settings, err := h.Settings()
@@ -105,13 +110,13 @@ The dev commands are yours, and run in your shell with your rights. One that run
 
 func takeGiven(flags *pflag.FlagSet, given deviceagent.Settings, s *deviceagent.Settings) {
 	for name, take := range map[string]func(){
-		"dev-commands": func() { s.DevCommands = given.DevCommands },
-		"dev-restart":  func() { s.DevRestart = given.DevRestart },
-		"dev-rebuild":  func() { s.DevRebuild = given.DevRebuild },
-		"dev-dir":      func() { s.DevDir = given.DevDir },
-		"list-boxes":   func() { s.ListBoxes = given.ListBoxes },
-		"manage-boxes": func() { s.ManageBoxes = given.ManageBoxes },
-		"disk-floor":   func() { s.DiskFloorMB = given.DiskFloorMB },
+		"dev-commands":  func() { s.DevCommands = given.DevCommands },
+		"dev-restart":   func() { s.DevRestart = given.DevRestart },
+		"dev-rebuild":   func() { s.DevRebuild = given.DevRebuild },
+		"dev-dir":       func() { s.DevDir = given.DevDir },
+		"list-boxes":    func() { s.ListBoxes = given.ListBoxes },
+		manageBoxesFlag: func() { s.ManageBoxes = given.ManageBoxes },
+		"disk-floor":    func() { s.DiskFloorMB = given.DiskFloorMB },
 	} {
 		if flags.Changed(name) {
 			take()

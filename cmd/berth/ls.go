@@ -46,6 +46,15 @@ func inFleet(ctx context.Context, c *client.Client, boxes []protocol.Box) bool {
 	return len(nodes) > 1
 }
 
+// briefly cuts a device's fingerprint, for a terminal, to as much as still names it.
+func (a *app) briefly(provider string) string {
+	const prefix, digits = "device:", 12
+	if a.out.terminal && strings.HasPrefix(provider, prefix) {
+		return provider[:min(len(provider), len(prefix)+digits)]
+	}
+	return provider
+}
+
 func (a *app) printBoxes(boxes []protocol.Box, withNode bool) error {
 	if len(boxes) == 0 && a.out.terminal {
 		return a.out.linef("No boxes. `berth up` boots one, and `berth ls --all` also lists those that have ended.")
@@ -53,7 +62,7 @@ func (a *app) printBoxes(boxes []protocol.Box, withNode bool) error {
 	rows := make([][]string, len(boxes))
 	for i, box := range boxes {
 		rows[i] = []string{
-			box.ID, cmp.Or(box.Name, "-"), string(box.State), box.Provider, cmp.Or(holdersOf(box), "-"),
+			box.ID, cmp.Or(box.Name, "-"), string(box.State), a.briefly(box.Provider), cmp.Or(holdersOf(box), "-"),
 			a.out.time(box.CreatedAt), cmp.Or(a.expiry(box), "-"), box.Owner,
 		}
 	}
@@ -61,7 +70,7 @@ func (a *app) printBoxes(boxes []protocol.Box, withNode bool) error {
 	if withNode { // last, so that the others keep their places for scripts
 		header = append(header, "NODE")
 		for i, box := range boxes {
-			rows[i] = append(rows[i], box.Node)
+			rows[i] = append(rows[i], a.briefly(box.Node))
 		}
 	}
 	return a.out.table(header, rows)

@@ -1,5 +1,5 @@
-// Package deviceagent is what runs on a person's own machine: it dials out to a server, syncs folders, mirrors ports and
-// carries out device commands.
+// Package deviceagent is what runs on a person's own machine: it dials out to a server, syncs folders, mirrors ports,
+// hosts boxes and carries out device commands. Its program must be able to become a box's guest.
 //
 // It keeps no wishes of its own. The server sends all the pairings with their holds at each change and each connection,
 // and the agent converges on that, within what its owner's settings allow.
@@ -9,6 +9,7 @@ import (
 	"context"
 	"log/slog"
 	"os"
+	"sync"
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
@@ -16,6 +17,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/reserve"
+	"github.com/berthworks/berth/internal/workers"
 )
 
 const (
@@ -31,7 +33,9 @@ type Config struct {
 	Logger *slog.Logger
 	// Rebuilder is the command line that calls Rebuild for Home in a process of its own.
 	Rebuilder []string
-	// UntilIdle ends the agent once it has had no pairing for a minute.
+	// Version is the release of berth.
+	Version string
+	// UntilIdle ends the agent once it has had no pairing for a minute, unless it may host boxes.
 	UntilIdle bool
 	// Space reads a drive. The default is the system's.
 	Space func(dir string) (free, total uint64, err error)
@@ -78,14 +82,19 @@ func Run(ctx context.Context, config Config) error {
 		return err
 	}
 	defer c.Close()
+	boxes := &boxHost{Config: config, fingerprint: hashOf(identity.Key)}
+	defer boxes.ifOpen(func(host *workers.Host) { _ = host.Close() }) // it holds nothing that could be lost
 	ctx, stop := context.WithCancel(ctx)
-	watched := make(chan struct{})
-	go func() {
-		defer close(watched)
+	linked, cut := context.WithCancel(context.WithoutCancel(ctx))
+	var watching sync.WaitGroup
+	watching.Go(func() { boxes.followSwitch(ctx) })
+	watching.Go(func() {
+		defer cut()
 		defer stop()
 		config.awaitUselessness(ctx, identity)
-	}()
-	defer func() { <-watched }()
+		boxes.ifOpen((*workers.Host).RecordEgress) // which needs the link still
+	})
+	defer watching.Wait()
 	defer stop()
 
 	policy, told := patience(15*time.Second), ""
@@ -96,11 +105,12 @@ func Run(ctx context.Context, config Config) error {
 		dialing, cancel := context.WithTimeout(ctx, linkTimeout)
 		conn, err := c.LinkDevice(dialing)
 		if cancel(); protocol.CodeOf(err) == protocol.CodeUnauthenticated {
+			boxes.sleep(ctx)
 			return err
 		} else if err == nil {
 			began := time.Now()
 			config.Logger.Info("connected", "device", identity.Name)
-			if err, told = serve(ctx, config, mux.New(conn, true)), ""; time.Since(began) > steadyAfter {
+			if err, told = serve(linked, config, boxes, mux.New(conn, true)), ""; time.Since(began) > steadyAfter {
 				policy.Reset()
 			}
 		}
@@ -119,7 +129,8 @@ func (c Config) awaitUselessness(ctx context.Context, identity Identity) {
 			c.Logger.Info("stopping, since this home is no longer that device's")
 			return
 		}
-		if pairings, _ := os.ReadDir(c.Home.path(pairingsDir)); len(pairings) > 0 || !c.UntilIdle {
+		settings, _ := c.Home.Settings()
+		if pairings, _ := os.ReadDir(c.Home.path(pairingsDir)); len(pairings) > 0 || settings.ManageBoxes || !c.UntilIdle {
 			needed = time.Now()
 		} else if time.Since(needed) > idleAfter {
 			c.Logger.Info("stopping, since nothing is paired")

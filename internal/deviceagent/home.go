@@ -34,6 +34,7 @@ const (
 	agentPID     = "agent.pid"
 	agentLog     = "agent.log"
 	pairingsDir  = "pairings"
+	hostedDir    = "hosted"
 )
 
 const (

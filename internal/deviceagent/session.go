@@ -29,6 +29,7 @@ const (
 // session is the agent during one connection. Without one, nothing is synced or mirrored.
 type session struct {
 	Config
+	boxes   *boxHost
 	link    *mux.Link
 	ctx     context.Context
 	work    sync.WaitGroup
@@ -43,9 +44,9 @@ type session struct {
 	ordered  chan struct{} // closed and replaced when orders have been carried out
 }
 
-func serve(ctx context.Context, config Config, link *mux.Link) error {
+func serve(ctx context.Context, config Config, boxes *boxHost, link *mux.Link) error {
 	s := &session{
-		Config: config, link: link, pairs: map[string]*pair{},
+		Config: config, boxes: boxes, link: link, pairs: map[string]*pair{},
 		changes: make(chan struct{}, 1), urgent: make(chan struct{}, 1), ordered: make(chan struct{}),
 	}
 	var cancel context.CancelFunc
@@ -68,7 +69,12 @@ func serve(ctx context.Context, config Config, link *mux.Link) error {
 		if first {
 			s.work.Go(s.acceptTasks)
 			s.work.Go(s.lookAround)
-			s.work.Go(func() { s.sendReports(talk) })
+			offered := make(chan struct{}, 1)
+			s.work.Go(func() { s.keepHosting(func() { poke(offered) }) })
+			s.work.Go(func() {
+				rest(s.ctx, mux.Patience, offered) // so that a device which is online also takes boxes
+				s.sendReports(talk)
+			})
 		}
 	}
 }

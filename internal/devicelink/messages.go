@@ -22,6 +22,7 @@ const (
 	Hold      Kind = "hold"      // nothing; the transfer hold stands until the stream ends
 	Start     Kind = "start"     // an archive of the workspace as it began
 	Workspace Kind = "workspace" // an archive of it as it is
+	Host      Kind = "host"      // a link between nodes, over which the device lends its provider
 )
 
 // The tasks that are no device commands.
@@ -36,6 +37,8 @@ type Call struct {
 	Pairing string              `json:"pairing,omitzero"`
 	Port    int                 `json:"port,omitzero"`
 	Disk    *events.DiskReading `json:"disk,omitzero"`
+	// Version is the agent's release, for Host.
+	Version string `json:"version,omitzero"`
 }
 
 // Answer takes or refuses a Call.

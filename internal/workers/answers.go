@@ -150,5 +150,9 @@ func (r *Remote) sign(ctx context.Context, asked leafRequest) ([]byte, error) {
 	if err := r.leaves.Wait(ctx); err != nil {
 		return nil, err
 	}
-	return r.boxes.secrets.authority.Sign(asked.Host, asked.PublicKey)
+	authority, err := r.boxes.authorityOn(r.node)
+	if err != nil {
+		return nil, err
+	}
+	return authority.Sign(asked.Host, asked.PublicKey)
 }

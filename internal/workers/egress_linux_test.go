@@ -5,6 +5,7 @@ import (
 	"crypto/elliptic"
 	"crypto/rand"
 	"crypto/x509"
+	"encoding/pem"
 	"fmt"
 	"io"
 	"net/http"
@@ -12,14 +13,19 @@ import (
 	"net/netip"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
+	"github.com/berthworks/berth/internal/workers"
+	"github.com/berthworks/berth/workers/provider"
 )
 
 // upstream keeps a request for /hold open until it is released or cut, and tells of all requests.
@@ -135,16 +141,53 @@ func (p *pair) setSecret(hosts ...string) {
 	want.NoError(p.t, err)
 }
 
-func TestAnotherNodePutsSecretsIn(t *testing.T) {
+func TestAnotherNodeAndADevicePutSecretsIn(t *testing.T) {
 	t.Parallel()
 	u := newUpstream(t)
 	p := newPair(t, u.address)
 	p.setSecret("http://a.test", "b.test")
-	id := p.boot(protocol.BootRequest{Node: far, Allow: []string{"a.test", "b.test"}, Secrets: []string{"KEY"}}).ID
-	want.Equal(t, p.sh(id, `curl -s -H "Key: $KEY" a.test/`), "ok*************")
-	p.wantNext(u, "/sk-real-value")
-	// The box trusts the node's certificate, or it would get no answer. The host itself speaks no TLS.
-	want.Contains(t, p.sh(id, "curl -sS https://b.test/"), "berth: the request to b.test failed")
+	p.addDevice(u.address)
+	var keys [][]byte
+	for _, r := range []protocol.BootRequest{{Node: far}, {Provider: "device:desk"}} {
+		r.Allow, r.Secrets = []string{"a.test", "b.test"}, []string{"KEY"}
+		id := p.boot(r).ID
+		want.Equal(t, p.sh(id, `curl -s -H "Key: $KEY" a.test/`), "ok*************")
+		p.wantNext(u, "/sk-real-value")
+		// The box trusts the node's certificate, or it would get no answer. The host itself speaks no TLS.
+		want.Contains(t, p.sh(id, "curl -sS https://b.test/"), "berth: the request to b.test failed")
+		block, _ := pem.Decode([]byte(p.sh(id, "cat $NODE_EXTRA_CA_CERTS")))
+		root, err := x509.ParseCertificate(block.Bytes)
+		want.NoError(t, err)
+		keys = append(keys, root.RawSubjectPublicKeyInfo)
+	}
+	if slices.Equal(keys[0], keys[1]) {
+		t.Error("the fleet's boxes trust the certificates that a device gets")
+	}
+}
+
+// addDevice has the caller's device desk lend its boxes, which reach a.test and b.test at upstream.
+func (p *pair) addDevice(upstream netip.AddrPort) {
+	fingerprint := strings.Repeat("a", 64)
+	_, err := p.rig.DoAs(p.caller.Actor, device.Invite{ID: "desk", Hash: "join"})
+	want.NoError(p.t, err)
+	id := p.rig.Must(device.Enrol{Hash: "join", Request: protocol.EnrolRequest{Name: "desk", Fingerprint: fingerprint}}).(device.Device).Provider()
+	host := workers.NewHost(workers.HostConfig{
+		Providers: []provider.Provider{openLocal(p.t)}, LentAs: id, Scratch: p.t.TempDir(), Aliases: map[string]netip.AddrPort{"a.test": upstream, "b.test": upstream},
+	})
+	toLeader, toDevice := nodelink.Pipe()
+	lent, taken := nodelink.Routes{}, make(chan struct{})
+	end := host.Lend(lent, toLeader)
+	var serving sync.WaitGroup
+	serving.Go(func() { toLeader.Serve(p.t.Context(), lent) })
+	serving.Go(func() {
+		_ = p.Borrow(p.t.Context(), service.Lender{Provider: id, Link: toDevice, Taken: func() { close(taken) }})
+	})
+	p.t.Cleanup(func() {
+		serving.Wait()
+		end()
+		want.NoError(p.t, host.Close())
+	})
+	<-taken
 }
 
 func TestANodeIsToldOnlyOfItsOwnBoxes(t *testing.T) {

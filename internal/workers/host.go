@@ -21,6 +21,8 @@ type HostConfig struct {
 	Providers []provider.Provider
 	// LentAs, if set, is the id that the only provider goes by in place of its own, as a device's does.
 	LentAs string
+	// PublicPulls keeps a leader's pulls from this machine's registry credentials and from private addresses.
+	PublicPulls bool
 	// Capacity, where it is set, takes the place of each provider's own.
 	Capacity events.Capacity
 	// Aliases gives host names the addresses that they lead to. With port 0 a box chooses the port.

@@ -33,9 +33,11 @@ func (h *Host) Lend(routes nodelink.Routes, link *nodelink.Link) (end func()) {
 	})
 	n := h.network
 	described := hostDescription{
-		Offers:    h.Offers(),
-		Slots:     slices.SortedFunc(maps.Keys(h.config.Sources), func(a, b events.EgressAddress) int { return cmp.Compare(a.ID, b.ID) }),
-		Providers: remote.Serve(routes, remote.Config{Providers: slices.Collect(maps.Values(h.providers)), As: h.config.LentAs, Scratch: h.config.Scratch, Around: n.aroundExec}),
+		Offers: h.Offers(),
+		Slots:  slices.SortedFunc(maps.Keys(h.config.Sources), func(a, b events.EgressAddress) int { return cmp.Compare(a.ID, b.ID) }),
+		Providers: remote.Serve(routes, remote.Config{
+			Providers: slices.Collect(maps.Values(h.providers)), As: h.config.LentAs, PublicPulls: h.config.PublicPulls, Scratch: h.config.Scratch, Around: n.aroundExec,
+		}),
 	}
 	describeHost.Handle(routes, func(context.Context, nodelink.None) (hostDescription, error) { return described, nil })
 	openWay.Handle(routes, func(ctx context.Context, r wayRequest) (none nodelink.None, _ error) {

@@ -8,6 +8,8 @@ import (
 	"sync"
 
 	"github.com/berthworks/berth/internal/rules/box"
+	noderules "github.com/berthworks/berth/internal/rules/node"
+	"github.com/berthworks/berth/internal/workers/inject"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -33,6 +35,14 @@ func trustVariables() []string {
 	return variables
 }
 
+// authorityOn gives a device one of its own, since any member can have a device ask for any host's certificate.
+func (b *Boxes) authorityOn(node string) (*inject.Authority, error) {
+	if noderules.IsDevice(node) {
+		return b.secrets.authority.Apart(node)
+	}
+	return &b.secrets.authority, nil
+}
+
 // trust gives a box a root for those hosts: by itself, and added to the box's own roots.
 func (b *Boxes) trust(ctx context.Context, guest provider.Box, row box.Box, hosts []string) error {
 	t, wanted := &b.secrets.trusting, row.Boot+" "+strings.Join(hosts, " ")
@@ -42,7 +52,11 @@ func (b *Boxes) trust(ctx context.Context, guest provider.Box, row box.Box, host
 	if done {
 		return nil
 	}
-	root, err := b.secrets.authority.RootFor(hosts)
+	authority, err := b.authorityOn(row.Spec.Node)
+	if err != nil {
+		return err
+	}
+	root, err := authority.RootFor(hosts)
 	if err != nil {
 		return err
 	}

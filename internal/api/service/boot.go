@@ -11,6 +11,7 @@ import (
 	"github.com/berthworks/berth/internal/manifest"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/vault"
 )
 
@@ -27,6 +28,9 @@ func (s *Service) Boot(ctx context.Context, caller Caller, r protocol.BootReques
 		r.ImageUpload = "any"
 	}
 	answer, err := submit[protocol.Box](ctx, s, caller, change{protocol.OpBoxBoot, r, len(r.Env)+len(r.Manifest)+len(r.Headers) > 0, command})
+	if err != nil && node.IsDevice(command.Request.Provider) {
+		err = s.explainAbsence(ctx, caller, command.Request.Provider, err)
+	}
 	if err != nil || r.NoWait {
 		return answer, err
 	}

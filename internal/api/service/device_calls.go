@@ -50,6 +50,10 @@ func (s *Service) serveCall(link *deviceLink, stream *mux.Stream, talks *sync.On
 		}
 		return
 	}
+	if c.Kind == devicelink.Host {
+		c.host()
+		return
+	}
 	serve, known := map[devicelink.Kind]func(context.Context) error{
 		devicelink.Sync: c.sync, devicelink.Ports: c.listPorts, devicelink.Dial: c.dialPort, devicelink.Hold: c.hold,
 		devicelink.Start: c.archive(s.DownloadStart), devicelink.Workspace: c.archive(s.DownloadWorkspace),

@@ -27,7 +27,7 @@ func deviceOps() []Op {
 		define(protocol.OpSyncHold, Control, Members, (*Service).HoldSync, "Place, renew or lift the hold of a transfer"),
 		define(protocol.OpSyncStop, Command, Members, (*Service).StopSync, "End a pairing, and leave the folder"),
 		define(protocol.OpDeviceCommand, Command, Members, (*Service).CommandDevice, "Give a device one of the closed set of commands").open(),
-		define(protocol.OpDeviceRevoke, Command, Members, (*Service).RevokeDevice, "End a device's key and its pairings"),
+		define(protocol.OpDeviceRevoke, Command, Members, (*Service).RevokeDevice, "End a device's key and its pairings, and give up the boxes that it hosts"),
 	}
 }
 
@@ -69,6 +69,9 @@ func (s *Service) RevokeDevice(ctx context.Context, caller Caller, r protocol.De
 	row, err := submit[device.Device](ctx, s, caller, change{op: protocol.OpDeviceRevoke, request: r, command: device.Revoke(r)})
 	if link := s.links.find(row.ID); link != nil {
 		link.end()
+	}
+	if err == nil {
+		err = s.review(ctx, row.Provider()) // which gives up the boxes that it has hosted
 	}
 	return row.Describe(), err
 }

@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -97,7 +98,11 @@ func (s *Service) takeLender(ctx context.Context, name string, lender Lender, of
 		return err
 	}
 	lend := node.Lend{Provider: lender.Provider, Offer: offer, Version: lender.Version}
-	_, err := engine.Do[any](ctx, s.Engine, engine.Request{Actor: events.SystemActor, Command: lend})
+	request := engine.Request{Actor: events.SystemActor, Command: lend}
+	if node.IsDevice(name) {
+		request.Command = device.Lend{Lend: lend}
+	}
+	_, err := engine.Do[any](ctx, s.Engine, request)
 	return err
 }
 
@@ -139,11 +144,11 @@ func (s *Service) missLender(ctx context.Context, name string) error {
 	return s.review(ctx, name)
 }
 
-// admit refuses a provider that no node has. That of a silent lender is for the rules to refuse, or to fall back from.
+// admit refuses a provider that no node has. That of a silent lender or a device is for the rules to refuse, or to fall back from.
 func (s *Service) admit(providerIDs ...string) error {
 	for _, id := range providerIDs {
 		refusal := s.Boxes.Admit(id)
-		if refusal == nil {
+		if refusal == nil || node.IsDevice(id) {
 			continue
 		}
 		if err := s.Engine.ReadLocal(context.Background(), func(v *state.View) error {

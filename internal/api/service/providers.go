@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -20,7 +21,7 @@ func (s *Service) ListProviders(ctx context.Context, caller Caller, _ protocol.E
 		all = []protocol.Provider{}
 		oversees := access.Of(v, caller.Actor).ReadsAll()
 		for name, n := range node.Nodes.Scan(v, "", "") {
-			if n.Removed || node.IsDevice(name) && !oversees {
+			if n.Removed || !oversees && device.CheckHost(v, caller.Actor, name) != nil {
 				continue
 			}
 			seen := box.NodeAsSeen(v, n, s.Node, false)

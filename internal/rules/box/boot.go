@@ -9,6 +9,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
@@ -30,7 +31,10 @@ type Boot struct {
 }
 
 // Decide implements rules.Command.
-func (c Boot) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
+func (c Boot) Decide(v *state.View, call rules.Call) (_ rules.Decision, err error) {
+	if c.Request, err = withFingerprints(v, call.Actor, c.Request); err != nil {
+		return rules.Decision{}, err
+	}
 	r, who := c.Request, access.Of(v, call.Actor)
 	if existing, ok := named(v, r.Name); ok && !existing.Leaving() && r.Reuse && existing.Owner == who.Name {
 		return c.join(v, who, existing, call.Now)
@@ -83,7 +87,8 @@ func endOfLife(now time.Time, ttlMs int64) time.Time {
 // create returns the events of a new box, which it places unless the spec has a node.
 func create(v *state.View, who access.Principal, id string, spec events.BoxBootRequested) ([]events.Payload, error) {
 	const remedy = "choose another name, join that box with --reuse, or remove it with `berth rm`"
-	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, spec.Mounts), retention.CheckKeys(v, spec.Env, spec.Manifest, headerValues(spec.Headers)), checkNotMoving(v, spec.From)); err != nil {
+	if err := cmp.Or(checkNameIsFree(v, who, spec.Name, remedy), admit(v, who, who, mountsOfFleet(spec)), device.CheckHost(v, who.Name, spec.Provider),
+		retention.CheckKeys(v, spec.Env, spec.Manifest, headerValues(spec.Headers)), checkNotMoving(v, spec.From)); err != nil {
 		return nil, err
 	}
 	if _, taken := Boxes.Get(v, id); taken {
@@ -221,7 +226,7 @@ func (c Undelete) Decide(v *state.View, call rules.Call) (rules.Decision, error)
 		return rules.Decision{}, err
 	}
 	name, who, owner := cmp.Or(c.Name, box.Spec.Name), access.Of(v, call.Actor), access.Of(v, box.Owner)
-	if err := cmp.Or(CheckName(name), checkNameIsFree(v, who, name, "give it a new one, with --name"), admit(v, who, owner, box.Spec.Mounts), checkNotMoving(v, point.ID)); err != nil {
+	if err := cmp.Or(CheckName(name), checkNameIsFree(v, who, name, "give it a new one, with --name"), admit(v, who, owner, mountsOfFleet(box.Spec)), checkNotMoving(v, point.ID)); err != nil {
 		return rules.Decision{}, err
 	}
 	wants := demandOf(box.Spec)

@@ -14,7 +14,7 @@ func (e *evolution) power() {
 	box := &e.box
 	switch p := e.fact.Payload.(type) {
 	case *events.BoxFellBack:
-		box.Spec.Provider = p.To
+		box.Spec.Provider, box.Spec.Node = p.To, cmp.Or(p.Node, box.Spec.Node)
 		box.Spec.Fallbacks = box.Spec.Fallbacks[slices.Index(box.Spec.Fallbacks, p.To)+1:]
 		e.begin(ActionBoot, maxLifecycleFailures)
 	case *events.BoxBooted:

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/node"
 )
 
 const (
@@ -92,7 +93,7 @@ func CheckBoot(r protocol.BootRequest) error {
 		checkDuration("the time-out", r.TimeoutMs, time.Millisecond, maxTimeout), checkDuration("the processor time", r.CPUTimeMs, time.Millisecond, maxTimeout),
 		checkPlaces(r), checkImage(r), checkMetadata(r.Metadata), checkDeadline(r.Deadline, minTTL),
 	}
-	if r.Node != "" && r.Node != protocol.ThisNode {
+	if r.Node != "" && r.Node != protocol.ThisNode && r.Node != node.LenderName(r.Provider) {
 		errs = append(errs, checkName("the node", r.Node))
 	}
 	if r.Holder != "" {

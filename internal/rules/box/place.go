@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/device"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -99,6 +100,8 @@ func (d demand) place(v *state.View, but string) (string, *protocol.Error) {
 	if furthest == needProvider && but == "" {
 		if lender, lends := node.LenderOf(v, d.provider); lends {
 			return lender.Name, d.refusal(v, lender, d.unmet(v, lender))
+		} else if host, isDevice := device.Hosting(v, d.provider); isDevice {
+			return "", host.NotHosting()
 		}
 	}
 	switch {
@@ -133,7 +136,9 @@ func (c candidate) orLighter(other candidate) candidate {
 // placeOn checks the one node that a box can go to.
 func (d demand) placeOn(v *state.View, name string) *protocol.Error {
 	n, known := node.Nodes.Get(v, name)
-	if !known && len(node.Names(v)) == 0 {
+	if host, isDevice := device.Hosting(v, name); isDevice && (!known || n.Removed) {
+		return host.NotHosting()
+	} else if !known && len(node.Names(v)) == 0 {
 		return nil // the only node, which has not said yet what it is like
 	} else if !known || n.Removed {
 		return node.NotFound(name)
@@ -147,9 +152,9 @@ func (d demand) refusal(v *state.View, n node.Node, failed condition) *protocol.
 	case failed == allMet:
 		return nil
 	case failed == needProvider:
-		if lender, lends := node.LenderOf(v, d.provider); lends {
-			return protocol.Errorf(protocol.CodeCannotEnforce, "leave out --node and mounts of the host, and copy files in with --copy",
-				"the box is bound to node %s, and provider %s runs on %s", n.Name, d.provider, lender.Name)
+		if _, lends := node.LenderOf(v, d.provider); lends || node.IsDevice(d.provider) {
+			return protocol.Errorf(protocol.CodeCannotEnforce, "leave out --node, --tool and mounts of the host, and copy files in with --copy",
+				"the box is bound to node %s, and provider %s runs on %s", n.Name, d.provider, node.LenderName(d.provider))
 		}
 		return protocol.Errorf(protocol.CodeProviderUnknown, remedyNodes, "node %s has no provider %.70q", n.Name, d.provider)
 	case failed == needLabels:
@@ -211,6 +216,7 @@ func labelsText(labels map[string]string) string {
 func placeNew(v *state.View, spec *events.BoxBootRequested) (way []events.Payload, _ error) {
 	var first *protocol.Error
 	d := demandOf(*spec)
+	spec.NodeIsFixed = spec.Node != "" && len(spec.Fallbacks) > 0
 	for i := 0; ; i++ {
 		name, refusal := spec.Node, (*protocol.Error)(nil)
 		if name == "" {
@@ -230,14 +236,22 @@ func placeNew(v *state.View, spec *events.BoxBootRequested) (way []events.Payloa
 	}
 }
 
-// fallBack returns the way from a provider that refused a box to the next one on its node that can take it, if there is any.
+// fallBack returns the way from a provider that refused a box to the next one that can take it, if there is any.
+// The box leaves its node only if that cannot, and nothing binds it there.
 func fallBack(v *state.View, box Box, refusal *events.Failure) (way []events.Payload, found bool) {
 	d := demandOf(box.Spec)
 	d.wish = "" // it has its address
 	for _, next := range box.Spec.Fallbacks {
-		way = append(way, &events.BoxFellBack{From: d.provider, To: next, Error: *refusal})
-		d.provider = next
-		if refusal = rules.FailureOf(d.placeOn(v, box.Spec.Node)); refusal == nil {
+		step := &events.BoxFellBack{From: d.provider, To: next, Error: *refusal}
+		way, d.provider = append(way, step), next
+		unmet := d.placeOn(v, box.Spec.Node)
+		if unmet != nil && !box.Spec.NodeIsFixed && box.Spec.EgressIP == "" {
+			var other string
+			if other, unmet = d.place(v, ""); unmet == nil {
+				step.Node = other
+			}
+		}
+		if refusal = rules.FailureOf(unmet); refusal == nil {
 			return way, true
 		}
 	}
@@ -250,6 +264,9 @@ func mountsHost(mounts []events.Mount) bool {
 
 // askedNode returns the node that the request binds its box to, if any.
 func (c Boot) askedNode() string {
+	if r := c.Request; r.Node == "" && node.IsDevice(r.Provider) && mountsHost(r.Mounts) {
+		return r.Provider // whose paths they are
+	}
 	if asked := c.Request.Node; asked != protocol.ThisNode && (asked != "" || !mountsHost(c.Request.Mounts)) {
 		return asked
 	}

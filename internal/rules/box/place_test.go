@@ -120,3 +120,9 @@ func TestASourceAddressDrawsABoxToItsPool(t *testing.T) {
 	want.Equal(t, s.placed(boot("z", protocol.BootRequest{EgressIP: "auto"})), "n3")
 	s.refusedWith(protocol.CodeEgressPoolExhausted, "no node with provider local can give the source address", boot("w", protocol.BootRequest{EgressIP: "dedicated"}))
 }
+
+func TestEmptyListsInABootReplayAsNone(t *testing.T) {
+	s := fleet(t, "n1")
+	s.Must(boot("a", protocol.BootRequest{Fallbacks: []string{}, Mounts: []protocol.Mount{}, Allow: []string{}, Labels: map[string]string{}, Metadata: map[string]string{}}))
+	s.WantEqualReplay()
+}

@@ -6,6 +6,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -132,6 +133,8 @@ func reachLive(v *state.View, actor, ref string, right Right) (Box, error) {
 // EndError says why a box that is Leaving can no longer be used.
 func (b Box) EndError() *protocol.Error {
 	switch {
+	case b.EndReason == events.ReasonNodeRemoved && node.IsDevice(b.Spec.Node):
+		return protocol.Errorf(protocol.CodeBoxGone, "start a new one with `berth up`", "box %s is gone: it was given up when its device was revoked or removed", b.label())
 	case b.EndReason == events.ReasonNodeRemoved:
 		return protocol.Errorf(protocol.CodeBoxGone, "start a new one with `berth up`", "box %s is gone: it was given up when node %s was removed", b.label(), b.Spec.Node)
 	case b.State == protocol.BoxGone:

@@ -146,6 +146,8 @@ func (x *explainer) end() {
 	switch {
 	case cause == nil: // a repair lost the event
 		x.fact("end", box.Changed, "it is %s", box.State)
+	case box.EndReason == events.ReasonNodeRemoved && box.node(x.v).Role == events.NodeDevice:
+		x.fact("end", cause.Position, "it was given up %s, as %s had been revoked or removed", x.when(cause.Time), box.Spec.Node)
 	case box.EndReason == events.ReasonNodeRemoved:
 		x.fact("end", cause.Position, "it was given up %s, as node %s had been removed", x.when(cause.Time), box.Spec.Node)
 	case box.State == protocol.BoxGone:

@@ -161,6 +161,9 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 
 // React implements rules.Set. Whoever had a token that had to be revoked may have enrolled a machine with it.
 func (Rules) React(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+	if _, ok := fact.Payload.(*events.DeviceRevoked); ok {
+		return giveUpBoxes(v, strings.TrimPrefix(fact.Subject, subjectPrefix))
+	}
 	if revoked, ok := fact.Payload.(*events.TokenRevoked); ok && revoked.Reason != events.ReasonExpired {
 		for _, row := range ownedBy(v, strings.TrimPrefix(fact.Subject, access.Subject(""))) {
 			drafts = append(drafts, row.Event(&events.DeviceRevoked{Reason: events.ReasonOwnerRevoked}))

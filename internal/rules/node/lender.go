@@ -14,7 +14,9 @@ import (
 // follows: "plugin:ID" for a plug-in, and for a device the provider's own id, "device:FINGERPRINT". No member's name has a colon.
 
 const (
-	pluginPrefix, devicePrefix = string(events.NodePlugin) + ":", string(events.NodeDevice) + ":"
+	// DevicePrefix starts the id of a device's provider.
+	DevicePrefix = string(events.NodeDevice) + ":"
+	pluginPrefix = string(events.NodePlugin) + ":"
 
 	maxLenders = 1000
 )
@@ -23,7 +25,7 @@ const (
 func IsLender(name string) bool { return strings.Contains(name, ":") }
 
 // IsDevice reports whether a node's name, or a provider's id, is that of a device.
-func IsDevice(name string) bool { return strings.HasPrefix(name, devicePrefix) }
+func IsDevice(name string) bool { return strings.HasPrefix(name, DevicePrefix) }
 
 // LenderName returns that of the node which would lend a provider.
 func LenderName(provider string) string {
@@ -46,7 +48,7 @@ func LenderOf(v *state.View, provider string) (Node, bool) {
 
 // Lenders returns those that have not been removed, by name.
 func Lenders(v *state.View) (lenders []Node) {
-	for _, prefix := range []string{devicePrefix, pluginPrefix} {
+	for _, prefix := range []string{DevicePrefix, pluginPrefix} {
 		for _, n := range Nodes.Scan(v, prefix, "") {
 			if !n.Removed {
 				lenders = append(lenders, n)
@@ -56,11 +58,12 @@ func Lenders(v *state.View) (lenders []Node) {
 	return lenders
 }
 
-func (n Node) kind() string {
+// wayBack says how a silent lender returns.
+func (n Node) wayBack() string {
 	if n.Role == events.NodeDevice {
-		return "device's agent"
+		return "run `berth device run --manage-boxes` on that machine and try again; if it is lost for good, give up what it has with `berth device revoke`"
 	}
-	return "plug-in"
+	return "start the plug-in and try again; if it is lost for good, give up what it has with `berth node remove --force " + n.Name + "`"
 }
 
 // CheckNotOffered refuses to lend a provider that a member has.

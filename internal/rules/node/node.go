@@ -64,10 +64,11 @@ func (n Node) Absence(what string) *protocol.Error {
 		subject = what + " is on " + subject + ", which"
 	}
 	if IsLender(n.Name) && !n.Removed {
-		return protocol.Errorf(protocol.CodeNodeSilent, "start the "+n.kind()+" and try again; if it is lost for good, give up what it has with `berth node remove --force "+n.Name+"`",
-			"%s has been silent since %s", subject, n.SilentSince.Format(time.RFC3339))
+		return protocol.Errorf(protocol.CodeNodeSilent, n.wayBack(), "%s has been silent since %s", subject, n.SilentSince.Format(time.RFC3339))
 	}
-	if n.Removed {
+	if n.Removed && n.Role == events.NodeDevice {
+		return protocol.Errorf(protocol.CodeDeviceNotFound, "start anew with `berth up`", "%s has been revoked or removed", subject)
+	} else if n.Removed {
 		return protocol.Errorf(protocol.CodeNodeNotFound, "start anew with `berth up`", "%s has been removed from the fleet", subject)
 	}
 	return protocol.Errorf(protocol.CodeNodeSilent, "bring the node back and try again; if it is lost for good, give up what it has with `berth node remove --force`",

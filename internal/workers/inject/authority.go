@@ -3,7 +3,9 @@ package inject
 import (
 	"crypto/ecdsa"
 	"crypto/elliptic"
+	"crypto/hkdf"
 	"crypto/rand"
+	"crypto/sha256"
 	"crypto/x509"
 	"crypto/x509/pkix"
 	"encoding/pem"
@@ -68,6 +70,25 @@ func (a *Authority) readOrMakeKey() error {
 		a.key = key
 	}
 	return err
+}
+
+// Apart returns the authority of a machine that is not trusted with others' boxes. What it signs, no other's root vouches for.
+func (a *Authority) Apart(name string) (*Authority, error) {
+	a.mu.Lock()
+	defer a.mu.Unlock()
+	if err := a.loadKey(); err != nil {
+		return nil, err
+	}
+	secret, err := a.key.Bytes()
+	if err == nil {
+		secret, err = hkdf.Key(sha256.New, secret, nil, name, len(secret))
+	}
+	if err != nil {
+		return nil, err
+	}
+	secret[0] &= 0x7f // so that it is below the curve's order
+	key, err := ecdsa.ParseRawPrivateKey(elliptic.P256(), secret)
+	return &Authority{key: key}, err
 }
 
 // root has the same name and key whatever its hosts are, so one certificate for a host serves every box.

@@ -222,6 +222,28 @@ func TestABoxsRootVouchesOnlyForItsOwnHosts(t *testing.T) {
 	}
 }
 
+func TestAnAuthorityApartVouchesOnlyForItsOwnMachine(t *testing.T) {
+	path := filepath.Join(t.TempDir(), "key")
+	authorityOf := func(name string) (authority *Authority) {
+		if authority = (&Authority{KeyPath: path}); name != "" {
+			var err error
+			authority, err = authority.Apart(name)
+			want.NoError(t, err)
+		}
+		return authority
+	}
+	leaf, err := new(Leaves).Of("a.example", authorityOf("desk").Sign)
+	want.NoError(t, err)
+	for _, name := range []string{"desk", "laptop", ""} {
+		root, err := authorityOf(name).RootFor([]string{"a.example"})
+		want.NoError(t, err)
+		roots := x509.NewCertPool()
+		roots.AppendCertsFromPEM(root)
+		_, err = leaf.Leaf.Verify(x509.VerifyOptions{DNSName: "a.example", Roots: roots})
+		want.Equal(t, err == nil, name == "desk")
+	}
+}
+
 // pieces gives at most a few bytes to each read.
 type pieces struct {
 	io.Reader

@@ -68,7 +68,9 @@ type Config struct {
 	Dir string
 	// Hide lists host paths that no box may see, even if they lie in a system folder or a mount.
 	Hide []string
-	Log  *slog.Logger
+	// AdmitMount, if set, may refuse the source of a mount. It gets that as it was given, and again as it is mounted.
+	AdmitMount func(path string) error
+	Log        *slog.Logger
 	// Variant is optional.
 	Variant Variant
 }

@@ -50,7 +50,7 @@ func (p *local) planMounts(spec provider.Spec) ([]confine.Mount, error) {
 		mounts[i] = confine.Mount{At: []byte(at), LinkTo: []byte(m.LinkTo), ReadOnly: m.ReadOnly}
 		if m.Host != "" {
 			var err error
-			if links[i], err = findSource(&mounts[i], m.Host, hidden); err != nil {
+			if links[i], err = p.findAdmitted(&mounts[i], m.Host, hidden); err != nil {
 				return nil, err
 			}
 		}
@@ -72,6 +72,20 @@ func (p *local) planMounts(spec provider.Spec) ([]confine.Mount, error) {
 
 func isBoxPath(path string) bool {
 	return filepath.IsAbs(path) && !strings.Contains(path, "\x00") && !strings.Contains(path+"/", "/../")
+}
+
+// findAdmitted asks first, so that a refusal tells nothing of the path, and again after, since a link may have changed.
+func (p *local) findAdmitted(m *confine.Mount, host string, hidden []string) (links []string, err error) {
+	if p.admitMount == nil {
+		return findSource(m, host, hidden)
+	}
+	if err = p.admitMount(host); err == nil {
+		links, err = findSource(m, host, hidden)
+	}
+	if err == nil {
+		err = p.admitMount(string(m.Host))
+	}
+	return links, err
 }
 
 // findSource fills in the mount's Host and Hide, and returns where the links on the way lie.

@@ -55,6 +55,7 @@ type local struct {
 	variant      Variant
 	dir          string
 	hide         []string
+	admitMount   func(path string) error
 	log          *slog.Logger
 	maxProcesses int
 
@@ -77,7 +78,7 @@ func New(cfg Config) (provider.Provider, error) {
 	}
 	p := &local{
 		id: cfg.id(), variant: cfg.Variant, dir: dir, hide: append([]string{dir}, cfg.Hide...), log: cfg.Log, maxProcesses: defaultMaxProcesses,
-		ids: sync.OnceValues(chooseIDs), cgroups: sync.OnceValue(cgroup.Discover),
+		admitMount: cfg.AdmitMount, ids: sync.OnceValues(chooseIDs), cgroups: sync.OnceValue(cgroup.Discover),
 	}
 	if p.log == nil {
 		p.log = slog.New(slog.DiscardHandler)

@@ -103,6 +103,7 @@ var imageHandlers = map[method]handler{
 
 func (c *served) pull(p provider.Imager) (string, error) {
 	from := c.Image
+	from.Trusted = from.Trusted && !c.config.PublicPulls
 	if c.Archive {
 		archive, discard, err := c.spool()
 		if err != nil {

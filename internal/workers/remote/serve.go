@@ -22,6 +22,8 @@ type Config struct {
 	Providers []provider.Provider
 	// As, if set, is the id that the only provider goes by.
 	As string
+	// PublicPulls takes no pull as trusted, whatever the caller says.
+	PublicPulls bool
 	// Scratch is a folder for content that a provider needs as a file. A crash leaves such files behind.
 	Scratch string
 	// Around, if set, gets the note of ForExec before the command starts. What it returns is called once the wait for
