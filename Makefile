@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos record install
+.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos record dist install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
@@ -66,6 +66,10 @@ chaos:
 # This adds what is new to fixtures/promises, and a store of a new format to fixtures/stores. It fails on a broken promise.
 record:
 	RECORD=1 $(TEST) -count=1 -run '^TestPromisesOf' . ./internal/promise ./internal/api/natsapi ./internal/api/mcpapi ./cmd/berth
+
+# TARGETS=linux/amd64 spares the other systems' builds.
+dist:
+	go run ./internal/dist -version '$(VERSION)' -dir dist $(TARGETS)
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'

@@ -58,6 +58,7 @@ var walkthroughs = map[string]walkthrough{
 	"fleet.md":        {cannot: map[string]string{"berth serve": needAddress}},
 	"history.md":      {given: devBox + "; berth token create ci --role member", fill: []string{"--at 2d", "--at 1ms"}},
 	"images.md":       {cannot: map[string]string{"--image": needRegistry, "image rm": needRegistry}},
+	"install.md":      {cannot: map[string]string{"make ": buildsBerth}},
 	"manifest.md":     {given: `cp "$REPOSITORY/fixtures/examples/build/SANDBOX.md" .; echo test: >Makefile`},
 	"mcp.md":          {given: "berth up other", fill: []string{"BOX", "other", " [ID]", ""}},
 	"network.md":      {given: `cp "$REPOSITORY/fixtures/examples/build/SANDBOX.md" .`, cannot: map[string]string{"--egress-": needAddress}},
