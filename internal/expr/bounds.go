@@ -31,6 +31,10 @@ func (bySize) CallCost(function, _ string, args []ref.Val, result ref.Val) *uint
 	cost := uint64(1)
 	switch _, joinsLists := result.(traits.Lister); {
 	case function == overloads.Size || takesMember(function):
+	case function == inOrder:
+		if object, isSorted := args[0].(traits.Mapper); isSorted {
+			cost += uint64(object.Size().(types.Int))
+		}
 	case function == operators.Add && joinsLists:
 		weigh(args[1], &cost)
 	default:

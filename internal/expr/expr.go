@@ -41,7 +41,7 @@ type program struct {
 }
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
-	options := append(functions(), cel.ParserExpressionSizeLimit(maxSource), cel.ParserRecursionLimit(maxDepth), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes())
+	options := append(functions(), inOrderFunction(), cel.ParserExpressionSizeLimit(maxSource), cel.ParserRecursionLimit(maxDepth), cel.CrossTypeNumericComparisons(true), cel.OptionalTypes())
 	for _, name := range Variables {
 		options = append(options, cel.Variable(name, cel.DynType))
 	}
@@ -78,6 +78,7 @@ func compile(source string) (*program, error) {
 		return nil, fmt.Errorf("in %.80q, %w", source, err)
 	}
 	compiled := &program{uses: usesIn(checked.NativeRep())}
+	orderLoops(checked.NativeRep())
 	if compiled.Program, err = env.Program(checked, cel.CostLimit(maxCost), cel.CostTracking(bySize{})); err != nil {
 		return nil, err
 	}

@@ -113,11 +113,15 @@ func native(value ref.Val, depth int, room *int) (_ any, err error) {
 		}
 	case traits.Mapper:
 		object := map[string]any{}
-		for keys := value.Iterator(); err == nil && keys.HasNext() == types.True; {
-			key := keys.Next()
-			object[fmt.Sprint(key.Value())], err = native(value.Get(key), depth+1, room)
+		for _, key := range sortedKeys(value) {
+			name := fmt.Sprint(key.Value())
+			if _, twice := object[name]; twice {
+				return nil, fmt.Errorf("two keys are both %.60q in JSON", name)
+			} else if object[name], err = native(value.Get(key), depth+1, room); err != nil {
+				return nil, err
+			}
 		}
-		return object, err
+		return object, nil
 	case traits.Lister:
 		list := []any{}
 		for items := value.Iterator(); err == nil && items.HasNext() == types.True; {
