@@ -10,6 +10,7 @@ import (
 	"github.com/gofrs/flock"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/hostfs"
 )
 
 const (
@@ -46,7 +47,7 @@ func (d Dir) lock(ctx context.Context, lock *flock.Flock) (unlock func(), err er
 	if err := d.checkOwner(); err != nil {
 		return nil, err
 	}
-	if err := os.MkdirAll(d.Path(run), 0o700); err != nil {
+	if err := hostfs.MakeDir(d.Path(run)); err != nil {
 		return nil, d.Unusable(err)
 	}
 	if _, err := lock.TryLockContext(ctx, lockPoll); err != nil && ctx.Err() != nil {

@@ -31,6 +31,24 @@ func WriteFile(path string, data []byte, perm fs.FileMode) error {
 	return SyncDir(dir)
 }
 
+// MakeDir makes a private folder and those above it, and returns once the names that are new are on disk.
+func MakeDir(dir string) error {
+	parent := filepath.Dir(dir)
+	if _, err := os.Stat(dir); !errors.Is(err, fs.ErrNotExist) || parent == dir {
+		return os.MkdirAll(dir, 0o700) // which says what is in the way
+	}
+	if err := MakeDir(parent); err != nil {
+		return err
+	}
+	if err := os.MkdirAll(dir, 0o700); err != nil {
+		return err
+	}
+	if err := SyncDir(parent); !errors.Is(err, fs.ErrPermission) { // one may be allowed to add to a folder, and not to open it
+		return err
+	}
+	return nil
+}
+
 // SyncDir returns once the names in a folder are on disk.
 func SyncDir(dir string) error {
 	if runtime.GOOS == "windows" {
