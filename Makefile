@@ -37,6 +37,19 @@ test-raced:
 test-unraced:
 	$(OTHERS) | grep -Ev '$(RACED)' | xargs -r $(TEST) -p 3
 
+.PHONY: fuzz limits
+FUZZTIME ?= 30s
+
+# Go fuzzes one target at a time. FUZZ= picks some by a pattern, such as manifest or FuzzFrames.
+fuzz:
+	@grep -rEo --include='*_test.go' '^func Fuzz\w+' . | grep -E -e '$(or $(FUZZ),.)' | sort | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $$file"; \
+		go test $(TAGS) -vet=off -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(FUZZFLAGS) "$${file%/*}" </dev/null || exit; \
+	done
+
+limits:
+	$(TEST) -count 1 -v -run '^TestStatedLimits$$' ./cmd/berth -all-limits
+
 # This halves the time of builds that nobody runs. The test under wine has the same flags, and so shares one.
 UNOPTIMISED := -gcflags='all=-N -l -dwarf=false'
 

@@ -128,6 +128,8 @@ func (s *Stream) Receive(message any, limit int) error {
 	encoded, err := io.ReadAll(io.LimitReader(s, int64(size)))
 	if err != nil {
 		return err
+	} else if len(encoded) < size {
+		return io.ErrUnexpectedEOF
 	}
 	return json.Unmarshal(encoded, message)
 }

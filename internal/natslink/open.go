@@ -105,7 +105,7 @@ func (d *Desk) Take(ctx context.Context, nc *nats.Conn, request *nats.Msg, provi
 
 func parse(request *nats.Msg, provider string) (opening Opening, _ *protocol.Error) {
 	isID := func(id string) bool {
-		return id != "" && len(id) <= maxID && strings.Trim(strings.ToLower(id), "abcdefghijklmnopqrstuvwxyz0123456789") == ""
+		return id != "" && len(id) <= maxID && strings.Trim(id, "ABCDEFGHIJKLMNOPQRSTUVWXYZabcdefghijklmnopqrstuvwxyz0123456789") == ""
 	}
 	switch asked := strings.TrimPrefix(request.Subject, Subjects); {
 	case asked != version:

@@ -22,7 +22,7 @@ func Parse(text string) (time.Duration, error) {
 	if err == nil && (rest != "" || !hasDays) {
 		part, err = time.ParseDuration(rest)
 	}
-	if err != nil || total < 0 || part < 0 || part > mostDays*day || total*24+part < time.Millisecond {
+	if err != nil || total < 0 || part < 0 || part > mostDays*day-total*24 || total*24+part < time.Millisecond {
 		return 0, errors.New("a duration is above zero, under 100 years, and reads like 90s, 10m or 7d")
 	}
 	return total*24 + part, nil

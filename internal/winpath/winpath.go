@@ -53,7 +53,7 @@ func Check(path string) error {
 		return fmt.Errorf("it has more than %d characters", maxLength)
 	}
 	names := strings.Split(rest, `\`)
-	if letter == 'C' && slices.ContainsFunc(reserved, func(name string) bool { return strings.EqualFold(name, names[0]) }) {
+	if slices.ContainsFunc(reserved, func(name string) bool { return Within(path, `C:\`+name) }) {
 		return fmt.Errorf(`the guest keeps C:\%s for itself`, names[0])
 	}
 	for _, name := range names {

@@ -101,6 +101,10 @@ func (v visit) readMessage(w http.ResponseWriter, r *http.Request, media string,
 	if err != nil {
 		return err
 	}
+	return decodeMessage(body, media, into)
+}
+
+func decodeMessage(body []byte, media string, into any) error {
 	if media == streamMedia {
 		if len(body) < frameHeader || body[0] != 0 || int(binary.BigEndian.Uint32(body[1:])) != len(body)-frameHeader {
 			return connectError("invalid_argument", "the request must be one frame, without compression")
