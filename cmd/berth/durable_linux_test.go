@@ -19,13 +19,19 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-// serveUnder runs the user's server as the last arguments of another program, and returns once it takes requests.
+// wrapped returns berth's command line as the last arguments of another program.
+func (u *user) wrapped(wrapper []string, args ...string) *exec.Cmd {
+	command := u.command(args...)
+	command.Args = append(wrapper, command.Args...)
+	command.Path, command.Err = exec.LookPath(wrapper[0])
+	return command
+}
+
+// serveUnder runs the user's server under another program, and returns once it takes requests.
 func (u *user) serveUnder(wrapper ...string) (status protocol.ServerStatus, stop func()) {
 	u.t.Helper()
-	server := u.command("serve", "--json")
-	path, err := exec.LookPath(wrapper[0])
-	want.NoError(u.t, err)
-	server.Path, server.Args, server.Stderr = path, append(wrapper, server.Args...), u.t.Output()
+	server := u.wrapped(wrapper, "serve", "--json")
+	server.Stderr = u.t.Output()
 	server.Env = append(server.Env, "DOCKER_HOST=unix://"+filepath.Join(u.home, "no-docker.sock"))
 	announcement, err := server.StdoutPipe()
 	want.NoError(u.t, err)
