@@ -3,6 +3,7 @@ package berth_test
 import (
 	"context"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"maps"
@@ -51,12 +52,14 @@ func (n *node) events(r protocol.EventsRequest) (all []protocol.Event) {
 
 // The callers, by the letters that stand for them in rights. The guest has the default share of the owner's boxes.
 // D stands for a device, whose routes take none of their tokens.
-var callers = []struct {
+var callers = []caller{
+	{"A", "boss", events.RoleAdmin}, {"O", "owner", events.RoleMember}, {"G", "guest", events.RoleMember}, {"S", "stranger", events.RoleMember},
+	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"V", "plugin", events.RoleProvider}, {"-", "revoked", events.RoleAdmin},
+}
+
+type caller struct {
 	letter, name string
 	role         events.Role
-}{
-	{"A", "boss", events.RoleAdmin}, {"O", "owner", events.RoleMember}, {"G", "guest", events.RoleMember}, {"S", "stranger", events.RoleMember},
-	{"P", "hook", events.RolePublisher}, {"U", "review", events.RoleAuditor}, {"-", "revoked", events.RoleAdmin},
 }
 
 type right struct{ op, request, allowed string }
@@ -194,8 +197,8 @@ var rights = slices.Concat([]right{
 	{"GET /v1/audit?box=dev", ``, "AOGU"},
 	{"GET /v1/backup", ``, "A"},
 	{"GET /metrics", ``, "AU"},
-	{"GET /healthz", ``, "AOGSPU-"},
-	{"GET /readyz", ``, "AOGSPU-"},
+	{"GET /healthz", ``, "AOGSPUV-"},
+	{"GET /readyz", ``, "AOGSPUV-"},
 }, draftRights, environmentRights, []right{
 	{"box.remove", `{"box":"dev","force":true}`, "AO"},
 	{"server.stop", ``, "A"},
@@ -223,7 +226,12 @@ func natsDoor(n *node, token string) door {
 		} else if strings.Contains(op, " ") {
 			return "", false
 		}
-		if _, err := bearer.Status(n.ctx); err != nil {
+		if _, err := bearer.Status(n.ctx); protocol.CodeOf(err) == protocol.CodeForbidden {
+			// NATS itself turns a plug-in's request away, so no reply ever comes.
+			want.NoError(n.t, peer.PublishRequest(subject, nats.NewInbox(), []byte(body)))
+			want.Equal(n.t, errors.Is(arrival(n, peer.complaints), nats.ErrPermissionViolation), true)
+			return protocol.CodeForbidden, true
+		} else if err != nil {
 			<-peer.closed
 			_, refusal := nats.Connect(n.server.NATSURL(), nats.Token(token))
 			want.Contains(n.t, fmt.Sprint(refusal), "Authorization Violation")
@@ -297,19 +305,20 @@ func (n *node) waitingRun() string {
 }
 
 func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
-	denials := []protocol.Code{
-		protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable,
-		protocol.CodeSecretNotFound, protocol.CodeConversationNotFound, protocol.CodeDeviceNotFound, protocol.CodeNotPaired, protocol.CodeRunNotFound,
-	}
+	// The last two can change nothing, and so share a server.
+	groups := append(slices.Collect(slices.Chunk(callers[:len(callers)-2], 1)), callers[len(callers)-2:])
 	for doorName, open := range doors {
-		for _, caller := range callers {
-			t.Run(doorName+"/"+caller.name, func(t *testing.T) {
+		for _, group := range groups {
+			t.Run(doorName+"/"+group[0].name, func(t *testing.T) {
 				t.Parallel()
 				n, tokens := startNode(t, berth.Config{}), map[string]string{}
 				for _, each := range callers {
 					tokens[each.name] = n.enrol(each.name, each.role)
 				}
-				exec, call := furnish(n.with(tokens["owner"])), open(n, tokens[caller.name])
+				exec, calls := furnish(n.with(tokens["owner"])), map[caller]door{}
+				for _, each := range group {
+					calls[each] = open(n, tokens[each.name])
+				}
 				m := n.with(tokens["owner"]).startMachine("laptop")
 				m.sync("dev")
 				named := strings.NewReplacer("EXEC", exec, "MACHINE", m.ID, "FOLDER", m.folder, "FLOW", m.waitingRun())
@@ -317,22 +326,33 @@ func TestEveryOperationUnderEveryRoleAtEveryDoor(t *testing.T) {
 				want.NoError(t, err)
 				_, err = n.RevokeToken(n.ctx, "revoked")
 				want.NoError(t, err)
-				for _, row := range rights {
-					before := len(n.events(protocol.EventsRequest{Actor: caller.name}))
-					code, offered := call(named.Replace(row.op), named.Replace(row.request))
-					switch allowed := strings.Contains(row.allowed, caller.letter); {
-					case !offered || allowed && (code == "" || code == protocol.CodeNodeInUse) || row.allowed == "D" && code == protocol.CodeUnauthenticated:
-					case allowed:
-						t.Errorf("%s %.60q was refused with %s", row.op, row.request, code)
-					case caller.name == "revoked" && code != protocol.CodeUnauthenticated, caller.name != "revoked" && !slices.Contains(denials, code):
-						t.Errorf("%s %.60q got %q, and no denial", row.op, row.request, code)
-					case caller.name == "stranger" && code == protocol.CodeForbidden && strings.Contains(row.op+row.request, "dev") && row.allowed != "A":
-						t.Errorf("%s %.60q gave away that the box exists", row.op, row.request)
-					case len(n.events(protocol.EventsRequest{Actor: caller.name})) != before:
-						t.Errorf("%s %.60q was refused, and stored an event", row.op, row.request)
-					}
+				for each, call := range calls {
+					n.tryRights(each, call, named)
 				}
 			})
+		}
+	}
+}
+
+func (n *node) tryRights(caller caller, call door, named *strings.Replacer) {
+	t := n.t
+	denials := []protocol.Code{
+		protocol.CodeForbidden, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeSnapshotNotFound, protocol.CodeRefUnresolvable,
+		protocol.CodeSecretNotFound, protocol.CodeConversationNotFound, protocol.CodeDeviceNotFound, protocol.CodeNotPaired, protocol.CodeRunNotFound,
+	}
+	for _, row := range rights {
+		before := len(n.events(protocol.EventsRequest{Actor: caller.name}))
+		code, offered := call(named.Replace(row.op), named.Replace(row.request))
+		switch allowed := strings.Contains(row.allowed, caller.letter); {
+		case !offered || allowed && (code == "" || code == protocol.CodeNodeInUse) || row.allowed == "D" && code == protocol.CodeUnauthenticated:
+		case allowed:
+			t.Errorf("%s: %s %.60q was refused with %s", caller.name, row.op, row.request, code)
+		case caller.name == "revoked" && code != protocol.CodeUnauthenticated, caller.name != "revoked" && !slices.Contains(denials, code):
+			t.Errorf("%s: %s %.60q got %q, and no denial", caller.name, row.op, row.request, code)
+		case caller.name == "stranger" && code == protocol.CodeForbidden && strings.Contains(row.op+row.request, "dev") && row.allowed != "A":
+			t.Errorf("%s: %s %.60q gave away that the box exists", caller.name, row.op, row.request)
+		case len(n.events(protocol.EventsRequest{Actor: caller.name})) != before:
+			t.Errorf("%s: %s %.60q was refused, and stored an event", caller.name, row.op, row.request)
 		}
 	}
 }
