@@ -53,6 +53,8 @@ type Boxes struct {
 
 	registries []string
 	pulls      sync.Map // of pulling, by box
+	// removingLate has "NODE/BOX" while that node removes a sandbox on E2B whose box has ended.
+	removingLate sync.Map
 
 	links atomic.Uint64 // how many there have been
 	mu    sync.Mutex
@@ -137,7 +139,11 @@ func (b *Boxes) Probe(ctx context.Context, row box.Box) events.Payload {
 }
 
 // List returns the boxes that one provider of a node has, of whatever installation.
+// Only the leader lists E2B, since that needs the keys of boxes that have ended.
 func (b *Boxes) List(ctx context.Context, node, providerID string) ([]provider.Ref, *protocol.Error) {
+	if isE2B(providerID) && node != b.node {
+		return nil, nil
+	}
 	p, err := b.providerOn(node, providerID)
 	if refusal, refused := errors.AsType[*protocol.Error](err); refused {
 		return nil, refusal

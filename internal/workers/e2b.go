@@ -6,7 +6,9 @@ import (
 	"path/filepath"
 	"slices"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules/box"
 	noderules "github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/workers/e2b"
 	"github.com/berthworks/berth/workers/provider"
@@ -61,9 +63,10 @@ func (l *linkedLeader) e2bKey(ctx context.Context, box string) (e2b.Key, error) 
 	return callSoon(ctx, readE2BKey, l.link, boxRequest{box})
 }
 
-// e2bKey answers also for a box that has ended, whose key gc needs.
+// e2bKey answers for a box that has ended only while the node is asked to remove what a late boot has left of it.
 func (r *Remote) e2bKey(ctx context.Context, asked boxRequest) (key e2b.Key, _ error) {
-	if err := r.hosts(ctx, asked.Box, true); err != nil {
+	_, removing := r.boxes.removingLate.Load(r.node + "/" + asked.Box)
+	if err := r.hosts(ctx, asked.Box, removing); err != nil {
 		return key, err
 	}
 	row, err := r.boxes.ledger.Row(ctx, asked.Box)
@@ -72,10 +75,29 @@ func (r *Remote) e2bKey(ctx context.Context, asked boxRequest) (key e2b.Key, _ e
 	} else if noderules.IsLender(r.node) || !isE2B(row.Spec.Provider) {
 		return key, protocol.Errorf(protocol.CodeForbidden, "ask only for the keys of boxes on E2B", "box %s has no key for node %s", row.ID, r.node)
 	}
-	return r.own().e2bKey(ctx, asked.Box)
+	key, err = r.own().e2bKey(ctx, asked.Box)
+	if collector, is := r.boxes.host.providers[row.Spec.Provider].(e2b.Collector); is && err == nil {
+		err = collector.NoteAccount(key.Account, row.ID, row.State == protocol.BoxBooting)
+	}
+	if err != nil {
+		return e2b.Key{}, err
+	}
+	return key, nil
 }
 
-// withoutOthers leaves out the live boxes of other nodes, which every node with the same key sees.
+// cleanerOf returns the node that does a cleanup, and lets it have the key that it needs until done is called. Orphans on
+// E2B are the leader's to remove, whichever server led when they were found.
+func (b *Boxes) cleanerOf(litter box.Cleanup) (node string, done func()) {
+	if !isE2B(litter.Provider) || litter.Kind != events.LitterBox {
+		return litter.Node, func() {}
+	} else if litter.Reason == events.ReasonOrphan {
+		return b.node, func() {}
+	}
+	b.removingLate.Store(litter.Node+"/"+litter.ID, true)
+	return litter.Node, func() { b.removingLate.Delete(litter.Node + "/" + litter.ID) }
+}
+
+// withoutOthers leaves out the live boxes of other nodes, which the leader sees with the same key.
 func (b *Boxes) withoutOthers(ctx context.Context, node string, refs []provider.Ref) []provider.Ref {
 	return slices.DeleteFunc(refs, func(ref provider.Ref) bool {
 		row, err := b.ledger.Row(ctx, ref.Box)

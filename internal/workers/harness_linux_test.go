@@ -94,6 +94,7 @@ func (p *pair) lead() {
 	want.NoError(p.t, p.rig.Open())
 	s := &service.Service{Engine: p.rig.Engine, Vault: sealer, Boxes: boxes, Node: testrig.Node, Server: door{}, Egress: service.EgressParts{Engine: p.rig.Engine}}
 	boxes.UseSecrets(s.SecretsOf, filepath.Join(p.dir, "authority"))
+	boxes.UseProviderKeys(s.SecretNamed)
 	stopNetwork := boxes.UseNetwork(s.Egress)
 	pool.Start(s.Engine)
 	want.NoError(p.t, s.Engine.Lead(p.ctx))

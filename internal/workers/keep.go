@@ -55,7 +55,9 @@ func (b *Boxes) cleanUp(ctx context.Context, litter box.Cleanup) error {
 	if litter.Kind == events.LitterUpload {
 		return b.deleteUpload(ctx, litter.ID)
 	}
-	p, err := b.providerOn(litter.Node, litter.Provider)
+	node, done := b.cleanerOf(litter)
+	defer done()
+	p, err := b.providerOn(node, litter.Provider)
 	if err != nil {
 		return err
 	}

@@ -3,6 +3,7 @@ package workers_test
 import (
 	"archive/tar"
 	"bytes"
+	"context"
 	"fmt"
 	"io"
 	"net/netip"
@@ -10,6 +11,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/backup"
 	"github.com/berthworks/berth/internal/nodelink"
@@ -157,4 +159,56 @@ func BenchmarkWarmExec(b *testing.B) {
 		slices.Sort(took[i])
 		b.ReportMetric(float64(took[i][len(took[i])/2].Microseconds()), unit)
 	}
+}
+
+// asCloud goes by E2B's id. Its removals first ask for the box's key, as that provider's do.
+type asCloud struct {
+	provider.Provider
+	removing func(provider.Ref)
+}
+
+func (asCloud) ID() string { return "e2b" }
+
+func (c asCloud) Remove(ctx context.Context, ref provider.Ref) error {
+	c.removing(ref)
+	return c.Provider.Remove(ctx, ref)
+}
+
+func TestANodeGetsAKeyForE2BOnlyWhileItHasWorkWithIt(t *testing.T) {
+	t.Parallel()
+	var p *pair
+	askKey := func(box string) error {
+		_, err := nodelink.Method[map[string]string, any]{Name: "secret.e2b_key"}.Call(p.ctx, p.toLeader, map[string]string{"box": box})
+		return err
+	}
+	near, asked := openLocal(t), make(chan error, 2)
+	p = newPair(t, netip.AddrPort{}, asCloud{near, func(ref provider.Ref) { asked <- askKey(ref.Box) }})
+	_, err := p.SetSecret(p.ctx, p.caller, protocol.SecretRequest{Name: "E2B_API_KEY", Value: "e2b_key"})
+	want.NoError(t, err)
+	id := p.boot(protocol.BootRequest{Provider: "e2b"}).ID
+	want.NoError(t, askKey(id))
+	refs, err := near.List(p.ctx)
+	want.NoError(t, err)
+	p.rig.Must(box.Remove{Box: id})
+	p.awaitBox(id, func(row box.Box) bool { return row.State.Ended() })
+	want.NoError(t, <-asked)
+	want.Code(t, askKey(id), protocol.CodeForbidden)
+
+	// A node that lists the box again brings about no removal, with which it would get the key.
+	_, err = near.Boot(p.ctx, provider.Spec{Ref: refs[0]})
+	want.NoError(t, err)
+	report, err := p.Collect(p.ctx, p.caller, protocol.CollectRequest{})
+	want.NoError(t, err)
+	want.Equal(t, len(report.Orphans), 0)
+
+	late := events.CleanupRequested{
+		Kind: events.LitterBox, ID: id, Node: far, Provider: "e2b", Reason: events.ReasonBoxEnded, Installation: refs[0].Installation, Incarnation: refs[0].Incarnation,
+	}
+	p.rig.Must(box.Collect{Found: late})
+	want.NoError(t, <-asked)
+	want.NoError(t, p.Engine.Await(p.ctx, box.CleanupSubject(late), func(v *state.View) (bool, error) {
+		_, pending := box.Cleanups.Get(v, box.CleanupSubject(late))
+		return !pending, nil
+	}))
+	want.Code(t, askKey(id), protocol.CodeForbidden)
 }

@@ -67,7 +67,7 @@ func (b *box) create(ctx context.Context, a account, spec provider.Spec, templat
 	} else if seed != nil {
 		_ = seed.Close()
 	}
-	if err := b.cloud.notes.addAccount(a); err != nil {
+	if err := b.cloud.notes.addAccount(a.key.Account, a.box, true); err != nil {
 		return f, err
 	}
 	// The doubt is on disk first, since a crash loses the answer too.

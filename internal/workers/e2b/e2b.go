@@ -39,7 +39,7 @@ type Config struct {
 	Dir string
 	// APIURL and SandboxURL are E2B's own if they are empty.
 	APIURL, SandboxURL string
-	// Key returns the key of a box, also of one that has ended. A *protocol.Error says that there is none.
+	// Key returns the key of a box, and on the leader also of one that has ended. A *protocol.Error says that there is none.
 	Key func(ctx context.Context, box string) (Key, error)
 	Log *slog.Logger
 
@@ -67,6 +67,7 @@ type cloud struct {
 var (
 	_ provider.Sleeper = (*cloud)(nil)
 	_ provider.Keeper  = (*cloud)(nil)
+	_ Collector        = (*cloud)(nil)
 )
 
 // New returns the provider without dialing, or touching the disk.
@@ -130,6 +131,16 @@ func (c *cloud) accounts(ctx context.Context) (all []account, _ error) {
 		}
 	}
 	return all, err
+}
+
+// Collector is a provider whose List can also find the sandboxes that other nodes have made.
+type Collector interface {
+	// NoteAccount has List use an account, with a box's key. Only a new box takes the place of an earlier one for that.
+	NoteAccount(account, box string, isNew bool) error
+}
+
+func (c *cloud) NoteAccount(account, box string, isNew bool) error {
+	return c.notes.addAccount(account, box, isNew)
 }
 
 func isKeyless(err error) bool {

@@ -83,15 +83,15 @@ func (n *notes) keyBoxes() ([]string, error) {
 	return slices.Sorted(maps.Values(latest)), err
 }
 
-func (n *notes) addAccount(a account) error {
+func (n *notes) addAccount(account, box string, replace bool) error {
 	n.accounts.Lock()
 	defer n.accounts.Unlock()
 	path, latest := filepath.Join(n.dir, accountsFile), map[string]string{}
-	if err := read(path, &latest); err != nil || latest[a.key.Account] == a.box {
+	if err := read(path, &latest); err != nil || latest[account] == box || latest[account] != "" && !replace {
 		return err
 	}
 	all := map[string]string{}
 	maps.Copy(all, latest)
-	all[a.key.Account] = a.box
+	all[account] = box
 	return write(path, all)
 }

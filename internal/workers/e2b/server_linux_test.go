@@ -133,7 +133,7 @@ func (d door) server(t *testing.T) {
 	}))
 }
 
-// fleet has a worker, which holds no secrets, keep a box. The leader sees its sandbox too.
+// fleet has a worker, which holds no secrets, keep a box. The leader sees its sandbox too, and collects its orphans.
 func (d door) fleet(t *testing.T) {
 	config := berth.Config{E2B: berth.E2BConfig{APIURL: d.Server.URL(), SandboxURL: d.Server.URL()}}
 	n := testnode.Start(t, config)
@@ -149,8 +149,22 @@ func (d door) fleet(t *testing.T) {
 
 	near, far := onCloud("e2b"), onCloud("e2b")
 	near.Node, far.Node = ".", "far"
+	first := n.Box(far)
+	marks := d.sandboxOf(t, first.ID).Metadata
+	_, err = n.Remove(n.Ctx, protocol.RemoveRequest{Box: first.ID, Purge: true})
+	want.NoError(t, err)
+	d.createBehind(t, marks)
+	report, err := n.Collect(n.Ctx, protocol.CollectRequest{})
+	want.NoError(t, err)
+	want.Equal(t, []any{len(report.Errors), len(report.Orphans)}, []any{0, 1})
+	want.Equal(t, []string{report.Orphans[0].Box, report.Orphans[0].Node}, []string{first.ID, "main"})
+	for len(d.sandboxesOf(t, first.ID)) > 0 { // gc waits only so long for a removal
+		_, err = n.Collect(n.Ctx, protocol.CollectRequest{})
+		want.NoError(t, err)
+	}
+
 	boxes := []protocol.Box{n.Box(near), n.Box(far)}
-	report, err := n.Collect(n.Ctx, protocol.CollectRequest{Force: true})
+	report, err = n.Collect(n.Ctx, protocol.CollectRequest{Force: true})
 	want.NoError(t, err)
 	want.Equal(t, len(report.Orphans)+len(report.Errors), 0)
 	for _, box := range boxes {
