@@ -189,7 +189,14 @@ func (e *Engine) Read(ctx context.Context, query func(*state.View) error) error 
 // ReadLocal reads the rows as they are, which hold all that this engine has answered, without a turn in the sequencer's
 // queue. It has them rebuilt if they turn out to be damaged.
 func (e *Engine) ReadLocal(ctx context.Context, query func(*state.View) error) error {
-	damage := state.Read(e.rows, query)
+	return readLocal(e.rows, query, func(control *waiter) error {
+		_, err := e.submit(ctx, control)
+		return err
+	})
+}
+
+func readLocal(rows *state.Backlog, query func(*state.View) error, submit func(*waiter) error) error {
+	damage := state.Read(rows, query)
 	if !errors.Is(damage, state.ErrDamaged) {
 		return damage
 	}
@@ -200,10 +207,10 @@ func (e *Engine) ReadLocal(ctx context.Context, query func(*state.View) error) e
 		}
 		return s.rebuild(ctx, damage.Error())
 	}
-	if _, err := e.submit(ctx, &waiter{control: rebuild}); err != nil {
+	if err := submit(&waiter{control: rebuild}); err != nil {
 		return err
 	}
-	return state.Read(e.rows, query)
+	return state.Read(rows, query)
 }
 
 // Status says where the log stands.

@@ -4,6 +4,8 @@ import (
 	"context"
 	"io"
 	"time"
+
+	"github.com/berthworks/berth/internal/state"
 )
 
 // Stepper is the sequencer without its goroutine, for a simulation. It acts only during a call, and what it does follows
@@ -29,7 +31,6 @@ func OpenStepper(ctx context.Context, config Config, entropy io.Reader) (*Steppe
 // Lead is Engine.Lead.
 func (st *Stepper) Lead(ctx context.Context) error {
 	_, err := st.s.serve(ctx, []*waiter{{control: (*sequencer).lead}})
-	st.writeRows()
 	return err
 }
 
@@ -41,7 +42,6 @@ func (st *Stepper) Step(ctx context.Context, requests []Request) []Result {
 		batch[i] = &waiter{request: request}
 	}
 	served, err := st.s.serve(ctx, batch)
-	st.writeRows()
 	results := make([]Result, served)
 	for i, w := range batch[:served] {
 		if results[i] = (Result{w.answer, w.err}); err != nil {
@@ -51,8 +51,13 @@ func (st *Stepper) Step(ctx context.Context, requests []Request) []Result {
 	return results
 }
 
-// writeRows leaves no write to a goroutine. Should it fail, the next commit rebuilds the rows.
-func (st *Stepper) writeRows() { _ = st.s.rows.Close() }
+// ReadLocal is Engine.ReadLocal. Rows are stored only by it, unless there are enough for a write in the background.
+func (st *Stepper) ReadLocal(ctx context.Context, query func(*state.View) error) error {
+	return readLocal(st.s.rows, query, func(control *waiter) error {
+		_, err := st.s.serve(ctx, []*waiter{control})
+		return err
+	})
+}
 
 // UntilNextDuty returns for how long the sequencer would sleep now.
 func (st *Stepper) UntilNextDuty() time.Duration { return st.s.untilNextDuty() }

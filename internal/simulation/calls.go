@@ -108,9 +108,13 @@ func (w *world) answer(s *server, c *call, result engine.Result) {
 		w.fail(ErrEngine, "%T got the error %v", c.Command, result.Err)
 	case passing:
 	case c.Command == nil:
-		if at := s.machine.commit(); at != uint64(len(w.Outcome.Log)) {
-			w.fail(ErrStaleRead, "%s answered at commit %d of %d", s.name, at, len(w.Outcome.Log))
-		}
+		s.attempt(func() error {
+			err := s.read()
+			if at := s.machine.commit(); err == nil && at != uint64(len(w.Outcome.Log)) {
+				w.fail(ErrStaleRead, "%s answered at commit %d of %d", s.name, at, len(w.Outcome.Log))
+			}
+			return err
+		})
 	case c.Key != "":
 		w.checkKeyed(c, result)
 	case c.check != nil && result.Err == nil:

@@ -77,6 +77,10 @@ func (l *link) Append(_ context.Context, number uint64, stored []byte) error {
 		return errTimedOut
 	}
 	w.struck(fault)
+	if fault == outage {
+		l.down = engine.ErrNoQuorum
+		return w.store(number, stored)
+	}
 	if fault == crashAfter || fault == lostAck || fault == blackout {
 		_ = w.store(number, stored) // the sender learns nothing either way
 	}

@@ -118,9 +118,9 @@ type keyModel struct{ asked map[string]*keyed }
 
 // keyed is a request with a key. No run repeats one after the key's day is over.
 type keyed struct {
-	command rules.Command
-	stored  []byte // its answer in the log
-	first   *engine.Result
+	command  rules.Command
+	stored   []byte // its answer in the log
+	first    *engine.Result
 	accepted bool // as some caller has been told
 }
 

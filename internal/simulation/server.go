@@ -67,10 +67,19 @@ func (m *machine) discard() {
 	}
 }
 
-// view reads the rows past any damage.
-func (m *machine) view() *state.View { return state.NewView(m.disk.rows) }
+// view has all rows stored, as any reader does, and then reads them past any damage.
+func (m *machine) view() *state.View {
+	if s := m.server; s != nil {
+		s.attempt(s.read)
+	}
+	return state.NewView(m.disk.rows)
+}
 
 func (m *machine) commit() uint64 { return engine.StatusIn(m.disk.rows).Commit }
+
+func (s *server) read() error {
+	return s.stepper.ReadLocal(context.Background(), func(*state.View) error { return nil })
+}
 
 // tend buries a server that has died, starts the leader's, and lets the workers work.
 func (m *machine) tend() {
@@ -118,6 +127,9 @@ func (m *machine) start() {
 func (m *machine) bury() {
 	w, s := m.world, m.server
 	w.trace("%s ends", s.name)
+	if w.oneIn(2) {
+		m.view()
+	}
 	s.dead, m.server = true, nil
 	for _, c := range s.queue {
 		w.retry(c)
@@ -161,7 +173,7 @@ func (s *server) checkDisk() error {
 func (s *server) attempt(call func() error) (untroubled bool) {
 	d := s.machine.disk
 	resets := d.resets
-	s.troubled, s.complaint = d.damaged, ""
+	s.troubled, s.complaint = d.damaged || s.dead, ""
 	err := call()
 	s.link.down, s.link.appendsFail = nil, nil
 	if s.troubled = s.troubled || d.damaged || d.resets != resets; !s.troubled && (err != nil || s.complaint != "") {

@@ -131,8 +131,8 @@ func (w *world) audit() {
 	} else {
 		w.auditor.server.stepper.Step(context.Background(), []engine.Request{{}})
 	}
-	w.wantRows(copyRows(w.leader.disk.rows, nil, nil), w.auditor.disk.rows, "rebuilt")
 	v := w.leader.view()
+	w.wantRows(copyRows(w.leader.disk.rows, nil, nil), w.auditor.disk.rows, "rebuilt")
 	w.models.drafts.compare(v)
 	w.models.holds.compare(v)
 }
