@@ -107,6 +107,7 @@ func (s *sequencer) foldToEnd(ctx context.Context) error {
 	if err := s.fold.catchUp(ctx, s.Log, last, s.Progress); err != nil {
 		return err
 	}
+	s.rows.Refilled()
 	if s.epoch != 0 && s.epoch != s.fold.head.Epoch {
 		s.Logger.Warn("another node has taken over the log", "epoch", s.fold.head.Epoch)
 		s.epoch = 0
@@ -126,10 +127,13 @@ func (s *sequencer) lead(ctx context.Context) error {
 			return nil
 		}
 		s.abandon()
-		if !errors.Is(err, errBehind) {
-			return err
+		switch {
+		case errors.Is(err, errBehind):
+			err = s.catchUp(ctx)
+		case errors.Is(err, state.ErrDamaged):
+			err = s.rebuild(ctx, err.Error())
 		}
-		if err := s.catchUp(ctx); err != nil {
+		if err != nil {
 			return err
 		}
 	}

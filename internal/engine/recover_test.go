@@ -2,15 +2,18 @@ package engine_test
 
 import (
 	"bytes"
+	"context"
 	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
+	"sync/atomic"
 	"testing"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/engine"
+	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
@@ -74,6 +77,49 @@ func TestProjectionsAreRebuiltUnasked(t *testing.T) {
 			rig.WantEqualReplay()
 		})
 	}
+}
+
+func TestAnEpochIsNeverBegunFromRowsThatCannotBeRead(t *testing.T) {
+	for _, key := range []string{"installation/", "subject/" + engine.LogSubject} {
+		rig := testrig.New(t)
+		before := status(rig)
+		overwrite(t, rig, key, "{")
+		rig.Restart()
+		want.Equal(t, status(rig).Installation, before.Installation)
+		want.Equal(t, rig.Events(engine.Filter{Subject: engine.LogSubject})[1].Revision, 2)
+	}
+}
+
+func TestNobodyReadsTheRowsOfARebuildThatHasNotEnded(t *testing.T) {
+	log := &unreadableLog{Log: testrig.NewLog(t)}
+	rig := testrig.On(t, log)
+	rig.Start()
+	bootMany(rig, 1)
+	var found bool
+	find := func(v *state.View) error {
+		_, found = box.Boxes.Get(v, "b0")
+		return nil
+	}
+	overwrite(t, rig, "box/b0", "{")
+	log.down.Store(true)
+	for range 2 { // the first meets the damage, and the second what its rebuild has left
+		want.Code(t, rig.Engine.ReadLocal(t.Context(), find), protocol.CodeUnavailable)
+	}
+	log.down.Store(false)
+	want.NoError(t, rig.Engine.ReadLocal(t.Context(), find))
+	want.Equal(t, found, true)
+}
+
+type unreadableLog struct {
+	engine.Log
+	down atomic.Bool
+}
+
+func (l *unreadableLog) Read(ctx context.Context, from uint64, limit int) ([]engine.Record, error) {
+	if l.down.Load() {
+		return nil, engine.ErrNoQuorum
+	}
+	return l.Log.Read(ctx, from, limit)
 }
 
 func TestReplayNamesARowThatDiffers(t *testing.T) {

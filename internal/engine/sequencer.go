@@ -304,6 +304,9 @@ func (s *sequencer) unit(d *draft, decide func() error) (err error) {
 
 // commit stores the draft, then its rows, and only then lets the world act on it.
 func (s *sequencer) commit(ctx context.Context, d *draft) error {
+	if err := s.fold.tx.Err(); err != nil {
+		return err // it was decided as if the rows that could not be read did not exist
+	}
 	stored, err := d.seal()
 	if err != nil {
 		return err

@@ -1,6 +1,7 @@
 package state
 
 import (
+	"fmt"
 	"sync"
 	"sync/atomic"
 )
@@ -33,17 +34,25 @@ type Backlog struct {
 	failure              error // after which the store has a gap, until Reset
 
 	committed, written atomic.Uint64
+	// refills is odd from a Reset until Refilled.
+	refills atomic.Uint64
 }
 
 // NewBacklog returns an empty one. It must be the store's only writer.
 func NewBacklog(store Store) *Backlog { return &Backlog{store: store, open: newLayer()} }
 
-// Snapshot is Store.Snapshot of all that has been committed.
+// Snapshot is Store.Snapshot of all that has been committed. Between Reset and Refilled it fails with ErrDamaged.
 func (b *Backlog) Snapshot(read func(Reader) error) error {
+	before := b.refills.Load()
 	if err := b.Flush(); err != nil {
 		return err
 	}
-	return b.store.Snapshot(read)
+	return b.store.Snapshot(func(rows Reader) error {
+		if before%2 == 1 || b.refills.Load() != before {
+			return fmt.Errorf("%w: their rebuild has not ended", ErrDamaged)
+		}
+		return read(rows)
+	})
 }
 
 // Flush stores all that has been committed. Those who call it at once share a write.
@@ -87,6 +96,7 @@ func (b *Backlog) recycle(written *layer) {
 
 // Reset throws all rows away, stored or not.
 func (b *Backlog) Reset() error {
+	b.refills.Or(1)
 	b.writer.Lock()
 	defer b.writer.Unlock()
 	b.mu.Lock()
@@ -95,6 +105,9 @@ func (b *Backlog) Reset() error {
 	b.mu.Unlock()
 	return b.store.Reset()
 }
+
+// Refilled lets readers in again after Reset. The goroutine that resets calls it.
+func (b *Backlog) Refilled() { b.refills.Add(b.refills.Load() % 2) }
 
 // Close is Flush, after which no goroutine of the Backlog's is left. Nothing may be committed meanwhile.
 func (b *Backlog) Close() error {
