@@ -218,3 +218,15 @@ func TestClosingDestroysWhereNothingCanPause(t *testing.T) {
 	s.told("box.detached box.closed box.remove_requested")
 	want.Equal(t, s.take(box.ActionRemove).Brief.(box.Job).Box.KeepsWork(), true)
 }
+
+func TestALostBoxDoesNotComeBackWhileItIsBeingDeleted(t *testing.T) {
+	s := running(t, "")
+	s.observe(&events.BoxGone{})
+	lost, asleep := s.box(), &events.BoxObserved{State: string(protocol.BoxAsleep)}
+	s.Must(box.Collect{Found: events.CleanupRequested{
+		Kind: events.LitterBox, ID: lost.ID, Node: testrig.Node, Provider: "local", Incarnation: lost.Incarnation,
+	}})
+	s.observe(asleep)
+	s.work(box.ActionCleanup, nil)
+	s.told("box.gone cleanup.requested cleanup.done")
+}
