@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos record dist install
+.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos simulate record dist install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
@@ -83,6 +83,12 @@ record:
 # TARGETS=linux/amd64 spares the other systems' builds.
 dist:
 	go run ./internal/dist -version '$(VERSION)' -dir dist $(TARGETS)
+
+SEEDS ?= 100000
+FROM ?= 0
+# SEED=n plays one seed again, and prints its trace.
+simulate:
+	cd internal/simulation && go test $(TAGS) -vet=off -timeout 0 -v -run TestSeeds $(if $(SEED),-seed $(SEED),-seeds $(SEEDS) -from $(FROM))
 
 install: build
 	install -d '$(DESTDIR)$(PREFIX)/bin'

@@ -19,7 +19,7 @@ type disk struct {
 	unsynced [][]row
 	damageIn int // uses until it is damaged, or 0
 	damaged  bool
-	resets   int
+	wasReset bool // in this step
 }
 
 func (d *disk) use() error {
@@ -67,8 +67,7 @@ func (d *disk) Snapshot(read func(state.Reader) error) error { return d.rows.Sna
 
 // Reset implements state.Store.
 func (d *disk) Reset() error {
-	d.unsynced, d.damaged = nil, false
-	d.resets++
+	d.unsynced, d.damaged, d.wasReset = nil, false, true
 	return d.rows.Reset()
 }
 

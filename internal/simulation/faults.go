@@ -18,7 +18,7 @@ const (
 	lostAppend   Fault = "append lost"
 	lostAck      Fault = "append stored, acknowledgement lost"
 	blackout     Fault = "append stored, then no quorum"
-	outage       Fault = "append acknowledged, then no quorum"
+	cutRebuild   Fault = "no quorum during a rebuild"
 	lateAppend   Fault = "append stored late"
 	noQuorum     Fault = "no quorum"
 	badReplica   Fault = "read from a lagging or damaged replica"
@@ -43,7 +43,7 @@ var faultOdds = []struct {
 	odds int
 }{
 	{crash, 25}, {crashBefore, 40}, {crashAfter, 30}, {takeover, 50}, {lostWrites, 2}, {lostRows, 12}, {damagedRows, 90},
-	{lowDisk, 30}, {fullDisk, 40}, {lostAppend, 20}, {lostAck, 20}, {blackout, 25}, {lateAppend, 20}, {noQuorum, 30}, {outage, 15}, {badReplica, 6},
+	{lowDisk, 30}, {fullDisk, 40}, {lostAppend, 20}, {lostAck, 20}, {blackout, 25}, {lateAppend, 20}, {noQuorum, 30}, {cutRebuild, 2}, {badReplica, 6},
 	{lostAnswer, 10}, {duplicate, 10}, {delay, 8}, {silence, 15}, {busyWorkers, 8}, {lateWork, 1},
 	{failedCall, 8}, {failedAfter, 10}, {refusedCall, 15}, {hostReboot, 15}, {vanishedBox, 25}, {clockBack, 25}, {clockForward, 30},
 }
@@ -85,14 +85,14 @@ func (w *world) struck(f Fault) {
 // strike draws the faults of a tick. Those of the log and the disk are only armed, since the engine calls these from
 // goroutines of its own.
 func (w *world) strike() {
-	for _, f := range []Fault{crashBefore, crashAfter, fullDisk, lostAppend, lostAck, blackout, outage, lateAppend, noQuorum} {
+	for _, f := range []Fault{crashBefore, crashAfter, fullDisk, lostAppend, lostAck, blackout, lateAppend, noQuorum} {
 		if w.comesUp(f) {
 			w.log.armed = f
 		}
 	}
 	w.log.badReplica = w.log.badReplica || w.comesUp(badReplica)
 	if w.comesUp(damagedRows) {
-		w.leader.disk.damageIn = 1 + w.IntN(8)
+		w.leader.disk.damageIn, w.log.cutsRebuild = 1+w.IntN(8), w.comesUp(cutRebuild)
 	}
 	if s := w.leader.server; s != nil && w.strikes(crash) {
 		s.dead = true

@@ -15,9 +15,10 @@ var (
 
 // sharedLog is what is about to go wrong with the world's Log.
 type sharedLog struct {
-	armed      Fault // for the next append
-	badReplica bool  // for the next read
-	late       *engine.Record
+	armed       Fault // for the next append
+	badReplica  bool  // for the next read
+	cutsRebuild bool
+	late        *engine.Record
 }
 
 func (w *world) store(number uint64, stored []byte) error {
@@ -77,10 +78,6 @@ func (l *link) Append(_ context.Context, number uint64, stored []byte) error {
 		return errTimedOut
 	}
 	w.struck(fault)
-	if fault == outage {
-		l.down = engine.ErrNoQuorum
-		return w.store(number, stored)
-	}
 	if fault == crashAfter || fault == lostAck || fault == blackout {
 		_ = w.store(number, stored) // the sender learns nothing either way
 	}
@@ -97,6 +94,10 @@ func (l *link) Append(_ context.Context, number uint64, stored []byte) error {
 
 // Last implements engine.Log.
 func (l *link) Last(context.Context) (uint64, error) {
+	if w := l.world; w.log.cutsRebuild && l.machine.disk.wasReset {
+		w.log.cutsRebuild, l.down = false, engine.ErrNoQuorum
+		w.struck(cutRebuild)
+	}
 	return uint64(len(l.world.Outcome.Log)), l.failure()
 }
 

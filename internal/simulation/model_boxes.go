@@ -15,7 +15,7 @@ type boxModel struct {
 	kept    map[string]bool      // snapshots and restore points
 	changed []*modelBox          // in this commit
 
-	execs, forForks []string
+	execs, forForks, trashed []string // ids for users to choose from
 }
 
 type modelBox struct {
@@ -82,6 +82,7 @@ func (m *boxModel) life(b *modelBox, fact rules.Fact) {
 		m.want(b.leaving && !b.ended, b, fact, "no removal was under way")
 		if b.ended = true; p.RestorePoint != "" {
 			b.restorePoint, m.kept[p.RestorePoint] = p.RestorePoint, true
+			m.trashed = append(m.trashed, b.id)
 		}
 	case *events.BoxGone:
 		m.leave(b)

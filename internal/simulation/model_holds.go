@@ -78,6 +78,7 @@ func (m *holdModel) event(id string, fact rules.Fact) {
 		if want(p != nil && !p.placed[h], "it stands already, or the pairing has ended"); p == nil {
 			return
 		}
+		m.world.Holds[string(e.Hold)]++
 		if p.placed[h] = true; e.Run != "" {
 			p.runs[h] = e.Run
 			p.cause(h, true)

@@ -72,6 +72,9 @@ func failure(code protocol.Code, retryable bool) *rules.Outcome {
 func (p *provider) attempt(w *world, a *attempt) *rules.Outcome {
 	job, kind := a.Brief.(box.Job), a.Action.Kind
 	life := lifeOf(job.Box.ID, job.Box.Life)
+	if kind == box.ActionCleanup {
+		life = a.Action.Subject
+	}
 	late := a.revoked || a.pool.machine != w.leader || !w.models.actions.holds(a.Action.Claim)
 	makes := kind == box.ActionBoot || kind == box.ActionResume || kind == box.ActionSnapshot
 	switch {
@@ -80,7 +83,7 @@ func (p *provider) attempt(w *world, a *attempt) *rules.Outcome {
 	case !a.started && w.strikes(refusedCall):
 		return failure(protocol.CodeCannotEnforce, kind == box.ActionRemove || kind == box.ActionCleanup)
 	}
-	if kind != box.ActionCleanup && kind != box.ActionExec && kind != box.ActionCancel {
+	if kind != box.ActionExec && kind != box.ActionCancel {
 		p.latest[life] = max(p.latest[life], a.Action.Claim)
 	}
 	had := p.boxes[life] != nil

@@ -39,7 +39,8 @@ type server struct {
 	pool    pool
 	queue   []*call
 
-	leads bool
+	leads    bool
+	answered uint64 // the log's last commit at its latest answer
 	// dead is set at the instant of a crash, after which nothing that the engine still does has any effect outside its disk.
 	dead bool
 	// endsAt is the tick at which one that was deposed stops.
@@ -70,15 +71,22 @@ func (m *machine) discard() {
 // view has all rows stored, as any reader does, and then reads them past any damage.
 func (m *machine) view() *state.View {
 	if s := m.server; s != nil {
-		s.attempt(s.read)
+		s.read()
 	}
 	return state.NewView(m.disk.rows)
 }
 
 func (m *machine) commit() uint64 { return engine.StatusIn(m.disk.rows).Commit }
 
-func (s *server) read() error {
-	return s.stepper.ReadLocal(context.Background(), func(*state.View) error { return nil })
+// read wants rows that hold all that the server has answered, or else an error.
+func (s *server) read() {
+	s.attempt(func() error {
+		err := s.stepper.ReadLocal(context.Background(), func(*state.View) error { return nil })
+		if at := s.machine.commit(); err == nil && at < s.answered {
+			s.world.fail(ErrStaleRead, "%s reads commit %d, and has answered at %d", s.name, at, s.answered)
+		}
+		return err
+	})
 }
 
 // tend buries a server that has died, starts the leader's, and lets the workers work.
@@ -172,11 +180,10 @@ func (s *server) checkDisk() error {
 // attempt makes one call to the engine, which may fail only if a fault strikes it. It reports whether none did.
 func (s *server) attempt(call func() error) (untroubled bool) {
 	d := s.machine.disk
-	resets := d.resets
-	s.troubled, s.complaint = d.damaged || s.dead, ""
+	s.troubled, s.complaint, d.wasReset = d.damaged || s.dead, "", false
 	err := call()
 	s.link.down, s.link.appendsFail = nil, nil
-	if s.troubled = s.troubled || d.damaged || d.resets != resets; !s.troubled && (err != nil || s.complaint != "") {
+	if s.troubled = s.troubled || d.damaged || d.wasReset; !s.troubled && (err != nil || s.complaint != "") {
 		s.world.fail(ErrEngine, "%s: %s (%v)", s.name, s.complaint, err)
 	}
 	return !s.troubled

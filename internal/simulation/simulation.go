@@ -67,6 +67,7 @@ type Outcome struct {
 	Log    [][]byte
 	Faults map[Fault]int
 	Events map[string]int // by type
+	Holds  map[string]int // that were placed, by kind
 }
 
 // world is one run. Only Run's goroutine draws from its source of chance.
@@ -100,7 +101,7 @@ func Run(seed uint64, options Options) (_ Outcome, err error) {
 	}
 	defer os.RemoveAll(dir)
 	w := &world{
-		Options: options, Outcome: Outcome{Faults: map[Fault]int{}, Events: map[string]int{}},
+		Options: options, Outcome: Outcome{Faults: map[Fault]int{}, Events: map[string]int{}, Holds: map[string]int{}},
 		dice: newDice(seed), sets: wrapped(options.Rules, all.Sets()), provider: newProvider(),
 	}
 	w.wall = time.Date(2030, 1, 1, 23, 59, 0, 0, time.UTC).Add(-pick(w, 0, time.Hour, 12*time.Hour)) // some cross midnight

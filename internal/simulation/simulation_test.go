@@ -2,9 +2,9 @@ package simulation_test
 
 import (
 	"flag"
-	"fmt"
 	"os"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"sync"
@@ -29,7 +29,18 @@ const (
 
 func optionsOf(seed uint64) simulation.Options { return simulation.Options{Pebble: seed%onPebble == 0} }
 
-const mainEvents = `log.epoch_started action.claimed action.completed action.failed`
+// reached is what the seeds must get to between them, or their passing would prove little.
+const reached = `log.epoch_started action.failed box.attached box.boot_failed box.cleanup_requested box.closed box.extended box.gone
+	box.observed box.paused box.removed box.resumed box.shaped box.slept box.undelete_requested cleanup.done exec.cancel_requested
+	exec.deferred exec.finished snapshot.saved snapshot.failed transfer.finished draft.written draft.cleared conversation.sent
+	device.enrolled device.revoked device.command_finished pairing.started pairing.released pairing.halted pairing.ended
+	run.box_added run.retried run.signalled run.step_fanned_out run.step_launched run.step_released run.stop_requested run.finished
+	workflow.fired owner gone container-missing container-trashed swap unreachable low-disk transfer`
+
+func TestMain(m *testing.M) {
+	debug.SetGCPercent(1000) // a run's heap is tiny, and collecting it would take a fifth of the time
+	m.Run()
+}
 
 func TestSeeds(t *testing.T) {
 	if *seed >= 0 {
@@ -42,7 +53,7 @@ func TestSeeds(t *testing.T) {
 	var next, failures atomic.Uint64
 	var mu sync.Mutex
 	var group sync.WaitGroup
-	faults, events, commits := map[simulation.Fault]int{}, map[string]int{}, 0
+	faults, events, holds, commits := map[simulation.Fault]int{}, map[string]int{}, map[string]int{}, 0
 	for range runtime.GOMAXPROCS(0) {
 		group.Go(func() {
 			for n := next.Add(1); n <= *seeds && failures.Load() < maxFailures; n = next.Add(1) {
@@ -56,6 +67,7 @@ func TestSeeds(t *testing.T) {
 				commits += len(outcome.Log)
 				add(faults, outcome.Faults)
 				add(events, outcome.Events)
+				add(holds, outcome.Holds)
 				mu.Unlock()
 				if n%10_000 == 0 {
 					t.Logf("%d seeds", n)
@@ -68,7 +80,6 @@ func TestSeeds(t *testing.T) {
 		return
 	}
 	t.Logf("%d seeds passed, with %d commits, %d events of %d types, and %d faults", *seeds, commits, sum(events), len(events), sum(faults))
-	fmt.Println(events, faults)
 	if *seeds < 200 {
 		return // too few to reach everything
 	}
@@ -77,9 +88,9 @@ func TestSeeds(t *testing.T) {
 			t.Errorf("no seed had the fault %q", fault)
 		}
 	}
-	for _, event := range strings.Fields(mainEvents) {
-		if events[event] == 0 {
-			t.Errorf("no seed had the event %s", event)
+	for _, event := range strings.Fields(reached) {
+		if events[event]+holds[event] == 0 {
+			t.Errorf("no seed had the event or hold %s", event)
 		}
 	}
 }

@@ -29,7 +29,13 @@ var colleague = access.Create{Request: protocol.TokenRequest{Name: "ana", Role: 
 // setUp chooses which parts of the product this run's users turn to, and readies those before any fault.
 func (w *world) setUp() (users []func()) {
 	users = []func(){w.useBoxes, w.useBoxes, w.keepHouse}
-	w.boot("a")
+	if w.oneIn(2) {
+		w.boot("a")
+	} else { // one that lasts
+		w.ask(admin, box.Boot{ID: w.newID("b"), Node: boxNode, Request: protocol.BootRequest{Name: "a"}})
+	}
+	w.drain()
+	w.ask(admin, box.StartExec{ID: w.newID("e"), Box: "a"}) // so that it has work to keep
 	var devices bool
 	for range 1 + w.IntN(2) {
 		switch w.IntN(4) {
@@ -39,7 +45,7 @@ func (w *world) setUp() (users []func()) {
 			users = append(users, w.useDrafts, w.useDrafts)
 			w.ask(admin, colleague)
 		case 2:
-			users, devices = append(users, w.useDevices, w.useDevices, w.useHolds, w.useHolds), true
+			users, devices = append(users, w.useDevices, w.useDevices, w.useHolds, w.useHolds, w.useHolds), true
 			w.enrol()
 		case 3:
 			users = append(users, w.useWorkflows, w.useWorkflows, w.workOnTasks)
@@ -48,7 +54,9 @@ func (w *world) setUp() (users []func()) {
 	}
 	if w.drain(); devices {
 		w.command(protocol.DeviceCommandRequest{Command: protocol.CommandSyncInstall, Box: new("a")})
-		w.drain()
+		if w.drain(); w.oneIn(3) {
+			w.pass(time.Hour)
+		}
 	}
 	return users
 }
@@ -72,10 +80,11 @@ func (w *world) origin() string {
 func (w *world) useBoxes() {
 	name, holder, flag := w.boxName(), pick(w, "h1", "h2"), w.oneIn(2)
 	if w.models.boxes.named[name] == nil && !w.oneIn(4) {
-		if flag {
-			w.ask(admin, box.Undelete{Box: name})
+		if id := recent(w, w.models.boxes.trashed); id != "none" && flag {
+			w.ask(admin, box.Undelete{Box: id})
+		} else {
+			w.boot(name)
 		}
-		w.boot(name)
 		return
 	}
 	exec := box.StartExec{ID: w.newID("e"), Box: name}
@@ -113,10 +122,10 @@ func (w *world) useSnapshots() {
 
 // keepHouse is a query, or one of the server's chores.
 func (w *world) keepHouse() {
-	switch w.IntN(4) {
-	case 0:
+	switch w.IntN(5) {
+	case 0, 1:
 		w.probe()
-	case 1:
+	case 2:
 		w.collect(sortedKeys(w.provider.boxes))
 	default:
 		w.send(admin, nil)
@@ -220,6 +229,6 @@ func (w *world) useHolds() {
 		pairing.Pause{PairingRequest: of, Paused: w.oneIn(2)},
 		pairing.Transfer{For: admin, TransferHoldRequest: protocol.TransferHoldRequest{PairingRequest: of, Transfer: pick(w, "t1", "t2"), Release: w.oneIn(2)}},
 		pairing.Observe{Device: w.models.holds.deviceOf[id], Sightings: sighting},
-		pairing.Answered{Pairing: id},
+		pick[rules.Command](w, pairing.Answered{Pairing: id}, box.Power{Box: of.Box, To: events.PowerRestarted}),
 	))
 }

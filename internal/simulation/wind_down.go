@@ -24,7 +24,7 @@ const (
 // windDown stops the faults and the users. All work must then end by itself, and in time all that berth holds must go.
 func (w *world) windDown() {
 	w.trace("the faults stop")
-	w.odds, w.log.armed, w.log.badReplica = nil, "", false
+	w.odds, w.log = nil, sharedLog{late: w.log.late}
 	for _, m := range w.machines {
 		m.disk.damageIn = 0
 	}
