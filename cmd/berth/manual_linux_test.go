@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"fmt"
 	"os"
 	"os/exec"
@@ -16,8 +15,8 @@ import (
 
 // walkthrough is how the commands of one page are run: in order, in one shell, with a home of their own.
 type walkthrough struct {
-	// given makes what the page takes for granted. testdata/manual.bash has what all pages share.
-	given string
+	// given makes what the page takes for granted, and after clears up. testdata/manual.bash has what all pages share.
+	given, after string
 	// fill has pairs of a placeholder and its value.
 	fill []string
 	// cannot gives the reason why the lines with some words are not run. The empty words are in every line.
@@ -41,14 +40,19 @@ var walkthroughs = map[string]walkthrough{
 	},
 	"api.md":           {},
 	"audit.md":         {given: devBox},
-	"backup.md":        {given: "stop_copy() { BERTH_HOME=$HOME/copy berth server stop; }; trap stop_copy EXIT", fill: []string{"/srv/copy", "$HOME/copy"}},
+	"backup.md":        {fill: []string{"/srv/copy", "$HOME/copy"}, after: "BERTH_HOME=$HOME/copy berth server stop"},
 	"boxes.md":         {needsRoot: true, cannot: map[string]string{"systemd-run": "it needs a user's session of systemd"}},
 	"chaos.md":         {cannot: map[string]string{"": buildsBerth}},
 	"console.md":       {cannot: map[string]string{"npm ci": buildsBerth, "go test": buildsBerth, "go run": buildsBerth}},
 	"conversations.md": {given: devBox + " --tool some-agent"},
 	"devices.md": {
 		given: devBox + "; mkdir ~/code",
-		fill:  []string{"berth device pair", "berth device pair >url", "'URL'", `"$(cat url)"`},
+		fill: []string{
+			"berth device pair", "berth device pair >url", "'URL'", `"$(cat url)"`, "/home/ann", "$HOME", "-- make", "-- true",
+			// The page has revoked its first device by then.
+			"berth device run --manage-boxes", `berth rm dev && berth device run --join "$(berth device pair)" --name desk --manage-boxes`,
+		},
+		after: "berth rm --purge dev",
 	},
 	"drafts.md":       {given: devBox + "; with_token", fill: []string{"--revision 5", "--revision 1", `"after": 41`, `"after": 1`}},
 	"e2b.md":          {},
@@ -62,7 +66,7 @@ var walkthroughs = map[string]walkthrough{
 	"manifest.md":     {given: `cp "$REPOSITORY/fixtures/examples/build/SANDBOX.md" .; echo test: >Makefile`},
 	"mcp.md":          {given: "berth up other", fill: []string{"BOX", "other", " [ID]", ""}},
 	"network.md":      {given: `cp "$REPOSITORY/fixtures/examples/build/SANDBOX.md" .`, cannot: map[string]string{"--egress-": needAddress}},
-	"nodes.md":        {cannot: map[string]string{"--node-label": "it needs a second machine", " w1": "it needs a second machine"}},
+	"nodes.md":        {cannot: map[string]string{"--node-label": "it needs a second machine", "w1": "it needs a second machine"}},
 	"plugins.md":      {cannot: map[string]string{"bubblewrap-plugin": "it compiles a plug-in", "--provider bubblewrap": "it needs that plug-in"}},
 	"ports.md":        {given: devBox, cannot: map[string]string{"--tls-cert": "it needs a certificate for the domain"}},
 	"providers.md":    {given: "echo 'console.log(1)' >main.js"},
@@ -104,7 +108,7 @@ func TestTheCommandsOfTheManualRun(t *testing.T) {
 			}
 			if script := r.script(t, name, statements); script != "" && (!r.needsRoot || os.Geteuid() == 0) {
 				t.Parallel()
-				runInShell(t, cmp.Or(r.given, ":")+"\nran $? 'what is given'\n"+script)
+				runInShell(t, r.given+"\nran $? given\n"+script+r.after+"\nran $? after")
 			}
 		})
 	}

@@ -5,7 +5,7 @@ set -o pipefail
 berth() {
 	case " $* " in
 	" serve "*) command berth server stop && started "$@" ;;
-	" device run "*) BERTH_HOME=$HOME/other started "$@" && stop_later+=("$!") ;;
+	" device run "*) BERTH_HOME=$HOME/device${#stop_later[@]} started "$@" && stop_later+=("$!") ;;
 	" term "* | *" -t "* | *" --follow "*) read -rn1 < <(exec berth "$@") && kill $! ;;
 	*) command berth "$@" ;;
 	esac || {
