@@ -21,7 +21,7 @@ type walkthrough struct {
 	fill []string
 	// cannot gives the reason why the lines with some words are not run. The empty words are in every line.
 	cannot map[string]string
-	// needsRoot is for boxes with several users.
+	// needsRoot is for boxes with several users, or with limits.
 	needsRoot bool
 }
 
@@ -63,7 +63,7 @@ var walkthroughs = map[string]walkthrough{
 	"history.md":      {given: devBox + "; berth token create ci --role member", fill: []string{"--at 2d", "--at 1ms"}},
 	"images.md":       {cannot: map[string]string{"--image": needRegistry, "image rm": needRegistry}},
 	"install.md":      {cannot: map[string]string{"make ": buildsBerth}},
-	"manifest.md":     {given: `cp "$REPOSITORY/fixtures/examples/build/SANDBOX.md" .; echo test: >Makefile`},
+	"manifest.md":     {needsRoot: true, given: `cp "$REPOSITORY/fixtures/examples/build/SANDBOX.md" .; echo test: >Makefile`},
 	"mcp.md":          {given: "berth up other", fill: []string{"BOX", "other", " [ID]", ""}},
 	"network.md":      {given: `cp "$REPOSITORY/fixtures/examples/build/SANDBOX.md" .`, cannot: map[string]string{"--egress-": needAddress}},
 	"nodes.md":        {cannot: map[string]string{"--node-label": "it needs a second machine", "w1": "it needs a second machine"}},
@@ -106,7 +106,10 @@ func TestTheCommandsOfTheManualRun(t *testing.T) {
 			if !listed {
 				t.Fatal("add this page to walkthroughs, with what its commands need or why they cannot run")
 			}
-			if script := r.script(t, name, statements); script != "" && (!r.needsRoot || os.Geteuid() == 0) {
+			if r.needsRoot && os.Geteuid() != 0 {
+				t.Skip("run the tests as root")
+			}
+			if script := r.script(t, name, statements); script != "" {
 				t.Parallel()
 				runInShell(t, r.given+"\nran $? given\n"+script+r.after+"\nran $? after")
 			}
