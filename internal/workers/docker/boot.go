@@ -49,7 +49,7 @@ type plan struct {
 func (p *docker) Boot(ctx context.Context, spec provider.Spec) (instance provider.Instance, err error) {
 	b := box(spec.Ref)
 	err = p.locks.hold(ctx, b.name(), func() error {
-		d, err := p.use(ctx)
+		d, err := p.useFor(ctx, b)
 		if err != nil {
 			return err
 		}

@@ -46,6 +46,7 @@ type docker struct {
 	*engine
 	config Config
 	locks  locks
+	unmade sync.Map // of boxes
 
 	linksMu sync.Mutex
 	links   map[box]*link // nil once closed
@@ -81,6 +82,27 @@ func (p *docker) Close() error {
 func (p *docker) hasBeenUsed() bool {
 	_, err := os.Stat(p.config.Dir)
 	return !errors.Is(err, os.ErrNotExist)
+}
+
+// useFor also keeps track of the boxes that never got as far as the daemon, whose removal need not wait for its return.
+func (p *docker) useFor(ctx context.Context, b box) (daemon, error) {
+	d, err := p.use(ctx)
+	if err == nil {
+		p.unmade.Delete(b)
+		return d, os.WriteFile(p.note(b, madeNote), nil, 0o600)
+	}
+	if _, statErr := os.Stat(p.note(b, madeNote)); errors.Is(statErr, os.ErrNotExist) {
+		p.unmade.Store(b, true)
+	}
+	return d, err
+}
+
+// unlessUnmade is unlessUnused for a box.
+func (p *docker) unlessUnmade(b box, err error) error {
+	if _, isUnmade := p.unmade.LoadAndDelete(b); isUnmade && errors.Is(err, errNoDaemon) {
+		return nil
+	}
+	return p.unlessUnused(err)
 }
 
 // unlessUnused is for removals: a daemon that has never been reached has nothing of ours.
@@ -119,7 +141,7 @@ func (p *docker) use(ctx context.Context) (d daemon, err error) {
 	return d, os.MkdirAll(p.config.Dir, 0o700)
 }
 
-// note is the path of a small file about a box. All that it says ends with the box's run.
+// note is the path of a small file about a box.
 func (p *docker) note(b box, kind string) string {
 	return filepath.Join(p.config.Dir, b.name()+"."+kind)
 }
@@ -209,7 +231,7 @@ func (p *docker) endRun(b box) {
 }
 
 func (p *docker) Remove(ctx context.Context, ref provider.Ref) error {
-	return p.unlessUnused(p.locks.hold(ctx, box(ref).name(), func() error { return p.remove(ctx, box(ref)) }))
+	return p.unlessUnmade(box(ref), p.locks.hold(ctx, box(ref).name(), func() error { return p.remove(ctx, box(ref)) }))
 }
 
 func (p *docker) remove(ctx context.Context, b box) error {
@@ -225,6 +247,9 @@ func (p *docker) remove(ctx context.Context, b box) error {
 		if err == nil {
 			err = unlessMissing(p.do(ctx, "DELETE /volumes/"+v.Name, nil, nil))
 		}
+	}
+	if err == nil {
+		_ = os.Remove(p.note(b, madeNote)) // a repeat finds none
 	}
 	return err
 }

@@ -75,7 +75,7 @@ func (p *docker) RemoveKeeping(ctx context.Context, ref provider.Ref, name strin
 			return p.remove(ctx, b)
 		})
 	})
-	return kept, p.unlessUnused(err)
+	return kept, p.unlessUnmade(b, err)
 }
 
 func (p *docker) keep(ctx context.Context, b box, s saved) (bool, error) {

@@ -156,5 +156,5 @@ func (g *guest) Start(ctx context.Context, cmd provider.Command) error {
 		return provider.ErrOtherBoot
 	}
 	cmd.Boot, cmd.Env = l.guestBoot, slices.Concat(l.env, cmd.Env)
-	return g.Box.Start(ctx, cmd)
+	return g.StartAwaited(ctx, cmd)
 }

@@ -29,6 +29,7 @@ const (
 
 // The notes about a box.
 const (
+	madeNote  = "made"  // there from before the daemon has anything of the box until it has nothing
 	namesNote = "names" // the host names that have an address
 	thawNote  = "thaw"  // there while a box that should be running is frozen for a snapshot
 )

@@ -4,6 +4,7 @@ import (
 	"context"
 	"crypto/rand"
 	"encoding/json"
+	"errors"
 	"net/http"
 	"net/http/httptest"
 	"os"
@@ -20,12 +21,13 @@ import (
 )
 
 var ownCases = map[string]func(*rig, *testing.T){
-	"commands are confined":                    confinement,
-	"a box outlives its container":             lostContainer,
-	"a snapshot that was cut off is made anew": cutSnapshot,
-	"a mount's source must stay as it was":     movedSource,
-	"gVisor runs commands":                     underGVisor,
-	"what cannot be had is refused":            refusals,
+	"commands are confined":                     confinement,
+	"a box outlives its container":              lostContainer,
+	"a snapshot that was cut off is made anew":  cutSnapshot,
+	"a mount's source must stay as it was":      movedSource,
+	"gVisor runs commands":                      underGVisor,
+	"what cannot be had is refused":             refusals,
+	"only a box that it has waits for a daemon": stoppedDaemon,
 }
 
 // sh boots the box if need be, and returns what the script prints.
@@ -170,6 +172,22 @@ func TestAMissingDaemonTroublesOnlyABoxThatAsksForIt(t *testing.T) {
 	refs, err := p.List(ctx)
 	want.NoError(t, err)
 	want.Equal(t, len(refs)+len(p.Check(ctx)), 0)
+}
+
+// stoppedDaemon has a provider that has used a daemon find it gone.
+func stoppedDaemon(r *rig, t *testing.T) {
+	p, made := r.newBox(t)
+	_, err := p.Boot(t.Context(), made)
+	want.NoError(t, err)
+	away := New(Config{Dir: r.dir, Host: "unix://" + filepath.Join(t.TempDir(), "absent")})
+	defer away.Close()
+	for ref, removal := range map[provider.Ref]error{made.Ref: errNoDaemon, {Box: "new"}: nil} {
+		_, err := away.Boot(t.Context(), provider.Spec{Ref: ref})
+		want.Equal(t, protocol.CodeOf(err), protocol.CodeIsolationUnavailable)
+		if err := away.Remove(t.Context(), ref); !errors.Is(err, removal) {
+			t.Errorf("the removal of %s ended with %v", ref.Box, err)
+		}
+	}
 }
 
 // The daemon here is one whose other removal ends just after it has refused ours, so that a wait for that would never end.

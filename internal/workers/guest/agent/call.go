@@ -32,7 +32,10 @@ func (a *Agent) answer(c *call) {
 	}
 	switch c.Call {
 	case wire.CallStart, wire.CallStartTerminal:
-		c.finish(a.start(c.Exec, c.Command))
+		fault := a.start(c.Exec, c.Command)
+		if c.finish(fault); fault == nil && c.ThenWait {
+			a.withExec(c, (*exec).serveWait)
+		}
 	case wire.CallCancel:
 		c.finish(a.cancel(c.Exec, c.Cancel))
 	case wire.CallForget:

@@ -11,6 +11,7 @@ import (
 	"errors"
 	"fmt"
 	"io"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -31,9 +32,10 @@ type Dial func(ctx context.Context) (io.ReadWriteCloser, error)
 
 // Box reaches one guest, with a connection for each call.
 type Box struct {
-	dial  Dial
-	open  context.Context
-	close context.CancelFunc
+	dial    Dial
+	open    context.Context
+	close   context.CancelFunc
+	awaited atomic.Pointer[call]
 }
 
 var _ provider.Box = (*Box)(nil)

@@ -74,6 +74,26 @@ func TestImpossibleResultsAreRefused(t *testing.T) {
 	}
 }
 
+func TestAnAwaitedStartSparesACallUnlessTheGuestHangsUp(t *testing.T) {
+	started, ended := encode(wire.Reply{}), result("out", func(*wire.Result) {})
+	for _, answers := range [][][]byte{{slices.Concat(started, ended)}, {started, ended}, {slices.Concat(started, ended[:9]), ended}} {
+		box := New(func(context.Context) (io.ReadWriteCloser, error) {
+			if len(answers) == 0 {
+				return nil, errors.New("a call too many")
+			}
+			answer := answers[0]
+			answers = answers[1:]
+			return faultyGuest{bytes.NewReader(answer)}, nil
+		})
+		ctx, cancel := context.WithCancel(t.Context())
+		err := box.StartAwaited(ctx, provider.Command{ID: "e"})
+		cancel()
+		if r, waitErr := box.Wait(t.Context(), "e"); err != nil || waitErr != nil || string(r.Stdout.Head) != "out" {
+			t.Errorf("%+v, %v, %v", r, err, waitErr)
+		}
+	}
+}
+
 func TestABoxCannotForgeTheServersFrames(t *testing.T) {
 	for _, kind := range []protocol.FrameKind{protocol.FrameResult, protocol.FrameStdin, protocol.FrameStdinEnd} {
 		stream, err := answering(encode(wire.Reply{}), protocol.Frame{Kind: kind, Seq: 1}.Append(nil)).Stream(t.Context(), "e")

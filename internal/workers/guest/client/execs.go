@@ -16,18 +16,45 @@ const maxExitCode = 255
 
 // Start implements provider.Execs.
 func (b *Box) Start(ctx context.Context, cmd provider.Command) error {
+	_, err := b.ask(ctx, startRequest(cmd))
+	return err
+}
+
+// StartAwaited is Start, but asks for the result in the same call, for a box that is far away. The Wait that follows then
+// needs no round trip. Only the latest start is remembered.
+func (b *Box) StartAwaited(ctx context.Context, cmd provider.Command) error {
+	request := startRequest(cmd)
+	request.ThenWait = true
+	c, _, err := b.accepted(ctx, request)
+	if err != nil {
+		return err
+	}
+	c.ignoreCtx()
+	if earlier := b.awaited.Swap(c); earlier != nil {
+		_ = earlier.Close()
+	}
+	return nil
+}
+
+func (b *Box) takeAwaited(id string) *call {
+	if c := b.awaited.Load(); c != nil && c.request.Exec == id && b.awaited.CompareAndSwap(c, nil) {
+		return c
+	}
+	return nil
+}
+
+func startRequest(cmd provider.Command) wire.Request {
 	call := wire.CallStart
 	if cmd.Terminal != nil {
 		call = wire.CallStartTerminal
 	} else if cmd.Process != nil {
 		call = wire.CallStartProcess
 	}
-	_, err := b.ask(ctx, wire.Request{Call: call, Exec: cmd.ID, Command: &wire.Command{
+	return wire.Request{Call: call, Exec: cmd.ID, Command: &wire.Command{
 		Boot: cmd.Boot, Args: asBytes(cmd.Args), Env: asBytes(cmd.Env), Dir: []byte(cmd.Dir), User: cmd.User, Timeout: cmd.Timeout,
 		Path: asBytes(cmd.Path), CPUTime: cmd.CPUTime, Streamed: cmd.Streamed, StreamedInput: cmd.StreamedInput, Input: cmd.Input,
 		Terminal: (*wire.Terminal)(cmd.Terminal), Process: (*wire.Process)(cmd.Process),
-	}})
-	return err
+	}}
 }
 
 // Cancel implements provider.Execs. With a Grace it returns once the signal is sent, and otherwise once all are dead.
@@ -39,17 +66,35 @@ func (b *Box) Cancel(ctx context.Context, id string, how provider.Cancellation) 
 
 // Forget implements provider.Execs.
 func (b *Box) Forget(ctx context.Context, id string) error {
+	if c := b.takeAwaited(id); c != nil {
+		_ = c.Close()
+	}
 	_, err := b.ask(ctx, wire.Request{Call: wire.CallForget, Exec: id})
 	return err
 }
 
 // Wait implements provider.Execs.
 func (b *Box) Wait(ctx context.Context, id string) (provider.Result, error) {
-	c, reply, err := b.accepted(ctx, wire.Request{Call: wire.CallWait, Exec: id})
+	if c := b.takeAwaited(id); c != nil {
+		c.ctx, c.ignoreCtx = ctx, context.AfterFunc(ctx, func() { _ = c.conn.Close() })
+		if result, err := c.result(); err == nil {
+			return result, nil
+		} // or else the guest still has it
+	}
+	c, err := b.begin(ctx, wire.Request{Call: wire.CallWait, Exec: id})
 	if err != nil {
 		return provider.Result{}, err
 	}
+	return c.result()
+}
+
+// result ends the call.
+func (c *call) result() (provider.Result, error) {
 	defer c.Close()
+	reply, err := c.reply()
+	if err != nil {
+		return provider.Result{}, err
+	}
 	told := reply.Result
 	if told == nil || told.ExitCode < 0 || told.ExitCode > maxExitCode || told.Signal < 0 || told.Signal > wire.MaxSignal ||
 		told.PID != 0 && !wire.IsPID(told.PID) || told.Started < 0 || told.Ended < told.Started {

@@ -10,6 +10,7 @@ import (
 	"net"
 	"os"
 	"os/signal"
+	"runtime"
 	"time"
 
 	"github.com/hashicorp/yamux"
@@ -48,6 +49,7 @@ func (s server) run() error {
 	if err := hosted.Shield(); err != nil {
 		return err
 	}
+	runtime.GOMAXPROCS(1) // it only copies, and waking a second thread costs more than that
 	if err := s.awaitGuest(); err != nil {
 		return err
 	}
@@ -56,7 +58,7 @@ func (s server) run() error {
 	session, err := yamux.Server(newBatcher(struct {
 		io.ReadCloser
 		io.Writer
-	}{os.Stdin, os.Stdout}), config)
+	}{polled(unix.Stdin), polled(unix.Stdout)}), config)
 	for err == nil {
 		var host net.Conn
 		if host, err = session.Accept(); err == nil {
@@ -64,6 +66,12 @@ func (s server) run() error {
 		}
 	}
 	return nil
+}
+
+// polled spares a thread that blocks, which the runtime would keep waking to look after.
+func polled(fd int) *os.File {
+	_ = unix.SetNonblock(fd, true) // or else it blocks
+	return os.NewFile(uintptr(fd), "pipe")
 }
 
 func (s server) awaitGuest() error {

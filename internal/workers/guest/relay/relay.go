@@ -32,11 +32,7 @@ const (
 	forAccept  = 'a' // see Accept
 )
 
-const (
-	window, backlog = 512 << 10, 256
-	// maxBatch is how much is gathered for one write to the pipe.
-	maxBatch = 128 << 10
-)
+const window, backlog = 512 << 10, 256
 
 func init() { MainIfAsked() }
 
@@ -87,7 +83,11 @@ func (l *Link) open(ctx context.Context, purpose byte) (net.Conn, error) {
 		var got opened
 		if got.conn, got.err = l.session.Open(); got.err == nil {
 			got.conn = newStream(got.conn)
-			_, _ = got.conn.Write([]byte{purpose}) // the next use fails too
+			if purpose == forCall {
+				got.conn = &callStream{Conn: got.conn, unsent: []byte{purpose}}
+			} else {
+				_, _ = got.conn.Write([]byte{purpose}) // the next use fails too
+			}
 		}
 		select {
 		case result <- got:
@@ -123,62 +123,18 @@ func (s stream) Close() error {
 	return nil
 }
 
-// batcher makes one write of the small ones that come together. Each may pass through several processes.
-type batcher struct {
-	io.ReadWriteCloser
-	mu      sync.Mutex
-	changed sync.Cond
-	waiting []byte
-	err     error
+// callStream sends its purpose with the request, with which every call begins.
+type callStream struct {
+	net.Conn
+	unsent []byte
 }
 
-func newBatcher(pipe io.ReadWriteCloser) *batcher {
-	b := &batcher{ReadWriteCloser: pipe}
-	b.changed.L = &b.mu
-	go b.send()
-	return b
-}
-
-func (b *batcher) Write(p []byte) (int, error) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for len(b.waiting) >= maxBatch && b.err == nil {
-		b.changed.Wait()
+func (s *callStream) Write(p []byte) (int, error) {
+	if s.unsent == nil {
+		return s.Conn.Write(p)
 	}
-	if b.err != nil {
-		return 0, b.err
-	}
-	b.waiting = append(b.waiting, p...)
-	b.changed.Broadcast()
-	return len(p), nil
-}
-
-func (b *batcher) send() {
-	for batch := b.next(nil); batch != nil; batch = b.next(batch) {
-		if _, err := b.ReadWriteCloser.Write(batch); err != nil {
-			_ = b.Close()
-		}
-	}
-}
-
-// next returns nil after Close.
-func (b *batcher) next(used []byte) (batch []byte) {
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	for len(b.waiting) == 0 && b.err == nil {
-		b.changed.Wait()
-	}
-	if b.err == nil {
-		batch, b.waiting = b.waiting, used[:0]
-		b.changed.Broadcast()
-	}
-	return batch
-}
-
-func (b *batcher) Close() error {
-	b.mu.Lock()
-	b.err = io.ErrClosedPipe
-	b.changed.Broadcast()
-	b.mu.Unlock()
-	return b.ReadWriteCloser.Close()
+	purpose := s.unsent
+	s.unsent = nil
+	n, err := s.Conn.Write(append(purpose, p...))
+	return max(0, n-len(purpose)), err
 }

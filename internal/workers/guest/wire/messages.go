@@ -82,6 +82,8 @@ type Request struct {
 	Mode    uint32   `json:"mode,omitzero"`
 	Files   *Files   `json:"files,omitzero"`
 	Port    uint16   `json:"port,omitzero"`
+	// ThenWait has a start that succeeds go on as a wait, which spares a round trip. A guest may hang up instead.
+	ThenWait bool `json:"thenWait,omitzero"`
 
 	Steering  *Steering `json:"steering,omitzero"`
 	FromStart bool      `json:"fromStart,omitzero"`
