@@ -175,26 +175,6 @@ func (p *docker) Probe(ctx context.Context, ref provider.Ref) (provider.Status, 
 	return provider.Status{State: provider.Running, Boot: c.boot()}, nil
 }
 
-func (p *docker) Pause(ctx context.Context, ref provider.Ref) error {
-	return p.whileRunning(ctx, ref, func(c container) error { return p.setPaused(ctx, box(ref), c, true) })
-}
-
-func (p *docker) Resume(ctx context.Context, ref provider.Ref) error {
-	return p.whileRunning(ctx, ref, func(c container) error { return p.setPaused(ctx, box(ref), c, false) })
-}
-
-func (p *docker) setPaused(ctx context.Context, b box, c container, paused bool) (err error) {
-	if paused && !c.State.Paused {
-		err = p.do(ctx, "POST /containers/"+c.ID+"/pause", nil, nil)
-	} else if !paused && c.State.Paused {
-		err = p.do(ctx, "POST /containers/"+c.ID+"/unpause", nil, nil)
-	}
-	if err == nil {
-		_ = os.Remove(p.note(b, thawNote)) // mostly there is none
-	}
-	return err
-}
-
 // whileRunning calls act with the box locked, if it has processes.
 func (p *docker) whileRunning(ctx context.Context, ref provider.Ref, act func(container) error) error {
 	return p.locks.hold(ctx, box(ref).name(), func() error {
@@ -227,7 +207,9 @@ func (p *docker) stop(ctx context.Context, b box) error {
 // endRun forgets what was known of a box's processes.
 func (p *docker) endRun(b box) {
 	p.dropLink(b)
-	_, _ = os.Remove(p.note(b, namesNote)), os.Remove(p.note(b, thawNote))
+	for _, kind := range []string{namesNote, thawNote, pausedNote} {
+		_ = os.Remove(p.note(b, kind))
+	}
 }
 
 func (p *docker) Remove(ctx context.Context, ref provider.Ref) error {

@@ -111,7 +111,7 @@ func (p *docker) Snapshot(ctx context.Context, ref provider.Ref, name string) er
 				if err := os.WriteFile(p.note(b, thawNote), nil, 0o600); err != nil {
 					return err
 				}
-				if err := p.do(ctx, "POST /containers/"+c.ID+"/pause", nil, nil); err != nil {
+				if err := p.freeze(ctx, b, c, true); err != nil {
 					return err
 				}
 			}
@@ -122,7 +122,7 @@ func (p *docker) Snapshot(ctx context.Context, ref provider.Ref, name string) er
 		}
 		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoLimit)
 		defer cancel()
-		c, thawErr := p.inspect(ctx, c.ID)
+		c, thawErr := p.inspectSettled(ctx, b)
 		if thawErr == nil {
 			thawErr = p.setPaused(ctx, b, c, false)
 		}

@@ -29,17 +29,19 @@ const (
 
 // The notes about a box.
 const (
-	madeNote  = "made"  // there from before the daemon has anything of the box until it has nothing
-	namesNote = "names" // the host names that have an address
-	thawNote  = "thaw"  // there while a box that should be running is frozen for a snapshot
+	madeNote   = "made"   // there from before the daemon has anything of the box until it has nothing
+	namesNote  = "names"  // the host names that have an address
+	pausedNote = "paused" // whether the latest pause or resume left it so
+	thawNote   = "thaw"   // there while a box that should be running is frozen for a snapshot
 )
 
 // originVolume says how the box's workspace began. Only errands see it.
 const originVolume = "origin"
 
 const (
-	conflict    = http.StatusConflict
-	removalPoll = 20 * time.Millisecond
+	conflict = http.StatusConflict
+	// changePoll is how often Docker is asked again about a change that is under way.
+	changePoll = 20 * time.Millisecond
 )
 
 type box provider.Ref
@@ -164,7 +166,7 @@ func (p *docker) inspect(ctx context.Context, name string) (c container, err err
 
 // running also returns the container with provider.ErrAsleep, if the box has one.
 func (p *docker) running(ctx context.Context, b box) (container, error) {
-	c, err := p.inspect(ctx, b.name())
+	c, err := p.inspectSettled(ctx, b)
 	if isMissing(err) {
 		var volumes []volume
 		if volumes, err = p.volumes(ctx, filter("name", b.name())); err == nil && len(volumes) == 0 {
@@ -202,7 +204,7 @@ func (p *docker) removeContainer(ctx context.Context, name string) error {
 		err := p.do(ctx, "DELETE /containers/"+name+"?force=1&v=1", nil, nil)
 		if !hasStatus(err, conflict) || time.Since(began) > undoLimit {
 			return unlessMissing(err)
-		} else if !timespan.Pause(ctx, removalPoll) {
+		} else if !timespan.Pause(ctx, changePoll) {
 			return ctx.Err()
 		}
 	}

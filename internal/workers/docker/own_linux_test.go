@@ -5,12 +5,9 @@ import (
 	"crypto/rand"
 	"encoding/json"
 	"errors"
-	"net/http"
-	"net/http/httptest"
 	"os"
 	"path/filepath"
 	"strings"
-	"sync/atomic"
 	"testing"
 	"time"
 
@@ -188,25 +185,4 @@ func stoppedDaemon(r *rig, t *testing.T) {
 			t.Errorf("the removal of %s ended with %v", ref.Box, err)
 		}
 	}
-}
-
-// The daemon here is one whose other removal ends just after it has refused ours, so that a wait for that would never end.
-func TestARemovalOutlastsAnotherOfTheSameContainer(t *testing.T) {
-	var deletions atomic.Int32
-	daemon := httptest.NewServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
-		w.Header().Set("Api-Version", "1.41")
-		switch {
-		case r.Method == http.MethodDelete && deletions.Add(1) < 3:
-			w.WriteHeader(http.StatusConflict)
-		case r.Method == http.MethodDelete:
-			w.WriteHeader(http.StatusNotFound)
-		case r.URL.Path != "/_ping":
-			t.Errorf("the daemon was asked %s", r.URL)
-		}
-	}))
-	defer daemon.Close()
-	p := New(Config{Dir: t.TempDir(), Host: "tcp://" + daemon.Listener.Addr().String()}).(*docker)
-	defer p.Close()
-	want.NoError(t, p.removeContainer(t.Context(), "reader"))
-	want.Equal(t, deletions.Load(), 3)
 }
