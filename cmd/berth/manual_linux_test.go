@@ -72,6 +72,7 @@ var walkthroughs = map[string]walkthrough{
 	"providers.md":    {given: "echo 'console.log(1)' >main.js"},
 	"secrets.md":      {fill: []string{"api.example.com\n", "api.example.com <key.txt\n", "some-agent", "true"}},
 	"server.md":       {cannot: map[string]string{"berth.example.org": needAddress}},
+	"simulation.md":   {cannot: map[string]string{"": buildsBerth}},
 	"sync.md":         {},
 	"terminals.md":    {},
 	"work.md":         {given: "in_repository"},
