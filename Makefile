@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test test-raced test-unraced lint bench bench-workflows fleet chaos simulate record dist install
+.PHONY: build test test-raced test-unraced lint bench soak bench-workflows fleet chaos simulate record dist install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
@@ -61,6 +61,9 @@ lint:
 
 bench: build
 	go run ./fixtures/bench -berth bin/berth $(BENCH)
+
+soak: build
+	go run ./fixtures/bench -berth bin/berth -soak $(or $(SOAK),20m)
 
 # This has a module of its own, so that berth does not depend on the engines that it is compared with.
 bench-workflows:

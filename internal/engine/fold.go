@@ -41,9 +41,6 @@ var (
 	commits  = state.NewIndex[commitRow]("commit")
 	losses   = state.NewIndex[events.LostRange]("loss")
 	subjects = state.NewTable[subjectRow]("subject")
-	// mentions has a row for each box and each commit with an event that concerns it, and likewise for each subject
-	// that is no box's.
-	mentions = state.NewIndex[bool]("mention")
 )
 
 // BoxScope names all the events that concern a box, for Await. An event's other scope is its subject.
@@ -58,18 +55,12 @@ func forEachScope(event *events.Event, visit func(scope string)) {
 	}
 }
 
-func mentionPrefix(subject, box string) string {
-	if box != "" {
-		subject = BoxScope(box)
-	}
-	return subject + "\x00"
-}
-
 // fold turns commits into rows. The sequencer, a restart and a rebuild all go through the same one.
 type fold struct {
-	tx   *state.Tx
-	sets rules.Sets
-	head chain.Head // of the rows that have been committed
+	tx        *state.Tx
+	sets      rules.Sets
+	head      chain.Head // of the rows that have been committed
+	mentioner mentioner
 	// spare has the buffers of the last draft that was sealed, for the next.
 	spare struct{ events, answers []byte }
 }
@@ -85,7 +76,6 @@ func (f *fold) event(commit uint64, fact rules.Fact) {
 		subject.FirstCommit = 1
 	}
 	subjects.Put(f.tx, fact.Subject, subject)
-	mentions.Put(f.tx, mentionPrefix(fact.Subject, fact.Box)+state.NumberKey(commit), true)
 	rules.EvolveInstallation(f.tx, fact)
 	action.Evolve(f.tx, fact)
 	for _, set := range f.sets {
@@ -111,6 +101,7 @@ func (f *fold) chunk(chunk []checkedCommit) error {
 		}
 		for i := range commit.Events {
 			f.event(commit.Number, rules.Fact{Event: &commit.Events[i], Payload: commit.payloads[i], Incarnation: commit.Incarnation})
+			f.mentioner.note(f.tx, commit.Number, &commit.Events[i])
 			f.tx.Keep()
 		}
 		for _, answer := range commit.Answers {
@@ -120,6 +111,7 @@ func (f *fold) chunk(chunk []checkedCommit) error {
 		head = commit.head
 	}
 	if err := f.tx.Commit(size); err != nil {
+		f.mentioner = mentioner{}
 		return err
 	}
 	f.head = head
@@ -145,9 +137,5 @@ func (f *fold) catchUp(ctx context.Context, log Log, last uint64, progress func(
 		}
 		return nil
 	})
-	err := group.Wait()
-	if err != nil {
-		f.tx.Discard()
-	}
-	return cmp.Or(err, f.tx.Flush())
+	return cmp.Or(group.Wait(), f.tx.Flush())
 }

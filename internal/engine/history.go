@@ -170,8 +170,8 @@ func findCommits(v *state.View, filter Filter) (wanted []wantedCommit, end uint6
 		if filter.Subject != "" {
 			within, _ = subjects.Get(v, filter.Subject)
 		}
-		for key := range mentions.Scan(v, mentionPrefix(filter.Subject, within.Box), state.NumberKey(max(first, within.FirstCommit))) {
-			if number := state.KeyNumber(key); number > within.LastCommit || !want(number, row(number)) {
+		for number := range mentionedBy(filter.Subject, within.Box).commitsFrom(v, max(first, within.FirstCommit)) {
+			if number > within.LastCommit || !want(number, row(number)) {
 				break
 			}
 		}

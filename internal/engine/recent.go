@@ -104,7 +104,7 @@ func findCommitsBackward(v *state.View, filter Filter, before, head uint64) (wan
 	if filter.Subject != "" {
 		within, _ = subjects.Get(v, filter.Subject)
 	}
-	for _, number := range lastMentions(v, mentionPrefix(filter.Subject, within.Box), max(first, within.FirstCommit), min(last, within.LastCommit)) {
+	for _, number := range lastMentions(v, mentionedBy(filter.Subject, within.Box), max(first, within.FirstCommit), min(last, within.LastCommit)) {
 		wanted = append(wanted, wantedCommit{number, row(number)})
 	}
 	return wanted
@@ -112,15 +112,15 @@ func findCommitsBackward(v *state.View, filter Filter, before, head uint64) (wan
 
 // lastMentions returns a page of the commits from last down to first that an index has. Rows can be scanned only forward,
 // so it goes back in windows, which double, and halve where one holds more than a page.
-func lastMentions(v *state.View, prefix string, first, last uint64) (numbers []uint64) {
+func lastMentions(v *state.View, about mentioned, first, last uint64) (numbers []uint64) {
 	for width := uint64(pageCommits); last >= first && len(numbers) < pageCommits; {
 		from := last + 1 - min(width, last+1-first)
 		var window []uint64
-		for key := range mentions.Scan(v, prefix, state.NumberKey(from)) {
-			if state.KeyNumber(key) > last || len(window) > pageCommits {
+		for number := range about.commitsFrom(v, from) {
+			if number > last || len(window) > pageCommits {
 				break
 			}
-			window = append(window, state.KeyNumber(key))
+			window = append(window, number)
 		}
 		if len(window) > pageCommits {
 			width /= 2

@@ -317,6 +317,9 @@ func (s *sequencer) commit(ctx context.Context, d *draft) error {
 	}
 	crashpoint.Reach("engine.appended")
 	s.setAnchor(d.next)
+	for _, fact := range d.facts {
+		s.fold.mentioner.note(s.fold.tx, d.next.Number, fact.Event)
+	}
 	s.fold.closeCommit(s.fold.head, d.next)
 	// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
 	if failure := s.fold.tx.Commit(len(stored)); failure == nil {

@@ -42,6 +42,7 @@ type Store struct {
 	logger     *slog.Logger
 	onDiskFull func()
 	faults     *faults
+	lastBatch  int // its bytes
 
 	// mu keeps Reset and Close from taking db away under a snapshot.
 	mu sync.RWMutex
@@ -105,12 +106,21 @@ func (s *Store) Write(fill func(state.Writer) error) error {
 	if s.faults.corrupt.Load() {
 		return damaged(pebble.ErrCorruption)
 	}
-	batch := s.db.NewBatch()
+	batch := s.newBatch()
 	defer batch.Close()
 	if err := fill(writer{batch}); err != nil {
 		return err
 	}
+	s.lastBatch = batch.Len()
 	return damaged(batch.Commit(pebble.NoSync))
+}
+
+// newBatch spares a large one its growing. Pebble keeps the room of small ones by itself.
+func (s *Store) newBatch() *pebble.Batch {
+	if s.lastBatch < 1<<20 {
+		return s.db.NewBatch()
+	}
+	return s.db.NewBatchWithSize(s.lastBatch + s.lastBatch/8)
 }
 
 // Snapshot implements state.Store.

@@ -16,7 +16,7 @@ import (
 
 // Version names the layout and meaning of all rows. Raise it with any change to either, and stores of other versions are
 // rebuilt from the log.
-const Version = 13
+const Version = 14
 
 // Command is a request that may be refused.
 type Command interface {

@@ -19,7 +19,7 @@ type layer struct {
 	rows  map[*table]map[string]unwritten
 	drops [][2]string
 	size  int
-	peak  peak
+	most  map[*table]int
 }
 
 type unwritten struct {
@@ -28,7 +28,9 @@ type unwritten struct {
 	fresh bool
 }
 
-func newLayer() *layer { return &layer{rows: map[*table]map[string]unwritten{}} }
+func newLayer() *layer {
+	return &layer{rows: map[*table]map[string]unwritten{}, most: map[*table]int{}}
+}
 
 func (l *layer) orNew() *layer {
 	if l == nil {
@@ -37,18 +39,18 @@ func (l *layer) orNew() *layer {
 	return l
 }
 
-// add takes the changes to one table. Absent reports whether a key is known to have had no row before them.
-func (l *layer) add(t *table, changes map[string]any, absent func(key string) bool) {
-	rows := l.rows[t]
+// add takes a table's pending rows.
+func (l *layer) add(m *memory) {
+	rows := l.rows[m.table]
 	if rows == nil {
 		rows = map[string]unwritten{}
-		l.rows[t] = rows
+		l.rows[m.table] = rows
 	}
-	for key, row := range changes {
+	for key, row := range m.pending {
 		fresh := false
-		if t.keep >= keepKeys {
+		if m.table.keep >= keepKeys {
 			earlier, changed := rows[key]
-			fresh = earlier.fresh || !changed && absent(key)
+			fresh = earlier.fresh || !changed && m.lacks(key)
 		}
 		if fresh && row == nil {
 			delete(rows, key)
@@ -59,25 +61,12 @@ func (l *layer) add(t *table, changes map[string]any, absent func(key string) bo
 }
 
 func (l *layer) clear() {
-	clearTables(l.rows, &l.peak)
+	for t, rows := range l.rows {
+		most := l.most[t]
+		l.rows[t] = emptied(rows, &most)
+		l.most[t] = most
+	}
 	l.drops, l.size = nil, 0
-}
-
-// peak is the most rows that some maps have held.
-type peak int
-
-// clearTables keeps the maps for use again, but for those that a burst has grown. They never shrink, and would slow every
-// small commit after it.
-func clearTables[Row any](tables map[*table]map[string]Row, largest *peak) {
-	var size peak
-	for _, rows := range tables {
-		size += peak(len(rows))
-		clear(rows)
-	}
-	if *largest = max(*largest, size); *largest > 256+8*size {
-		clear(tables)
-		*largest = 0
-	}
 }
 
 // encoder turns layers into a store's keys and values. Its fields are only kept for their room.

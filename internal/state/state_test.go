@@ -5,6 +5,7 @@ import (
 	"maps"
 	"math/rand/v2"
 	"slices"
+	"strconv"
 	"strings"
 	"testing"
 
@@ -159,4 +160,26 @@ func TestAfterAFailedWriteNothingIsStoredOrReadUntilAReset(t *testing.T) {
 	table.Put(tx, "anew", 3)
 	want.NoError(t, tx.Flush())
 	wantRows(t, table, state.NewView(store), map[string]int{"anew": 3}, "", "")
+}
+
+func TestRowsAreFoundAsATableOutgrowsWhatATxKeeps(t *testing.T) {
+	for _, table := range []state.Table[int]{state.NewTable[int]("t"), state.NewIndex[int]("t"), state.NewLargeWorkingSet[int]("t")} {
+		const rows = 10_000
+		backlog := state.NewBacklog(newStore(t))
+		tx := backlog.NewTx()
+		for i := range rows {
+			if i == 1000 || i == 5000 { // with few keys and with many, some of them not yet written
+				tx = backlog.NewTx()
+			}
+			_, found := table.Get(&tx.View, strconv.Itoa(i))
+			want.Equal(t, found, false)
+			table.Put(tx, strconv.Itoa(i), i)
+			want.NoError(t, tx.Commit(3000))
+		}
+		for i := range rows {
+			row, found := table.Get(&tx.View, strconv.Itoa(i))
+			want.Equal(t, found && row == i, true)
+		}
+		want.NoError(t, backlog.Close())
+	}
 }

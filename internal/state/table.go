@@ -4,6 +4,7 @@ import (
 	"encoding/binary"
 	"fmt"
 	"iter"
+	"sync/atomic"
 
 	"github.com/go-json-experiment/json"
 )
@@ -12,10 +13,13 @@ import (
 type Table[T any] struct{ *table }
 
 type table struct {
+	number int
 	prefix string
 	keep   keeping
 	decode func(data []byte) (any, error)
 }
+
+var tableCount atomic.Int32
 
 // keeping says which of a table's rows a Tx has in memory between commits.
 type keeping int
@@ -42,7 +46,7 @@ func NewWorkingSet[T any](name string) Table[T] { return newTable[T](name, keepA
 func NewLargeWorkingSet[T any](name string) Table[T] { return newTable[T](name, keepKeys) }
 
 func newTable[T any](name string, keep keeping) Table[T] {
-	return Table[T]{&table{prefix: name + "/", keep: keep, decode: func(data []byte) (any, error) {
+	return Table[T]{&table{number: int(tableCount.Add(1)), prefix: name + "/", keep: keep, decode: func(data []byte) (any, error) {
 		row := new(T)
 		return row, json.Unmarshal(data, row, rowEncoding)
 	}}}

@@ -5,13 +5,14 @@ import "slices"
 // Tx holds the rows written since the last commit. It must be the store's only writer.
 type Tx struct {
 	View
-	undo  []change
-	drops [][2]string
-	peak  peak // of pending
+	changed []*memory // those that have had pending rows since then
+	undo    []change
+	drops   [][2]string
 }
 
 type change struct {
-	rowKey
+	*memory
+	key        string
 	before     any
 	wasWritten bool
 }
@@ -21,19 +22,17 @@ func NewTx(store Store) *Tx { return NewBacklog(store).NewTx() }
 
 // NewTx starts writing through the Backlog, in the place of any earlier Tx.
 func (b *Backlog) NewTx() *Tx {
-	kept := &cache{whole: map[*table]map[string]any{}, keys: map[*table]keySet{}}
-	return &Tx{View: View{base: b.store, backlog: b, pending: map[*table]map[string]any{}, cache: kept}}
+	return &Tx{View: View{base: b.store, backlog: b, memories: &memories{}}}
 }
 
 func (tx *Tx) set(t *table, key string, row any) {
-	rows := tx.pending[t]
-	if rows == nil {
-		rows = map[string]any{}
-		tx.pending[t] = rows
+	m := tx.memories.of(t)
+	if len(m.pending) == 0 && !slices.Contains(tx.changed, m) {
+		tx.changed = append(tx.changed, m)
 	}
-	before, wasWritten := rows[key]
-	tx.undo = append(tx.undo, change{rowKey{t, key}, before, wasWritten})
-	rows[key] = row
+	before, wasWritten := m.pending[key]
+	tx.undo = append(tx.undo, change{m, key, before, wasWritten})
+	m.pending[key] = row
 }
 
 // Keep puts the writes so far beyond the reach of Undo.
@@ -46,9 +45,9 @@ func (tx *Tx) Keep() {
 func (tx *Tx) Undo() {
 	for _, c := range slices.Backward(tx.undo) {
 		if c.wasWritten {
-			tx.pending[c.table][c.key] = c.before
+			c.pending[c.key] = c.before
 		} else {
-			delete(tx.pending[c.table], c.key)
+			delete(c.pending, c.key)
 		}
 	}
 	tx.Keep()
@@ -56,35 +55,45 @@ func (tx *Tx) Undo() {
 
 // Discard takes back all that has not been committed, and forgets a failed read.
 func (tx *Tx) Discard() {
-	clearTables(tx.pending, &tx.peak)
+	for _, m := range tx.changed {
+		m.pending = emptied(m.pending, &m.mostPending)
+	}
 	tx.Keep()
-	tx.drops, tx.err = nil, nil
+	tx.changed, tx.drops, tx.err = tx.changed[:0], nil, nil
+}
+
+// emptied keeps a map for use again, unless a burst has grown it. Maps never shrink, and it would slow every small commit.
+func emptied[Row any](rows map[string]Row, most *int) map[string]Row {
+	if *most = max(*most, len(rows)); *most > 128+8*len(rows) {
+		*most = 0
+		return map[string]Row{}
+	}
+	clear(rows)
+	return rows
 }
 
 // Commit hands the pending rows to the Backlog in one step, unless a read has failed since the last one. Size is that of
 // the commits that they come from. It also fails if earlier rows could not be stored.
 func (tx *Tx) Commit(size int) error {
 	defer tx.Discard()
-	for t := range tx.pending {
-		// These are read from the store, so they must be before the Backlog has a row of theirs.
-		tx.workingSet(t)
-		tx.storedKeys(t)
+	for _, m := range tx.changed {
+		if m.table.keep >= keepKeys {
+			tx.learn(m)
+		}
 	}
 	if tx.err != nil {
 		return tx.err
 	}
 	err := tx.backlog.add(size, func(open *layer) {
-		for t, rows := range tx.pending {
-			if len(rows) > 0 {
-				open.add(t, rows, func(key string) bool { return tx.cache.lacks(t, key) })
-			}
+		for _, m := range tx.changed {
+			open.add(m)
 		}
 		open.drops = append(open.drops, tx.drops...)
 	})
-	for t, rows := range tx.pending {
-		if t.keep != keepNone {
-			for key, row := range rows {
-				tx.cache.put(t, key, row)
+	for _, m := range tx.changed {
+		if m.table.keep != keepNone || m.keys != nil {
+			for key, row := range m.pending {
+				tx.memories.commit(m, key, row)
 			}
 		}
 	}

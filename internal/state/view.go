@@ -8,12 +8,11 @@ import (
 
 // View reads stored rows together with those of the pending commit. It is for one goroutine.
 type View struct {
-	base    Reader
-	backlog *Backlog
-	pending map[*table]map[string]any // a nil row is a deleted one
-	cache   *cache
-	key     []byte
-	err     error
+	base     Reader
+	backlog  *Backlog
+	memories *memories
+	key      []byte
+	err      error
 }
 
 // NewView returns a view of stored rows alone.
@@ -46,18 +45,29 @@ func (v *View) fail(err error) {
 }
 
 func (v *View) get(t *table, key string) any {
-	if row, written := v.pending[t][key]; written {
+	m := v.memories.of(t)
+	if m == nil {
+		return v.read(t, key)
+	}
+	if row, written := m.pending[key]; written {
 		return row
 	}
-	if rows := v.workingSet(t); rows != nil {
-		return rows[key]
-	}
-	if row, known := v.cache.get(t, key); known {
+	if row, known := v.memories.recall(m, key); known {
 		return row
 	}
-	if v.storedKeys(t).lacks(key) {
+	if v.learn(m); m.whole != nil {
+		return m.whole[key]
+	} else if m.keys.lacks(key) {
 		return nil
 	}
+	row := v.read(t, key)
+	if row != nil {
+		v.memories.refresh(m, key, row)
+	}
+	return row
+}
+
+func (v *View) read(t *table, key string) any {
 	row, unwritten := v.backlog.get(t, key)
 	if unwritten {
 		return row
@@ -71,68 +81,52 @@ func (v *View) get(t *table, key string) any {
 		v.fail(err)
 		return nil
 	}
-	if row != nil {
-		v.cache.put(t, key, row)
-	}
 	return row
 }
 
-// workingSet returns all of a table's stored rows if this view keeps them, and otherwise nil.
-func (v *View) workingSet(t *table) map[string]any {
-	if v.cache == nil || t.keep != keepAll {
-		return nil
+// learn reads, once, all the rows of a working set, or the keys of a large one or of a table that has few.
+func (v *View) learn(m *memory) {
+	switch {
+	case m.whole != nil || m.keys != nil || m.crowded:
+	case m.table.keep == keepAll:
+		v.learnRows(m)
+	default:
+		v.learnKeys(m)
 	}
-	if v.cache.whole[t] == nil {
-		rows, stored := map[string]any{}, NewView(v.base)
-		stored.scan(t, "", "", func(key string, row any) bool {
-			rows[key] = row
-			return true
-		})
-		if stored.err != nil {
-			v.fail(stored.err)
-			return nil
-		}
-		v.cache.whole[t] = rows
-	}
-	return v.cache.whole[t]
 }
 
-// storedKeys returns the keys of a table's stored rows if this view keeps them, and otherwise nil.
-func (v *View) storedKeys(t *table) keySet {
-	if v.cache == nil || t.keep != keepKeys {
-		return nil
+func (v *View) learnRows(m *memory) {
+	rows, committed := map[string]any{}, &View{base: v.base, backlog: v.backlog}
+	committed.scan(m.table, "", "", func(key string, row any) bool {
+		rows[key] = row
+		return true
+	})
+	if committed.err != nil {
+		v.fail(committed.err)
+		return
 	}
-	if v.cache.keys[t] == nil {
-		keys := keySet{}
-		if err := v.base.Scan([]byte(t.prefix), successor(t.prefix), func(key, _ []byte) bool {
-			keys.set(string(key[len(t.prefix):]), true)
-			return true
-		}); err != nil {
-			v.fail(err)
-			return nil
-		}
-		v.cache.keys[t] = keys
+	m.whole = rows
+}
+
+func (v *View) learnKeys(m *memory) {
+	t, unwritten := m.table, map[string]bool{}
+	v.backlog.each(t, func(key string, row any) { unwritten[key] = row != nil })
+	m.keys = keySet{}
+	if err := v.base.Scan([]byte(t.prefix), successor(t.prefix), func(key, _ []byte) bool {
+		m.keys.set(string(key[len(t.prefix):]), true)
+		m.forgetManyKeys()
+		return !m.crowded
+	}); err != nil {
+		m.keys = nil
+		v.fail(err)
 	}
-	return v.cache.keys[t]
+	for key, exists := range unwritten {
+		m.keys.set(key, exists)
+	}
 }
 
 func (v *View) scan(t *table, prefix, from string, visit func(key string, row any) bool) {
-	if rows := v.workingSet(t); rows != nil {
-		// The store would have to step over every row that was deleted and not yet compacted away.
-		scanInMemory(rows, v.pending[t], prefix, from, visit)
-		return
-	}
-	// The Backlog is asked first: a row that leaves it meanwhile is in the store by then.
-	pending, first := map[string]any{}, prefix+from
-	consider := func(key string, row any) {
-		if strings.HasPrefix(key, prefix) && key >= first {
-			pending[key] = row
-		}
-	}
-	v.backlog.each(t, consider)
-	for key, row := range v.pending[t] {
-		consider(key, row)
-	}
+	pending, all := v.inMemory(t, prefix, from)
 	written := slices.Sorted(maps.Keys(pending))
 
 	going := true
@@ -142,7 +136,7 @@ func (v *View) scan(t *table, prefix, from string, visit func(key string, row an
 		}
 		written = written[1:]
 	}
-	err := v.base.Scan([]byte(t.prefix+prefix+from), successor(t.prefix+prefix), func(storedKey, value []byte) bool {
+	visitStored := func(storedKey, value []byte) bool {
 		key := string(storedKey[len(t.prefix):])
 		for going && len(written) > 0 && written[0] <= key {
 			visitWritten()
@@ -156,24 +150,44 @@ func (v *View) scan(t *table, prefix, from string, visit func(key string, row an
 		}
 		going = err == nil && visit(key, row)
 		return going
-	})
-	if err != nil {
-		v.fail(err)
-		return
+	}
+	if !all {
+		if err := v.base.Scan([]byte(t.prefix+prefix+from), successor(t.prefix+prefix), visitStored); err != nil {
+			v.fail(err)
+			return
+		}
 	}
 	for going && len(written) > 0 {
 		visitWritten()
 	}
 }
 
-func scanInMemory(stored, pending map[string]any, prefix, from string, visit func(key string, row any) bool) {
-	rows := maps.Clone(stored)
-	maps.Copy(rows, pending)
-	for _, key := range slices.Sorted(maps.Keys(rows)) {
-		if row := rows[key]; row != nil && strings.HasPrefix(key, prefix) && key >= prefix+from && !visit(key, row) {
-			return
+// inMemory returns the rows of a scan that the store may not have as they are now, or all if the store need not be asked.
+func (v *View) inMemory(t *table, prefix, from string) (_ map[string]any, all bool) {
+	rows, first := map[string]any{}, prefix+from
+	consider := func(key string, row any) {
+		if strings.HasPrefix(key, prefix) && key >= first {
+			rows[key] = row
 		}
 	}
+	m := v.memories.of(t)
+	if m != nil && t.keep == keepAll {
+		v.learn(m)
+	}
+	// The store would have to step over every row of a working set that was deleted and not yet compacted away.
+	if all = m != nil && m.whole != nil; all {
+		for key, row := range m.whole {
+			consider(key, row)
+		}
+	} else {
+		v.backlog.each(t, consider) // first, since a row that leaves it meanwhile is in the store by then
+	}
+	if m != nil {
+		for key, row := range m.pending {
+			consider(key, row)
+		}
+	}
+	return rows, all
 }
 
 // successor returns the first key after all that start with prefix. A table's name ensures that there is one.

@@ -2,6 +2,7 @@
 package chain
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"errors"
@@ -53,7 +54,8 @@ func TooNew(format string, args ...any) *protocol.Error {
 
 // Decode parses the commit that was stored under that number.
 func Decode(number uint64, stored []byte) (*events.Commit, error) {
-	commit := new(events.Commit)
+	// Room for about as many events as it has, since growing the list is a tenth of the work.
+	commit := &events.Commit{Events: make([]events.Event, 0, bytes.Count(stored, []byte(`,"revision":`)))}
 	err := json.Unmarshal(stored, commit, jsontext.AllowDuplicateNames(true)) // which saves time, and the hash vouches for it
 	// The format comes first in every version, so it is known even when the rest does not fit.
 	if commit.Format > events.Format {

@@ -15,20 +15,44 @@ import (
 // moment is all of a box's description that can change. One is kept for each time at which the box did, so that the past
 // is one seek away however long the log is.
 type moment struct {
-	Name         string                `json:"n,omitzero"`
-	State        protocol.BoxState     `json:"s"`
-	Provider     string                `json:"p"`
-	Node         string                `json:"o"`
-	Shape        events.Shape          `json:"z,omitzero"`
-	NextShape    *SavedShape           `json:"x,omitzero"`
-	ExpiresMs    int64                 `json:"t,omitzero"`
-	Attachments  []protocol.Attachment `json:"a,omitempty"`
-	Execs        []string              `json:"e,omitempty"`
-	Shares       []events.Grant        `json:"g,omitempty"`
-	Error        *events.Failure       `json:"f,omitzero"`
-	EndReason    events.Reason         `json:"r,omitzero"`
-	Ended        Mark                  `json:"d,omitzero"`
-	RestorePoint string                `json:"k,omitzero"`
+	Name         string            `json:"n,omitzero"`
+	State        protocol.BoxState `json:"s"`
+	Provider     string            `json:"p"`
+	Node         string            `json:"o"`
+	Shape        events.Shape      `json:"z,omitzero"`
+	NextShape    *SavedShape       `json:"x,omitzero"`
+	ExpiresMs    int64             `json:"t,omitzero"`
+	Attachments  []pastHolder      `json:"a,omitempty"`
+	Execs        []string          `json:"e,omitempty"`
+	Shares       []events.Grant    `json:"g,omitempty"`
+	Error        *events.Failure   `json:"f,omitzero"`
+	EndReason    events.Reason     `json:"r,omitzero"`
+	Ended        Mark              `json:"d,omitzero"`
+	RestorePoint string            `json:"k,omitzero"`
+}
+
+// pastHolder is an attachment in few bytes, as each renewal leaves one.
+type pastHolder struct {
+	Holder    string `json:"h"`
+	Actor     string `json:"a"`
+	SinceMs   int64  `json:"s"`
+	LeaseMs   int64  `json:"l,omitzero"`
+	ExpiresMs int64  `json:"t,omitzero"`
+	Run       string `json:"r,omitzero"`
+}
+
+func millisOf(t time.Time) int64 {
+	if t.IsZero() {
+		return 0
+	}
+	return t.UnixMilli()
+}
+
+func timeOf(ms int64) time.Time {
+	if ms == 0 {
+		return time.Time{}
+	}
+	return time.UnixMilli(ms).UTC()
 }
 
 // life is one that has ended.
@@ -51,13 +75,10 @@ func (e *evolution) recordMoment() {
 	b := &e.box
 	now := moment{
 		Name: b.Spec.Name, State: b.State, Provider: b.Spec.Provider, Node: b.Spec.Node, Shape: b.Shape(), NextShape: b.NextShape, Execs: b.Execs,
-		Shares: b.Shares, Error: b.Error, EndReason: b.EndReason, Ended: b.Ended, RestorePoint: b.RestorePoint,
+		Shares: b.Shares, Error: b.Error, EndReason: b.EndReason, Ended: b.Ended, RestorePoint: b.RestorePoint, ExpiresMs: millisOf(b.Spec.ExpiresAt),
 	}
-	if !b.Spec.ExpiresAt.IsZero() {
-		now.ExpiresMs = b.Spec.ExpiresAt.UnixMilli()
-	}
-	for _, attachment := range b.Attachments {
-		now.Attachments = append(now.Attachments, attachment.Attachment)
+	for _, a := range b.Attachments {
+		now.Attachments = append(now.Attachments, pastHolder{a.Holder, a.Actor, millisOf(a.Since), a.LeaseMs, millisOf(a.ExpiresAt), a.Run})
 	}
 	moments.Put(e.tx, b.ID+"\x00"+latestFirst(e.fact.Time), now)
 }
@@ -77,16 +98,18 @@ func (b Box) DescribeAt(v *state.View, at time.Time) (protocol.Box, bool) {
 		b.Spec.Name, b.Spec.Provider, b.Spec.CPUs, b.Spec.MemoryMB = then.Name, then.Provider, then.Shape.CPUs, then.Shape.MemoryMB
 		b.State, b.NextShape, b.Execs, b.Shares, b.Error = then.State, then.NextShape, then.Execs, then.Shares, then.Error
 		b.Due = Mark{} // which moments do not keep
-		b.EndReason, b.Ended, b.Step, b.RestorePoint, b.Spec.ExpiresAt = then.EndReason, then.Ended, 0, "", time.Time{}
-		if then.ExpiresMs != 0 {
-			b.Spec.ExpiresAt = time.UnixMilli(then.ExpiresMs).UTC()
-		}
+		b.EndReason, b.Ended, b.Step, b.RestorePoint, b.Spec.ExpiresAt = then.EndReason, then.Ended, 0, "", timeOf(then.ExpiresMs)
 		if then.State == protocol.BoxBooting {
 			b.Notes = nil
 		}
 		b.Spec.Node = then.Node
 		described := b.describeOn(v, node.Node{Name: then.Node, SilentSince: node.SilentAt(v, then.Node, at)})
-		described.Attachments = append([]protocol.Attachment{}, then.Attachments...)
+		described.Attachments = make([]protocol.Attachment, len(then.Attachments))
+		for i, a := range then.Attachments {
+			described.Attachments[i] = protocol.Attachment{
+				Holder: a.Holder, Actor: a.Actor, Since: timeOf(a.SinceMs), LeaseMs: a.LeaseMs, ExpiresAt: timeOf(a.ExpiresMs), Run: a.Run,
+			}
+		}
 		if point, ok := Snapshots.Get(v, then.RestorePoint); ok && (point.Dropped == nil || point.Dropped.Time.After(at)) {
 			described.RestorePoint = point.ID
 		}
