@@ -73,7 +73,8 @@ func TestABoxLivesOnADevice(t *testing.T) {
 	for _, path := range []string{outside, outside + "/missing", m.folder + "/up", m.folder + "/up/home/device", "/etc"} {
 		n.refusedBoot(protocol.BootRequest{Provider: onDesk, Mounts: []protocol.Mount{{Host: path, At: "/mnt"}}}, protocol.CodeFileRefused, "cannot mount")
 	}
-	n.refusedBoot(protocol.BootRequest{Provider: onDesk, EgressIP: "auto"}, protocol.CodeEgressPoolUnavailable, "no pool")
+	n.refusedBoot(protocol.BootRequest{Provider: onDesk, EgressIP: "auto"}, protocol.CodeCannotEnforce, "no source address")
+	n.refusedBoot(protocol.BootRequest{Provider: "device"}, protocol.CodeProviderUnknown, "which device")
 	admin.refusedBoot(protocol.BootRequest{Provider: id}, protocol.CodeForbidden, "only its owner")
 
 	box := n.boot(protocol.BootRequest{Name: "dev", Provider: onDesk, Mounts: []protocol.Mount{{Host: m.folder, At: "/mnt"}}})

@@ -91,9 +91,13 @@ func (a *app) listDevices(ctx context.Context, c *client.Client, _ []string) err
 			} else if device.Switches != nil && boxes == "" {
 				boxes = strconv.Itoa(len(device.Boxes))
 			}
-			rows[i] = []string{device.Name, device.ID, device.Owner, state, device.Platform, strconv.Itoa(len(device.Pairings)), boxes}
+			hostsAs := "-"
+			if device.Switches != nil && device.Switches.ManageBoxes {
+				hostsAs = a.briefly(devicePrefix + device.Fingerprint)
+			}
+			rows[i] = []string{device.Name, device.ID, device.Owner, state, device.Platform, strconv.Itoa(len(device.Pairings)), boxes, hostsAs}
 		}
-		return a.out.table([]string{"NAME", "ID", "OWNER", "STATE", "PLATFORM", "PAIRINGS", "BOXES"}, rows)
+		return a.out.table([]string{"NAME", "ID", "OWNER", "STATE", "PLATFORM", "PAIRINGS", "OWN BOXES", "HOSTS AS"}, rows)
 	})
 }
 

@@ -46,11 +46,13 @@ func inFleet(ctx context.Context, c *client.Client, boxes []protocol.Box) bool {
 	return len(nodes) > 1
 }
 
+const devicePrefix = "device:"
+
 // briefly cuts a device's fingerprint, for a terminal, to as much as still names it.
 func (a *app) briefly(provider string) string {
-	const prefix, digits = "device:", 12
-	if a.out.terminal && strings.HasPrefix(provider, prefix) {
-		return provider[:min(len(provider), len(prefix)+digits)]
+	const digits = 12
+	if a.out.terminal && strings.HasPrefix(provider, devicePrefix) {
+		return provider[:min(len(provider), len(devicePrefix)+digits)]
 	}
 	return provider
 }

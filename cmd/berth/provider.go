@@ -45,7 +45,7 @@ func (a *app) printProviders(providers []protocol.Provider) error {
 		if p.Capacity.Boxes > 0 {
 			boxes += "/" + strconv.Itoa(p.Capacity.Boxes)
 		}
-		rows[i] = []string{p.ID, p.Node, string(p.State), boxes, cmp.Or(strings.Join(p.Abilities, ","), "-")}
+		rows[i] = []string{a.briefly(p.ID), a.briefly(p.Node), string(p.State), boxes, cmp.Or(strings.Join(p.Abilities, ","), "-")}
 		if p.Problem != "" {
 			rows[i][4] = "(" + p.Problem + ")"
 		}

@@ -6,6 +6,7 @@ import (
 	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
+	noderules "github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/workers/image"
 	"github.com/berthworks/berth/internal/workers/local"
 	"github.com/berthworks/berth/internal/workers/remote"
@@ -26,7 +27,10 @@ func (b *Boxes) Images(ctx context.Context) ([]protocol.Image, error) {
 				continue
 			}
 			cached, err := within(ctx, listTimeout, lister.Images)
-			if err != nil {
+			if err != nil && noderules.IsDevice(node) { // one member's machine must not keep admins from the fleet's images
+				b.logger.Warn("a device did not list its images", "node", node, "error", err)
+				continue
+			} else if err != nil {
 				return nil, providerFailed(id, "the list of images on node "+node, err)
 			}
 			for _, one := range cached {

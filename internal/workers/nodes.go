@@ -85,6 +85,9 @@ func (b *Boxes) providerOn(node, id string) (provider.Provider, error) {
 }
 
 func unknownProvider(where, id string, known []string) error {
+	if id+":" == noderules.DevicePrefix {
+		return protocol.Errorf(protocol.CodeProviderUnknown, "give device:NAME, with a name from `berth device ls`", "the provider does not say which device")
+	}
 	if id == winbox.ID {
 		return protocol.Errorf(protocol.CodeProviderUnknown, "run the server or a worker node on Windows, or choose one of: "+strings.Join(known, ", "), "%s has no provider %q", where, id)
 	}

@@ -133,11 +133,20 @@ func settleCleanup(v *state.View, action rules.Action, outcome rules.Outcome) []
 	return []rules.Draft{draft}
 }
 
+// leftNothing reports whether a boot that failed so has surely made nothing, and another provider may have better luck.
+func leftNothing(v *state.View, box Box, code protocol.Code) bool {
+	if code == protocol.CodeNodeSilent {
+		step := box.StepAction(v)
+		return step.ID != 0 && step.Attempt == 0
+	}
+	return code == protocol.CodeQuotaExceeded || code == protocol.CodeCapacity
+}
+
 func failedStep(v *state.View, box Box, kind string, failure *events.Failure) []events.Payload {
 	if kind == ActionSwap {
 		return failedSwap(failure)
 	}
-	if code := protocol.Code(failure.Code); kind == ActionBoot && (code == protocol.CodeQuotaExceeded || code == protocol.CodeCapacity) {
+	if kind == ActionBoot && leftNothing(v, box, protocol.Code(failure.Code)) {
 		if way, found := fallBack(v, box, failure); found {
 			return way
 		}

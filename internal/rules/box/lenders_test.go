@@ -138,3 +138,19 @@ func TestAQuotaRefusalCrossesNodesUnlessTheBoxIsBound(t *testing.T) {
 	})
 	s.WantEqualReplay()
 }
+
+func TestABootFallsBackFromASilenceOnlyIfItWasNeverTried(t *testing.T) {
+	s := fleet(t, "n1")
+	s.Must(node.Lend{Provider: "cloud"})
+	s.Must(bootOn("tried", "cloud", protocol.BootRequest{Fallbacks: []string{"local"}}))
+	s.take(box.ActionBoot)
+	s.Workers.SetBusy(true)
+	s.Must(bootOn("id1", "cloud", protocol.BootRequest{Name: "dev", Fallbacks: []string{"local"}}))
+	s.Must(node.Miss{Node: "plugin:cloud"})
+	s.Must(box.Review{Node: "plugin:cloud"})
+	want.Equal(t, []any{s.box().State, s.box().Spec.Node}, []any{protocol.BoxBooting, "n1"})
+	tried, err := s.resolve("tried")
+	want.NoError(t, err)
+	want.Equal(t, []any{tried.EndReason, tried.Spec.Node}, []any{events.ReasonBootFailed, "plugin:cloud"})
+	s.WantEqualReplay()
+}

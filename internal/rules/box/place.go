@@ -154,7 +154,7 @@ func (d demand) refusal(v *state.View, n node.Node, failed condition) *protocol.
 	case failed == needProvider:
 		if _, lends := node.LenderOf(v, d.provider); lends || node.IsDevice(d.provider) {
 			return protocol.Errorf(protocol.CodeCannotEnforce, "leave out --node, --tool and mounts of the host, and copy files in with --copy",
-				"the box is bound to node %s, and provider %s runs on %s", n.Name, d.provider, node.LenderName(d.provider))
+				"the box is bound to node %s, and its provider runs on %s", n.Name, node.LenderName(d.provider))
 		}
 		return protocol.Errorf(protocol.CodeProviderUnknown, remedyNodes, "node %s has no provider %.70q", n.Name, d.provider)
 	case failed == needLabels:
@@ -164,6 +164,8 @@ func (d demand) refusal(v *state.View, n node.Node, failed condition) *protocol.
 	case failed == needAvailable:
 		return protocol.Errorf(protocol.CodeNodeInUse, "try again once its files have moved, use another node, or end that with `berth node drain --cancel`",
 			"node %s is draining, and takes no new boxes", n.Name)
+	case failed == needPool && node.IsLender(n.Name):
+		refusal = protocol.Errorf(protocol.CodeCannotEnforce, "leave the source address out, or use the provider local", "a plug-in or a device gives a box no source address")
 	case failed == needPool && d.address != nil:
 		refusal = protocol.Errorf(protocol.CodeEgressSlotUnknown, "give another node the same slot with --egress-pool, or boot the box anew",
 			"the pool has no slot %s with the address %s", d.address.ID, d.address.PublicIP)

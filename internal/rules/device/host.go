@@ -62,7 +62,7 @@ func (d Device) notOwn() error {
 
 // NotHosting is the refusal of a box by a device whose switch is off.
 func (d Device) NotHosting() *protocol.Error {
-	return protocol.Errorf(protocol.CodeDeviceRefused, "on that machine, run `berth device set --manage-boxes`, and keep `berth device run` going",
+	return protocol.Errorf(protocol.CodeDeviceRefused, "on that machine, run `berth device set --manage-boxes`, which its agent follows within two seconds",
 		"device %s has not been allowed to host boxes", d.Name)
 }
 
