@@ -100,7 +100,8 @@ func TestABoxLivesOnADevice(t *testing.T) {
 	want.Equal(t, changed(n.Resume(n.ctx, "dev")), provider.Running)
 	if slices.Contains(listed.Abilities, "memory") {
 		changed(n.Shape(n.ctx, protocol.ShapeRequest{Box: "dev", MemoryMB: 48}))
-		want.Equal(t, n.sh("dev", "sh -c 'x=$(head -c 99000000 /dev/zero | tr \\\\0 x)' 2>&-; echo $?"), "137\n")
+		greedy, err := n.Run(n.ctx, shell("dev", "exec dd if=/dev/zero of=/dev/null bs=99M count=1"))
+		want.Equal(t, []any{greedy.OutOfMemory, err}, []any{true, nil})
 	}
 	want.Equal(t, changed(n.Restart(n.ctx, "dev")), provider.Running)
 	want.Equal(t, n.sh("dev", "ls /dev/shm; cat work"), "kept\n")
