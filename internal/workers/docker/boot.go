@@ -49,7 +49,10 @@ type plan struct {
 func (p *docker) Boot(ctx context.Context, spec provider.Spec) (instance provider.Instance, err error) {
 	b := box(spec.Ref)
 	err = p.locks.hold(ctx, b.name(), func() error {
-		d, err := p.useFor(ctx, b)
+		d, err := p.use(ctx)
+		if err == nil {
+			err = p.noteMade(b.name())
+		}
 		if err != nil {
 			return err
 		}
@@ -77,7 +80,7 @@ func (p *docker) undo(ctx context.Context, b box, isNew bool) {
 	defer cancel()
 	var err error
 	if isNew {
-		err = p.remove(ctx, b)
+		err = p.afterRemoval(b.name(), p.remove(ctx, b))
 	} else {
 		err = errors.Join(p.removeContainers(ctx, b.name()+nextSuffix), p.stop(ctx, b))
 	}

@@ -21,6 +21,7 @@ import (
 	"sync"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -46,7 +47,6 @@ type docker struct {
 	*engine
 	config Config
 	locks  locks
-	unmade sync.Map // of boxes
 
 	linksMu sync.Mutex
 	links   map[box]*link // nil once closed
@@ -84,28 +84,32 @@ func (p *docker) hasBeenUsed() bool {
 	return !errors.Is(err, os.ErrNotExist)
 }
 
-// useFor also keeps track of the boxes that never got as far as the daemon, whose removal need not wait for its return.
-func (p *docker) useFor(ctx context.Context, b box) (daemon, error) {
-	d, err := p.use(ctx)
-	if err == nil {
-		p.unmade.Delete(b)
-		return d, os.WriteFile(p.note(b, madeNote), nil, 0o600)
-	}
-	if _, statErr := os.Stat(p.note(b, madeNote)); errors.Is(statErr, os.ErrNotExist) {
-		p.unmade.Store(b, true)
-	}
-	return d, err
+// madeNote is there from before the daemon has anything under a name until it has nothing.
+func (p *docker) madeNote(name string) string { return filepath.Join(p.config.Dir, name+".made") }
+
+func (p *docker) isMade(name string) bool {
+	_, err := os.Stat(p.madeNote(name))
+	return !errors.Is(err, os.ErrNotExist)
 }
 
-// unlessUnmade is unlessUnused for a box.
-func (p *docker) unlessUnmade(b box, err error) error {
-	if _, isUnmade := p.unmade.LoadAndDelete(b); isUnmade && errors.Is(err, errNoDaemon) {
+func (p *docker) noteMade(name string) error {
+	if p.isMade(name) {
 		return nil
 	}
-	return p.unlessUnused(err)
+	return errors.Join(os.MkdirAll(p.config.Dir, 0o700), hostfs.WriteFile(p.madeNote(name), nil, 0o600))
 }
 
-// unlessUnused is for removals: a daemon that has never been reached has nothing of ours.
+// afterRemoval spares what never got as far as the daemon the wait for its return.
+func (p *docker) afterRemoval(name string, err error) error {
+	if err == nil {
+		_ = os.Remove(p.madeNote(name)) // a repeat finds none
+	} else if errors.Is(err, errNoDaemon) && !p.isMade(name) {
+		return nil
+	}
+	return err
+}
+
+// unlessUnused is for removals: a daemon that has never been reached has no image of ours.
 func (p *docker) unlessUnused(err error) error {
 	if errors.Is(err, errNoDaemon) && !p.hasBeenUsed() {
 		return nil
@@ -164,6 +168,9 @@ func (p *docker) List(ctx context.Context) (refs []provider.Ref, err error) {
 
 func (p *docker) Probe(ctx context.Context, ref provider.Ref) (provider.Status, error) {
 	c, err := p.running(ctx, box(ref))
+	if c.ID != "" {
+		_ = p.noteMade(box(ref).name()) // as for one that is adopted; the next probe tries again
+	}
 	switch {
 	case errors.Is(err, provider.ErrAsleep):
 		return provider.Status{State: provider.Asleep}, nil
@@ -213,7 +220,7 @@ func (p *docker) endRun(b box) {
 }
 
 func (p *docker) Remove(ctx context.Context, ref provider.Ref) error {
-	return p.unlessUnmade(box(ref), p.locks.hold(ctx, box(ref).name(), func() error { return p.remove(ctx, box(ref)) }))
+	return p.locks.hold(ctx, box(ref).name(), func() error { return p.afterRemoval(box(ref).name(), p.remove(ctx, box(ref))) })
 }
 
 func (p *docker) remove(ctx context.Context, b box) error {
@@ -229,9 +236,6 @@ func (p *docker) remove(ctx context.Context, b box) error {
 		if err == nil {
 			err = unlessMissing(p.do(ctx, "DELETE /volumes/"+v.Name, nil, nil))
 		}
-	}
-	if err == nil {
-		_ = os.Remove(p.note(b, madeNote)) // a repeat finds none
 	}
 	return err
 }

@@ -45,6 +45,9 @@ func (p *docker) withSaved(ctx context.Context, name string, act func(s saved, e
 // save copies a box's files while they hold still.
 func (p *docker) save(ctx context.Context, b box, s saved, kind errand.Kind, volumes ...string) (kept bool, err error) {
 	guest, err := p.currentGuest(ctx)
+	if err == nil {
+		err = p.noteMade(s.name())
+	}
 	if err != nil {
 		return false, err
 	}
@@ -75,7 +78,10 @@ func (p *docker) RemoveKeeping(ctx context.Context, ref provider.Ref, name strin
 			return p.remove(ctx, b)
 		})
 	})
-	return kept, p.unlessUnmade(b, err)
+	if err != nil && p.isMade(saved(name).name()) { // by an earlier call, of which only the daemon knows the outcome
+		return kept, err
+	}
+	return kept, p.afterRemoval(b.name(), err)
 }
 
 func (p *docker) keep(ctx context.Context, b box, s saved) (bool, error) {
@@ -83,7 +89,7 @@ func (p *docker) keep(ctx context.Context, b box, s saved) (bool, error) {
 	if kept && err == nil {
 		return true, p.hold(ctx, s, emptyImage, nil)
 	}
-	switch err = cmp.Or(err, p.deleteSaved(ctx, s)); {
+	switch err = cmp.Or(err, p.afterRemoval(s.name(), p.deleteSaved(ctx, s))); {
 	case err == nil || ctx.Err() != nil || errors.Is(err, errNoDaemon):
 		return false, err
 	default:
@@ -160,7 +166,7 @@ func (p *docker) snapshot(ctx context.Context, b box, c container, s saved) erro
 }
 
 func (p *docker) DeleteSaved(ctx context.Context, name string) error {
-	return p.unlessUnused(p.withSaved(ctx, name, func(s saved, _ bool) error { return p.deleteSaved(ctx, s) }))
+	return p.afterRemoval(saved(name).name(), p.withSaved(ctx, name, func(s saved, _ bool) error { return p.deleteSaved(ctx, s) }))
 }
 
 func (p *docker) deleteSaved(ctx context.Context, s saved) error {

@@ -29,7 +29,6 @@ const (
 
 // The notes about a box.
 const (
-	madeNote   = "made"   // there from before the daemon has anything of the box until it has nothing
 	namesNote  = "names"  // the host names that have an address
 	pausedNote = "paused" // whether the latest pause or resume left it so
 	thawNote   = "thaw"   // there while a box that should be running is frozen for a snapshot

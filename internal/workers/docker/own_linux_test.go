@@ -185,4 +185,5 @@ func stoppedDaemon(r *rig, t *testing.T) {
 			t.Errorf("the removal of %s ended with %v", ref.Box, err)
 		}
 	}
+	want.NoError(t, away.(provider.Keeper).DeleteSaved(t.Context(), "new"))
 }
