@@ -26,7 +26,7 @@ func TryProvider(t *testing.T, daemon *testenv.Docker) {
 	r := &rig{Docker: daemon, dir: t.TempDir()}
 	t.Run("contract", func(t *testing.T) {
 		providertest.Run(t, providertest.Subject{
-			Open: func(*testing.T) provider.Provider { return r.open() }, Leftovers: r.leftovers, Image: r.image, SideBySide: true,
+			Open: func(*testing.T) provider.Provider { return r.open() }, Leftovers: r.leftovers, Image: r.image, SideBySide: true, ShareBox: true,
 			Halt: func(t *testing.T, ref provider.Ref) {
 				want.NoError(t, r.Do("POST /containers/"+box(ref).name()+"/kill", nil, nil))
 				want.NoError(t, r.Do("POST /containers/"+box(ref).name()+"/wait", nil, nil))

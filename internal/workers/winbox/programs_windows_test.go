@@ -109,6 +109,10 @@ func tool(words []string) {
 		for _, entry := range must(os.ReadDir(".")) {
 			fmt.Fprintln(out, entry.Name())
 		}
+	case "rm":
+		for _, path := range must(filepath.Glob(args[1])) {
+			must(0, os.RemoveAll(path))
+		}
 	case "touch":
 		must(0, os.WriteFile(args[0], nil, 0o600))
 	case "test":

@@ -27,6 +27,7 @@ func TestContract(t *testing.T) {
 	home := t.TempDir()
 	open := func() *Provider { return New(filepath.Join(home, "windows"), home) }
 	providertest.Run(t, providertest.Subject{
+		ShareBox:  true,
 		Open:      func(*testing.T) provider.Provider { return open() },
 		Leftovers: func(t *testing.T, ref provider.Ref) []string { return leftovers(t, open(), ref) },
 	})

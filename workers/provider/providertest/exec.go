@@ -21,18 +21,18 @@ const (
 )
 
 var execPromises = []promise{
-	{name: "bytes are exact and the outputs apart", try: exactBytes},
-	{name: "a long output is cut but summed up in full", try: longOutput},
-	{name: "arguments and environment and folder", try: surroundings},
-	{name: "exit codes and signals", try: endings},
-	{name: "a command that cannot start says why and quotes nothing", try: notStarted},
-	{name: "a time-out ends the whole tree", try: timeOut},
-	{name: "a cancellation ends the whole tree", try: cancellation},
-	{name: "a background child lives on", try: backgroundChild},
-	{name: "an id runs at most once", try: atMostOnce},
-	{name: "another boot refuses", try: otherBoot},
-	{name: "a command outlives its caller", try: outlivesCaller},
-	{name: "many run side by side", try: sideBySide},
+	{name: "bytes are exact and the outputs apart", try: exactBytes, shares: true},
+	{name: "a long output is cut but summed up in full", try: longOutput, shares: true},
+	{name: "arguments and environment and folder", try: surroundings, shares: true},
+	{name: "exit codes and signals", try: endings, shares: true},
+	{name: "a command that cannot start says why and quotes nothing", try: notStarted, shares: true},
+	{name: "a time-out ends the whole tree", try: timeOut, shares: true},
+	{name: "a cancellation ends the whole tree", try: cancellation, shares: true},
+	{name: "a background child lives on", try: backgroundChild, shares: true},
+	{name: "an id runs at most once", try: atMostOnce, shares: true},
+	{name: "another boot refuses", try: otherBoot, shares: true},
+	{name: "a command outlives its caller", try: outlivesCaller, shares: true},
+	{name: "many run side by side", try: sideBySide, shares: true},
 }
 
 func (t *trial) wantSummary(name string, got provider.Output, want []byte) {

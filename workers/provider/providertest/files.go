@@ -14,12 +14,12 @@ import (
 )
 
 var filePromises = []promise{
-	{name: "a file makes the round trip and gets its parents", try: fileRoundTrip},
-	{name: "a write is atomic", try: atomicWrite},
-	{name: "what is missing or no file is refused", try: fileRefusals},
-	{name: "links are followed inside the box", try: links},
-	{name: "a tree makes the round trip", try: treeRoundTrip},
-	{name: "a tree cannot lead out of its folder", try: strayTree},
+	{name: "a file makes the round trip and gets its parents", try: fileRoundTrip, shares: true},
+	{name: "a write is atomic", try: atomicWrite, shares: true},
+	{name: "what is missing or no file is refused", try: fileRefusals, shares: true},
+	{name: "links are followed inside the box", try: links, shares: true},
+	{name: "a tree makes the round trip", try: treeRoundTrip, shares: true},
+	{name: "a tree cannot lead out of its folder", try: strayTree, shares: true},
 	{name: "a download that is cut off does not look whole", try: cutDownload},
 }
 

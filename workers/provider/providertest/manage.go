@@ -12,10 +12,10 @@ import (
 
 func init() {
 	filePromises = append(filePromises,
-		promise{name: "a folder is listed in order, by pages", try: listingFiles},
-		promise{name: "paths are made, moved and deleted", try: changingFiles},
+		promise{name: "a folder is listed in order, by pages", try: listingFiles, shares: true},
+		promise{name: "paths are made, moved and deleted", try: changingFiles, shares: true},
 		promise{name: "what a user stores is theirs", try: storingAsUser},
-		promise{name: "a watch tells of every change", try: watchingFiles},
+		promise{name: "a watch tells of every change", try: watchingFiles, shares: true},
 	)
 }
 

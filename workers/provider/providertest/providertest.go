@@ -11,6 +11,7 @@ import (
 	"context"
 	"crypto/rand"
 	"errors"
+	"slices"
 	"strconv"
 	"strings"
 	"sync/atomic"
@@ -39,12 +40,16 @@ type Subject struct {
 	Image func(t *testing.T, version string) provider.ImageSource
 	// SideBySide tries the promises in parallel, each with a provider of its own, for boxes that are slow to make.
 	SideBySide bool
+	// ShareBox tries the promises about commands and files one after another in one box, which is emptied in between with
+	// rm. That too is for boxes that are slow to make.
+	ShareBox bool
 	// OwnHostname says that the provider cannot give a box the Spec's.
 	OwnHostname bool
 }
 
 // Run tries each promise of package provider as a subtest.
 func Run(t *testing.T, subject Subject) {
+	var all []promise
 	for _, group := range []struct {
 		name     string
 		promises []promise
@@ -53,17 +58,48 @@ func Run(t *testing.T, subject Subject) {
 		{"optional", optionalPromises}, {"keeper", keeperPromises}, {"marks", markPromises}, {"images", imagePromises},
 	} {
 		for _, p := range group.promises {
-			t.Run(group.name+"/"+p.name, func(t *testing.T) {
-				if subject.SideBySide && !p.alone {
-					t.Parallel()
-				}
-				if p.applies == nil || p.applies(subject) {
-					p.try(newTrial(t, subject))
-				} else {
-					t.Skip("the provider has no such state")
-				}
+			p.name = group.name + "/" + p.name
+			all = append(all, p)
+		}
+	}
+	if subject.ShareBox {
+		tryInOneBox(t, subject, all)
+		all = slices.DeleteFunc(all, func(p promise) bool { return p.shares })
+	}
+	for _, p := range all {
+		t.Run(p.name, func(t *testing.T) {
+			if subject.SideBySide && !p.alone {
+				t.Parallel()
+			}
+			if p.applies == nil || p.applies(subject) {
+				p.try(newTrial(t, subject))
+			} else {
+				t.Skip("the provider has no such state")
+			}
+		})
+	}
+}
+
+// tryInOneBox removes the box before it returns, since a provider may have room for only one.
+func tryInOneBox(parent *testing.T, subject Subject, all []promise) {
+	open := subject.Open
+	subject.Open = func(*testing.T) provider.Provider { return open(parent) } // as it outlasts a subtest
+	ref, shared := anyRef(), subject.Open(parent)
+	for _, p := range all {
+		if p.shares {
+			parent.Run(p.name, func(t *testing.T) {
+				ctx, cancel := context.WithTimeout(context.Background(), patience)
+				defer cancel()
+				tr := &trial{T: t, ctx: ctx, subject: subject, provider: shared, shared: &ref}
+				defer func() { shared = tr.provider }()
+				p.try(tr)
 			})
 		}
+	}
+	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	defer cancel()
+	if err := errors.Join(shared.Remove(ctx, ref), shared.Close()); err != nil {
+		parent.Errorf("remove the shared box: %v", err)
 	}
 }
 
@@ -72,6 +108,7 @@ type promise struct {
 	try     func(*trial)
 	applies func(Subject) bool
 	alone   bool // it counts all boxes
+	shares  bool // it needs only one box with an empty workspace, and leaves that running
 }
 
 // trial is one subtest and the provider that it has open.
@@ -80,6 +117,7 @@ type trial struct {
 	ctx      context.Context
 	subject  Subject
 	provider provider.Provider
+	shared   *provider.Ref
 }
 
 func newTrial(t *testing.T, subject Subject) *trial {
@@ -119,9 +157,13 @@ func (t *trial) wantCode(doing string, err error, want protocol.Code) {
 	}
 }
 
+func anyRef() provider.Ref {
+	return provider.Ref{Box: strings.ToLower(rand.Text()[:12]), Installation: "contract", Incarnation: "first"}
+}
+
 // newRef names a box that does not exist, and is removed when the test ends.
 func (t *trial) newRef() provider.Ref {
-	ref := provider.Ref{Box: strings.ToLower(rand.Text()[:12]), Installation: "contract", Incarnation: "first"}
+	ref := anyRef()
 	t.removeLater(ref)
 	return ref
 }
@@ -144,7 +186,14 @@ type box struct {
 	boot string
 }
 
-func (t *trial) newBox() *box { return t.boot(t.newRef()) }
+func (t *trial) newBox() *box {
+	if t.shared == nil {
+		return t.boot(t.newRef())
+	}
+	b := t.boot(*t.shared)
+	b.sh("rm -rf ./*")
+	return b
+}
 
 func (t *trial) boot(ref provider.Ref) *box {
 	t.Helper()

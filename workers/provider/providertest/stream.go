@@ -12,10 +12,10 @@ import (
 )
 
 var streamPromises = []promise{
-	{name: "input and output flow and end", try: echoing},
-	{name: "output resumes with nothing lost or doubled", try: resumedOutput},
-	{name: "input that is sent again counts once", try: repeatedInput},
-	{name: "unread output holds the command back", try: backpressure},
+	{name: "input and output flow and end", try: echoing, shares: true},
+	{name: "output resumes with nothing lost or doubled", try: resumedOutput, shares: true},
+	{name: "input that is sent again counts once", try: repeatedInput, shares: true},
+	{name: "unread output holds the command back", try: backpressure, shares: true},
 }
 
 // session is the client's end of a command's stream, across connections.
