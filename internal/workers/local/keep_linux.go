@@ -75,7 +75,11 @@ func (p *local) RemoveKeeping(ctx context.Context, ref provider.Ref, name string
 		return p.withSaved(ctx, name, func(s saved, exists bool) (err error) {
 			kept, begun = exists, true
 			// A box that seems to have nothing to keep goes the faster way, which spoils its layers.
-			if err := p.stopForGood(ctx, b, exists || b.looksEmpty()); err != nil {
+			fast := exists || b.looksEmpty()
+			if fast {
+				defer b.holdMounts()()
+			}
+			if err := p.stopForGood(ctx, b, fast); err != nil {
 				return pathless("remove the box", err)
 			}
 			if kept, err = p.keep(ctx, b, s, exists); ctx.Err() != nil {

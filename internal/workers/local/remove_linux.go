@@ -9,6 +9,7 @@ import (
 	"io/fs"
 	"os"
 	"path/filepath"
+	"strconv"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -37,10 +38,22 @@ func (p *local) Remove(ctx context.Context, ref provider.Ref) error {
 }
 
 func (p *local) remove(ctx context.Context, b box) error {
+	defer b.holdMounts()()
 	if err := p.stopForGood(ctx, b, true); err != nil {
 		return err
 	}
 	return p.discard(ctx, b)
+}
+
+// holdMounts keeps the box's mount namespace, if it can, until release. Whoever lets go of that last waits for the kernel
+// to take it apart, which would be most of the guest's end. With no process in it, it is in nobody's way.
+func (b box) holdMounts() (release func()) {
+	if r, err := b.running(); err == nil {
+		if mounts, err := os.Open("/proc/" + strconv.Itoa(r.Process.PID) + "/ns/mnt"); err == nil {
+			return func() { go mounts.Close() }
+		}
+	}
+	return func() {}
 }
 
 // stopForGood can delete the overlays' folders while the processes end. They are most of a short-lived box's.
