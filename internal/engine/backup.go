@@ -65,7 +65,7 @@ func Reincarnate(ctx context.Context, config Config, restored *events.LogRestore
 	drafts = append(drafts, follow(view)...)
 	epoch, incarnation, cause := s.fold.head.Epoch+1, ident.New(), uint64(0)
 	for first := s.fold.head.Position + 1; len(drafts) > 0; {
-		d := s.newDraft(epoch, incarnation, s.now())
+		d := s.newDraft(s.fold.head, epoch, incarnation)
 		for ; len(drafts) > 0; drafts, cause = drafts[1:], first {
 			err := s.unit(d, func() error { return d.emit(events.SystemActor, cause, drafts[:1]) })
 			if errors.Is(err, errCommitFull) {
@@ -74,7 +74,7 @@ func Reincarnate(ctx context.Context, config Config, restored *events.LogRestore
 				return Status{}, err
 			}
 		}
-		if err := errors.Join(s.fold.tx.Err(), s.commit(ctx, d)); err != nil {
+		if err := s.commit(ctx, d, 0); err != nil {
 			return Status{}, err
 		}
 	}

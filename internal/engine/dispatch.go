@@ -68,7 +68,11 @@ type dispatcher struct {
 	claimed map[string]rules.Action
 	orphans []string // claimed by workers that are lost
 
-	// What the transport hears once the commit is durable.
+	// What the transport hears once the commit is durable: of the one that is being decided, and the one being appended.
+	decided, sealed news
+}
+
+type news struct {
 	deliveries  []rules.Claim
 	revocations []rules.Action
 }
@@ -102,7 +106,7 @@ func (p *dispatcher) track(tx *state.Tx, now time.Time) {
 	for key := range rules.Actions.Changed(tx) {
 		current, pending := rules.Actions.Get(&tx.View, key)
 		if held, ok := p.claimed[key]; ok && (current.Worker == "" || current.Claim != held.Claim) {
-			p.revocations = append(p.revocations, held)
+			p.decided.revocations = append(p.decided.revocations, held)
 			delete(p.claimed, key)
 		}
 		if pending {
@@ -121,23 +125,25 @@ func (p *dispatcher) nextRetry(now time.Time) (next time.Time, ok bool) {
 	return next, ok
 }
 
-// committed tells the transport what the commit decided.
+func (p *dispatcher) seal() { p.sealed, p.decided = p.decided, news{} }
+
+// committed tells the transport what the sealed commit decided.
 func (p *dispatcher) committed(transport Transport) {
-	for _, claim := range p.deliveries {
+	for _, claim := range p.sealed.deliveries {
 		transport.Deliver(claim)
 	}
-	for _, revoked := range p.revocations {
+	for _, revoked := range p.sealed.revocations {
 		transport.Revoke(revoked)
 	}
-	p.deliveries, p.revocations = nil, nil
+	p.sealed = news{}
 }
 
 // abandoned frees the workers that were reserved for a commit that was not stored.
 func (p *dispatcher) abandoned(transport Transport) {
-	for _, claim := range p.deliveries {
+	for _, claim := range slices.Concat(p.sealed.deliveries, p.decided.deliveries) {
 		transport.Release(claim.Action)
 	}
-	p.deliveries, p.revocations = nil, nil
+	p.sealed, p.decided = news{}, news{}
 }
 
 // releaseOrphans ends the attempts of lost workers, until the commit holds limit bytes.
@@ -192,7 +198,7 @@ func (s *sequencer) claimLine(d *draft, queue *deadline.Queue) bool {
 			return nil
 		})
 		if err == nil {
-			s.dispatcher.deliveries = append(s.dispatcher.deliveries, claim)
+			s.dispatcher.decided.deliveries = append(s.dispatcher.decided.deliveries, claim)
 			continue
 		}
 		pending.Worker = worker

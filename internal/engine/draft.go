@@ -3,7 +3,6 @@ package engine
 import (
 	"errors"
 	"fmt"
-	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
@@ -38,12 +37,13 @@ type draft struct {
 	events, answers []byte // JSON values, each after a comma
 	kept            struct{ facts, events, answers int }
 	through         string // of the latest request, for the events of its actor
+	lowDisk         error  // what commands that are not essential get
 }
 
-func (s *sequencer) newDraft(epoch uint64, incarnation string, now time.Time) *draft {
+func (s *sequencer) newDraft(head chain.Head, epoch uint64, incarnation string) *draft {
 	f := &s.fold
 	return &draft{fold: f, chance: s.chance, events: f.spare.events[:0], answers: f.spare.answers[:0], next: chain.Head{
-		Number: f.head.Number + 1, Position: f.head.Position, Time: now, Epoch: epoch, Incarnation: incarnation,
+		Number: head.Number + 1, Position: head.Position, Time: s.now(head.Time), Epoch: epoch, Incarnation: incarnation,
 	}}
 }
 

@@ -84,11 +84,11 @@ func Open(ctx context.Context, config Config) (*Engine, error) {
 	if err != nil {
 		return nil, err
 	}
-	e.rows = s.rows
+	e.rows, s.queue = s.rows, e.queue
 	ctx, e.stop = context.WithCancel(context.WithoutCancel(ctx))
 	go func() {
 		defer close(e.stopped)
-		s.run(ctx, e.queue)
+		s.run(ctx)
 		e.closeErr = s.close()
 	}()
 	return e, nil

@@ -90,6 +90,11 @@ func (f *fold) closeCommit(before, head chain.Head) {
 	cursors.Put(f.tx, "", cursor{Version: rules.Version, Head: head})
 }
 
+func (f *fold) discard() {
+	f.tx.Discard()
+	f.mentioner = mentioner{}
+}
+
 func (f *fold) chunk(chunk []checkedCommit) error {
 	head, size := f.head, 0
 	for _, commit := range chunk {
@@ -111,7 +116,7 @@ func (f *fold) chunk(chunk []checkedCommit) error {
 		head = commit.head
 	}
 	if err := f.tx.Commit(size); err != nil {
-		f.mentioner = mentioner{}
+		f.discard()
 		return err
 	}
 	f.head = head

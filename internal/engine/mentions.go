@@ -58,7 +58,7 @@ type mentionRow struct {
 	set uint64
 }
 
-// note is for an event that is in the log.
+// note is for an event that can no longer be undone by itself.
 func (m *mentioner) note(tx *state.Tx, commit uint64, event *events.Event) {
 	if span := commit / spanCommits; m.rows == nil || span != m.span {
 		*m = mentioner{span: span, rows: make(map[mentioned]*mentionRow, len(m.rows)), whole: m.rows != nil}

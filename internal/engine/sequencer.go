@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime/debug"
+	"slices"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -38,6 +39,10 @@ type sequencer struct {
 	timers     timers
 	dispatcher dispatcher
 
+	queue chan *waiter // nil if it is stepped by hand
+	line  []*waiter    // taken from the queue, and not yet answered
+	ahead headStart
+
 	epoch uint64 // the one that this engine leads, or 0
 	// stale is set while the mirrors of timers and actions hold changes that were not stored.
 	stale bool
@@ -46,34 +51,32 @@ type sequencer struct {
 	halted    error
 }
 
-func (s *sequencer) run(ctx context.Context, queue chan *waiter) {
+func (s *sequencer) run(ctx context.Context) {
 	wake := time.NewTimer(tickInterval)
 	defer wake.Stop()
-	var batch []*waiter
 	var synced time.Time
 	for {
-		if len(batch) == 0 {
+		if len(s.line) == 0 {
 			select {
-			case w := <-queue:
-				batch = append(batch, w)
+			case w := <-s.queue:
+				s.line = append(s.line, w)
 			case <-wake.C:
 			case <-ctx.Done():
 				return
 			}
 		}
-		for len(batch) < queueLimit && len(queue) > 0 {
-			batch = append(batch, <-queue)
+		for len(s.line) < queueLimit && len(s.queue) > 0 {
+			s.line = append(s.line, <-s.queue)
 		}
-		served, err := s.serve(ctx, s.turns.take(batch, time.Now()))
-		for _, w := range batch[:served] {
+		inTurn := s.ahead.decided + len(s.turns.take(s.line[s.ahead.decided:], time.Now()))
+		served, err := s.serve(ctx, s.line[:inTurn])
+		for _, w := range s.line[:served] {
 			if err != nil {
 				w.answer, w.err = nil, err
 			}
 			close(w.done)
 		}
-		kept := copy(batch, batch[served:])
-		clear(batch[kept:])
-		batch = batch[:kept]
+		s.line = slices.Delete(s.line, 0, served)
 
 		if time.Since(synced) >= tickInterval {
 			synced = time.Now()
@@ -164,25 +167,38 @@ func (s *sequencer) explain(ctx context.Context, err error) error {
 	}
 }
 
-// round decides a batch once. Its answers hold only if it returns no error.
-func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err error) {
-	view := &s.fold.tx.View
+// begin starts the commit that follows head, with what is due.
+func (s *sequencer) begin(head chain.Head) *draft {
 	if s.stale && s.epoch != 0 {
 		s.timers.forget()
-		s.dispatcher.load(view, s.Transport)
+		s.dispatcher.load(&s.fold.tx.View, s.Transport)
 		s.stale = false
 	}
-	d := s.newDraft(s.epoch, s.fold.head.Incarnation, s.now())
+	d := s.newDraft(head, s.epoch, head.Incarnation)
+	d.lowDisk = s.LowDisk()
+	if s.epoch != 0 {
+		s.releaseOrphans(d, timersUpTo)
+		s.fireTimers(d, timersUpTo)
+	}
+	return d
+}
+
+// round decides a batch once, but for those at its front who have had a head start. Its answers hold only if it returns
+// no error.
+func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err error) {
+	view, d, served := &s.fold.tx.View, s.ahead.draft, s.ahead.decided
+	if d == nil {
+		d = s.begin(s.fold.head)
+	} else if s.ahead.isOver() {
+		batch = batch[:served]
+	}
+	s.ahead = headStart{}
 	defer func() {
 		if err != nil {
 			s.abandon()
 		}
 	}()
-	if s.epoch != 0 {
-		s.releaseOrphans(d, timersUpTo)
-		s.fireTimers(d, timersUpTo)
-	}
-	served = s.decideBatch(d, batch)
+	served += s.decideBatch(d, batch[served:])
 	if s.epoch != 0 {
 		s.unclaimed = !s.claimActions(d)
 	}
@@ -190,7 +206,7 @@ func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err
 	case view.Err() != nil:
 		return served, view.Err()
 	case d.size() > 0:
-		return served, s.commit(ctx, d)
+		return served, s.commit(ctx, d, served)
 	case len(batch) == 0 && s.epoch != 0:
 		return 0, nil
 	}
@@ -198,22 +214,15 @@ func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err
 	return served, s.confirmHead(ctx)
 }
 
-func (s *sequencer) now() time.Time {
-	now, outage := s.clock.read(s.fold.head.Time)
+func (s *sequencer) now(floor time.Time) time.Time {
+	now, outage := s.clock.read(floor)
 	if outage {
 		s.timers.awake = now
 	}
 	return now
 }
 
-func (s *sequencer) abandon() {
-	s.fold.tx.Discard()
-	s.dispatcher.abandoned(s.Transport)
-	s.stale = true
-}
-
 func (s *sequencer) decideBatch(d *draft, batch []*waiter) (served int) {
-	lowDisk := s.LowDisk()
 	for i, w := range batch {
 		if w.request.Command == nil {
 			continue
@@ -222,7 +231,7 @@ func (s *sequencer) decideBatch(d *draft, batch []*waiter) (served int) {
 			return i
 		}
 		w.err = s.unit(d, func() (err error) {
-			w.answer, err = s.decide(d, w.request, lowDisk)
+			w.answer, err = s.decide(d, w.request)
 			return err
 		})
 		if errors.Is(w.err, errCommitFull) {
@@ -234,7 +243,7 @@ func (s *sequencer) decideBatch(d *draft, batch []*waiter) (served int) {
 	return len(batch)
 }
 
-func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any, err error) {
+func (s *sequencer) decide(d *draft, request Request) (answer any, err error) {
 	view, now := &s.fold.tx.View, d.next.Time
 	if request.Key != "" && !crashpoint.Planted("forgotten-key") {
 		if first, err := firstAnswer(view, request, now); err != nil {
@@ -246,8 +255,8 @@ func (s *sequencer) decide(d *draft, request Request, lowDisk error) (answer any
 	if s.epoch == 0 {
 		return nil, retryable(protocol.CodeUnavailable, "node %s does not lead the log", s.Node)
 	}
-	if _, essential := request.Command.(rules.Essential); lowDisk != nil && !essential {
-		return nil, lowDisk
+	if _, essential := request.Command.(rules.Essential); d.lowDisk != nil && !essential {
+		return nil, d.lowDisk
 	}
 	call := rules.Call{Now: now, Actor: request.Actor, Due: s.timers.due}
 	decision := rules.Decision{Then: request.Command}
@@ -302,46 +311,9 @@ func (s *sequencer) unit(d *draft, decide func() error) (err error) {
 	return nil
 }
 
-// commit stores the draft, then its rows, and only then lets the world act on it.
-func (s *sequencer) commit(ctx context.Context, d *draft) error {
-	if err := s.fold.tx.Err(); err != nil {
-		return err // it was decided as if the rows that could not be read did not exist
-	}
-	stored, err := d.seal()
-	if err != nil {
-		return err
-	}
-	crashpoint.Reach("engine.decided")
-	if err := s.append(ctx, d.next.Number, stored); err != nil {
-		return err
-	}
-	crashpoint.Reach("engine.appended")
-	s.setAnchor(d.next)
-	for _, fact := range d.facts {
-		s.fold.mentioner.note(s.fold.tx, d.next.Number, fact.Event)
-	}
-	s.fold.closeCommit(s.fold.head, d.next)
-	// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
-	if failure := s.fold.tx.Commit(len(stored)); failure == nil {
-		s.fold.head = d.next
-	} else if err := s.rebuild(ctx, failure.Error()); err != nil {
-		s.Logger.Error("the projections are behind the log", "error", err)
-	}
-	s.dispatcher.committed(s.Transport)
-	s.recent.add(d.facts, len(stored))
-	s.watchers.wakeFor(d.facts)
-	return nil
-}
-
 func (s *sequencer) close() error {
 	if err := s.rows.Close(); err != nil {
 		s.Logger.Warn("the next start will fold the latest commits again", "because", err)
 	}
 	return s.anchor.Close()
-}
-
-func (s *sequencer) setAnchor(head chain.Head) {
-	if err := s.anchor.Set(head); err != nil {
-		s.Logger.Warn("the name of the latest commit could not be written", "error", err)
-	}
 }

@@ -22,8 +22,8 @@ type turns struct {
 	later     []*waiter
 }
 
-// take moves the waiters whose turn it is to the front of the batch, and returns those. Each actor's keep their order.
-func (t *turns) take(batch []*waiter, now time.Time) []*waiter {
+// areContended notes whose the waiters are, and reports whether several actors are about.
+func (t *turns) areContended(batch []*waiter, now time.Time) bool {
 	for _, w := range batch {
 		if actor := w.request.Actor; actor != "" && actor != events.SystemActor {
 			if actor != t.last && now.Sub(t.lastAt) < contentionLasts {
@@ -32,7 +32,12 @@ func (t *turns) take(batch []*waiter, now time.Time) []*waiter {
 			t.last, t.lastAt = actor, now
 		}
 	}
-	if len(batch) <= contendedShare || now.Sub(t.contended) >= contentionLasts {
+	return now.Sub(t.contended) < contentionLasts
+}
+
+// take moves the waiters whose turn it is to the front of the batch, and returns those. Each actor's keep their order.
+func (t *turns) take(batch []*waiter, now time.Time) []*waiter {
+	if !t.areContended(batch, now) || len(batch) <= contendedShare {
 		return batch
 	}
 	if t.taken == nil {

@@ -39,14 +39,14 @@ func (l *layer) orNew() *layer {
 	return l
 }
 
-// add takes a table's pending rows.
+// add takes a table's sealed rows.
 func (l *layer) add(m *memory) {
 	rows := l.rows[m.table]
 	if rows == nil {
 		rows = map[string]unwritten{}
 		l.rows[m.table] = rows
 	}
-	for key, row := range m.pending {
+	for key, row := range m.sealed.rows {
 		fresh := false
 		if m.table.keep >= keepKeys {
 			earlier, changed := rows[key]

@@ -9,17 +9,24 @@ const (
 	fewKeys = 1 << 11
 )
 
-// memory is what a Tx keeps of one table. All but pending is as of the last commit.
+// memory is what a Tx keeps of one table. All but pending and sealed is as of the last commit.
 type memory struct {
-	table       *table
-	pending     map[string]any // a nil row is a deleted one
-	mostPending int
+	table           *table
+	pending, sealed changes
 	// When the young generation of recent rows is full the old one is dropped whole, which costs less than an order of use.
 	young, old map[string]any
 	whole      map[string]any // of a working set that has been read
 	keys       keySet
 	crowded    bool // it has had more than fewKeys
 }
+
+// changes are rows by their keys. A nil row is a deleted one.
+type changes struct {
+	rows map[string]any
+	most int
+}
+
+func (c *changes) empty() { c.rows = emptied(c.rows, &c.most) }
 
 // memories has one for each table that a Tx has used, by the table's number.
 type memories struct {
@@ -36,7 +43,7 @@ func (all *memories) of(t *table) *memory {
 		all.tables = append(all.tables, nil)
 	}
 	if all.tables[t.number] == nil {
-		all.tables[t.number] = &memory{table: t, pending: map[string]any{}, young: map[string]any{}}
+		all.tables[t.number] = &memory{table: t, young: map[string]any{}}
 	}
 	return all.tables[t.number]
 }
@@ -72,7 +79,7 @@ func (all *memories) refresh(m *memory, key string, row any) (was bool) {
 	return false
 }
 
-// commit notes that a pending row has been committed.
+// commit notes that a row has been committed.
 func (all *memories) commit(m *memory, key string, row any) {
 	switch {
 	case row == nil:

@@ -41,7 +41,7 @@ func wantRows(t *testing.T, table state.Table[int], v *state.View, model map[str
 	want.Equal(t, row, model[prefix+from])
 }
 
-func TestATxBehavesLikeAMapWithTwoLevelsOfUndo(t *testing.T) {
+func TestATxBehavesLikeAMapWithLevelsOfUndo(t *testing.T) {
 	for _, table := range []state.Table[int]{state.NewTable[int]("t"), state.NewIndex[int]("t"), state.NewWorkingSet[int]("t"), state.NewLargeWorkingSet[int]("t")} {
 		compareWithMap(t, table)
 	}
@@ -54,8 +54,9 @@ func compareWithMap(t *testing.T, table state.Table[int]) {
 	defer func() { want.NoError(t, backlog.Close()) }()
 	tx := backlog.NewTx()
 	current, kept, flushed := map[string]int{}, map[string]int{}, map[string]int{}
+	var sealed map[string]int
 	for step := range 6000 {
-		switch key := part() + part(); random.IntN(12) {
+		switch key := part() + part(); random.IntN(14) {
 		case 0, 1:
 			table.Delete(tx, key)
 			delete(current, key)
@@ -70,11 +71,18 @@ func compareWithMap(t *testing.T, table state.Table[int]) {
 				want.NoError(t, backlog.Flush())
 				tx = backlog.NewTx()
 			}
-			current, kept = maps.Clone(flushed), maps.Clone(flushed)
+			current, kept, sealed = maps.Clone(flushed), maps.Clone(flushed), nil
 		case 5, 6, 7:
 			// A large commit is written in the background, beside the reads that follow.
 			want.NoError(t, tx.Commit([]int{0, 0, 0, 3 << 20}[random.IntN(4)]))
-			kept, flushed = maps.Clone(current), maps.Clone(current)
+			if flushed, sealed = sealed, nil; flushed == nil {
+				kept, flushed = maps.Clone(current), maps.Clone(current)
+			}
+		case 8, 9:
+			if sealed == nil {
+				want.NoError(t, tx.Seal())
+				kept, sealed = maps.Clone(current), maps.Clone(current)
+			}
 		default:
 			table.Put(tx, key, step)
 			neighbour.Put(tx, key, -1)

@@ -77,7 +77,7 @@ func (t Table[T]) Delete(tx *Tx, key string) { tx.set(t.table, key, nil) }
 // DropBefore removes every row whose key sorts before key. Readers go on seeing them until they are written, so it is
 // only for rows of an index that no reader would ask for.
 func (t Table[T]) DropBefore(tx *Tx, key string) {
-	tx.drops = append(tx.drops, [2]string{t.prefix, t.prefix + key})
+	tx.pending.drops = append(tx.pending.drops, [2]string{t.prefix, t.prefix + key})
 }
 
 // Changed yields the keys written since the last Keep or Undo, perhaps more than once each.

@@ -49,7 +49,10 @@ func (v *View) get(t *table, key string) any {
 	if m == nil {
 		return v.read(t, key)
 	}
-	if row, written := m.pending[key]; written {
+	if row, written := m.pending.rows[key]; written {
+		return row
+	}
+	if row, written := m.sealed.rows[key]; written {
 		return row
 	}
 	if row, known := v.memories.recall(m, key); known {
@@ -183,8 +186,10 @@ func (v *View) inMemory(t *table, prefix, from string) (_ map[string]any, all bo
 		v.backlog.each(t, consider) // first, since a row that leaves it meanwhile is in the store by then
 	}
 	if m != nil {
-		for key, row := range m.pending {
-			consider(key, row)
+		for _, written := range []changes{m.sealed, m.pending} {
+			for key, row := range written.rows {
+				consider(key, row)
+			}
 		}
 	}
 	return rows, all

@@ -1,0 +1,114 @@
+package engine
+
+import (
+	"context"
+	"time"
+
+	"github.com/berthworks/berth/internal/crashpoint"
+	"github.com/berthworks/berth/internal/engine/chain"
+)
+
+const (
+	// busyFrom is how many requests a commit must answer for the next to be decided during its append.
+	busyFrom = 8
+	// headStartLasts bounds how far the time of a commit can lie before the arrival of one of its requests.
+	headStartLasts = 20 * time.Millisecond
+)
+
+// headStart is the next commit, begun while the one before it is appended. It is void if that one fails.
+type headStart struct {
+	draft   *draft
+	decided int // of the waiters that follow those of the commit before
+	began   time.Time
+}
+
+func (h headStart) isOver() bool { return h.draft != nil && time.Since(h.began) > headStartLasts }
+
+// commit stores the draft, then its rows, and only then lets the world act on it. It answers the first served in line.
+func (s *sequencer) commit(ctx context.Context, d *draft, served int) error {
+	stored, err := d.seal()
+	if err != nil {
+		return err
+	}
+	for _, fact := range d.facts {
+		s.fold.mentioner.note(s.fold.tx, d.next.Number, fact.Event)
+	}
+	s.fold.closeCommit(s.fold.head, d.next)
+	if err := s.fold.tx.Seal(); err != nil {
+		return err // it was decided as if the rows that could not be read did not exist
+	}
+	s.dispatcher.seal()
+
+	crashpoint.Reach("engine.decided")
+	if s.queue != nil && served >= busyFrom {
+		err = s.appendWhileDeciding(ctx, d.next, stored, served)
+	} else {
+		err = s.append(ctx, d.next.Number, stored)
+	}
+	if err != nil {
+		return err
+	}
+	crashpoint.Reach("engine.appended")
+	s.setAnchor(d.next)
+
+	// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
+	failure := s.fold.tx.Commit(len(stored))
+	if failure == nil {
+		s.fold.head = d.next
+	} else if err := s.rebuild(ctx, failure.Error()); err != nil {
+		s.Logger.Error("the projections are behind the log", "error", err)
+	}
+	if s.dispatcher.committed(s.Transport); failure != nil {
+		s.abandon()
+	}
+	s.recent.add(d.facts, len(stored))
+	s.watchers.wakeFor(d.facts)
+	return nil
+}
+
+// appendWhileDeciding gives those in line after the first served, and those who come meanwhile, a head start.
+func (s *sequencer) appendWhileDeciding(ctx context.Context, head chain.Head, stored []byte, served int) error {
+	appended := make(chan error, 1)
+	go func() { appended <- s.append(ctx, head.Number, stored) }()
+	for next := served; next < queueLimit && len(appended) == 0; next++ {
+		if next == len(s.line) {
+			select {
+			case err := <-appended:
+				return err
+			case w := <-s.queue:
+				s.line = append(s.line, w)
+			}
+		}
+		if !s.decideAhead(head, s.line[next:next+1]) {
+			break
+		}
+	}
+	return <-appended
+}
+
+// decideAhead reports whether it has decided that one waiter.
+func (s *sequencer) decideAhead(head chain.Head, one []*waiter) bool {
+	now := time.Now()
+	if one[0].control != nil || s.turns.areContended(one, now) || s.ahead.isOver() {
+		return false
+	}
+	if s.ahead.draft == nil {
+		s.ahead = headStart{draft: s.begin(head), began: now}
+	}
+	decided := s.decideBatch(s.ahead.draft, one)
+	s.ahead.decided += decided
+	return decided == 1
+}
+
+// abandon takes back all that has been decided and not stored.
+func (s *sequencer) abandon() {
+	s.fold.discard()
+	s.dispatcher.abandoned(s.Transport)
+	s.ahead, s.stale = headStart{}, true
+}
+
+func (s *sequencer) setAnchor(head chain.Head) {
+	if err := s.anchor.Set(head); err != nil {
+		s.Logger.Warn("the name of the latest commit could not be written", "error", err)
+	}
+}
