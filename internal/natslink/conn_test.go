@@ -100,3 +100,32 @@ func TestBadOpeningsAreRefused(t *testing.T) {
 		}
 	}
 }
+
+// The bytes are those of docs/plugins.md, so that a plug-in of any release is understood.
+func TestTheOpeningAndTheFramesOfVersion1(t *testing.T) {
+	const zero, three = "\x00\x00\x00\x00\x00\x00\x00\x00", "\x00\x00\x00\x00\x00\x00\x00\x03"
+	nc, desk := connect(t), &Desk{}
+	_, err := nc.Subscribe(Subjects+"*", func(request *nats.Msg) {
+		go desk.Take(t.Context(), nc, request, "p")(func(conn *Conn, opening Opening) *protocol.Error {
+			asked := make([]byte, 3)
+			_, _ = io.ReadFull(conn, asked)
+			_, _ = conn.Write(bytes.ToUpper(asked))
+			return &protocol.Error{Code: "code", Message: opening.Instance, Remedy: opening.Release}
+		})
+	})
+	want.NoError(t, err)
+	down, err := nc.SubscribeSync("berth.plugin.down.L1")
+	want.NoError(t, err)
+	answer, err := nc.RequestWithContext(t.Context(), "berth.plugin.open.v1", []byte(`{"provider":"p","instance":"I1","link":"L1","release":"r"}`))
+	want.NoError(t, err)
+	want.Equal(t, string(answer.Data), "{}")
+	want.NoError(t, nc.Publish("berth.plugin.up.L1", []byte("D"+zero+zero+"abc")))
+	var frames []string
+	for len(frames) < 2 {
+		frame, err := down.NextMsgWithContext(t.Context())
+		if want.NoError(t, err); len(frame.Data) > headerSize { // and no heartbeat
+			frames = append(frames, string(frame.Data))
+		}
+	}
+	want.Equal(t, frames, []string{"D" + zero + three + "ABC", "E" + three + three + `{"error":{"code":"code","message":"I1","remedy":"r"}}`})
+}
