@@ -189,7 +189,7 @@ Its blocks become proposals, and its history the file ` + importedHistory + `. A
 			if err != nil {
 				return err
 			}
-			flags.request.Name = cmp.Or(append(args, "")[1], flags.request.Name, read.Name)
+			flags.request.Name = cmp.Or(append(args, "")[1], flags.request.Name)
 			box, err := a.bootBundle(ctx, c, flags, read)
 			if err != nil {
 				return err
@@ -209,10 +209,6 @@ func (a *app) bootBundle(ctx context.Context, c *client.Client, flags *boxFlags,
 	if err != nil {
 		return box, err
 	}
-	r.CPUs, r.MemoryMB, r.User = cmp.Or(r.CPUs, read.CPUs), cmp.Or(r.MemoryMB, read.MemoryMB), cmp.Or(r.User, read.User)
-	if r.ImageUpload == "" { // A name in a bundle is never a path here.
-		r.Image = cmp.Or(r.Image, read.Image)
-	}
 	archive, sink := io.Pipe()
 	unpacked := make(chan error, 1)
 	moved := &meter{screen: a.err, what: "importing"}
@@ -230,9 +226,17 @@ func (a *app) bootBundle(ctx context.Context, c *client.Client, flags *boxFlags,
 	if err != nil {
 		return box, err
 	}
-	r.Upload = upload.ID
-	if box, err = c.Boot(a.keyed(ctx, ""), r); protocol.CodeOf(err) == protocol.CodeImageNotFound && r.Image == read.Image {
-		return box, protocol.Errorf(protocol.CodeImageNotFound, "a bundle names its image and does not hold it: give that or another with --image", "%s", coded(err).Message)
+	r.Upload, r.Name = upload.ID, cmp.Or(r.Name, read.Name)
+	r.CPUs, r.MemoryMB, r.User = cmp.Or(r.CPUs, read.CPUs), cmp.Or(r.MemoryMB, read.MemoryMB), cmp.Or(r.User, read.User)
+	if r.ImageUpload == "" { // A name in a bundle is never a path here.
+		r.Image = cmp.Or(r.Image, read.Image)
+	}
+	box, err = c.Boot(a.keyed(ctx, ""), r)
+	switch code := protocol.CodeOf(err); {
+	case code == protocol.CodeImageNotFound && r.Image == read.Image:
+		return box, protocol.Errorf(code, "a bundle names its image and does not hold it: give that or another with --image", "%s", coded(err).Message)
+	case code == protocol.CodeNameInUse:
+		return box, protocol.Errorf(code, "give the new box another, with `berth env import FILE NAME`", "%s", coded(err).Message)
 	}
 	return box, err
 }

@@ -14,9 +14,9 @@ import (
 const maxInspected = 1 << 20
 
 var (
-	credentialName = regexp.MustCompile(`(^|/)(\.env(\.[^/]*)?|[._]netrc|\.git-credentials|\.pypirc|\.pgpass|id_(rsa|dsa|ecdsa|ed25519)|` +
-		`\.aws/credentials|\.docker/config\.json|\.kube/config|[^/]*\.(p12|pfx))$`)
-	sampleName = regexp.MustCompile(`(^|/)\.env\.(example|sample|template|dist)$`)
+	credentialName = regexp.MustCompile(`(^|/)(\.env(rc)?([._-][^/]*)?|[._]netrc|\.git-credentials|\.pypirc|\.pgpass|id_(rsa|dsa|ecdsa|ed25519)|` +
+		`\.aws/credentials|\.docker/config\.json|\.kube/config|[^/]*\.(env|p12|pfx))$`)
+	sampleName = regexp.MustCompile(`(^|/)(\.env(rc)?[._-](example|sample|template|dist)|(example|sample|template)\.env)$`)
 
 	// These hold a credential only if they say so.
 	suspectName       = regexp.MustCompile(`(^|/)(\.npmrc|\.yarnrc\.yml|[^/]*\.(pem|key))$`)
