@@ -103,7 +103,9 @@ func (a *app) exitOfProgram(ctx context.Context, c *client.Client, result protoc
 		a.hintDenials(ctx, c, result.Box, result.RequestedAt)
 	}
 	if result.Error != nil && result.Error.Code == protocol.CodeCommandNotFound && len(args) > 0 && !strings.Contains(args[0], "/") {
-		if _, err := exec.LookPath(args[0]); err == nil {
+		if box, _ := c.Box(ctx, result.Box); box.PinnedImage != "" { // where the host's libraries are missing too
+			result.Error.Remedy = "its image lacks it: use another, or add it with `berth env propose`"
+		} else if _, err := exec.LookPath(args[0]); err == nil {
 			result.Error.Remedy = fmt.Sprintf("this machine has it: boot the box with --tool %s", args[0])
 		}
 	}

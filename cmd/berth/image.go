@@ -3,11 +3,11 @@ package main
 import (
 	"bufio"
 	"cmp"
-	"compress/gzip"
 	"context"
 	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"slices"
@@ -21,6 +21,7 @@ import (
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/workers/image"
 )
 
 const (
@@ -64,22 +65,25 @@ func (a *app) imageCommand() *cobra.Command {
 
 func (a *app) printImages(images []protocol.Image) error {
 	rows := make([][]string, len(images))
-	for i, image := range images {
+	for i, cached := range images {
 		rows[i] = []string{
-			fmt.Sprintf("%.*s", shortDigest, strings.TrimPrefix(image.Digest, "sha256:")), cmp.Or(strings.Join(image.Names, ", "), "-"),
-			units.HumanSize(float64(image.Bytes)), strconv.Itoa(len(image.Boxes)), strconv.Itoa(len(image.Snapshots)), image.Provider, image.Node, a.out.time(image.AddedAt),
+			fmt.Sprintf("%.*s", shortDigest, strings.TrimPrefix(cached.Digest, "sha256:")), cmp.Or(strings.Join(cached.Names, ", "), "-"),
+			units.HumanSize(float64(cached.Bytes)), strconv.Itoa(len(cached.Boxes)), strconv.Itoa(len(cached.Snapshots)), cached.Provider, cached.Node, a.out.time(cached.AddedAt),
 		}
 	}
 	return a.out.table([]string{"DIGEST", "NAMES", "SIZE", "BOXES", "SNAPSHOTS", "PROVIDER", "NODE", "ADDED"}, rows)
 }
 
+// archiveSuffixes also has some that cannot be read, so that such a file's name is never sent to a registry.
+var archiveSuffixes = []string{".tar", ".tar.gz", ".tgz", ".tar.zst", ".tar.xz", ".tar.bz2"}
+
 // isImageArchive goes by the name alone, or a file called debian would change what --image debian means.
 func isImageArchive(name string) bool {
 	return filepath.IsAbs(name) || strings.HasPrefix(name, ".") ||
-		slices.ContainsFunc([]string{".tar", ".tar.gz", ".tgz"}, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
+		slices.ContainsFunc(archiveSuffixes, func(suffix string) bool { return strings.HasSuffix(name, suffix) })
 }
 
-// uploadImage undoes gzip, as the server reads the archive in place.
+// uploadImage undoes compression, as the server reads the archive in place.
 func (a *app) uploadImage(ctx context.Context, c *client.Client, path string) (id string, _ error) {
 	file, err := os.Open(path)
 	if err != nil {
@@ -99,18 +103,20 @@ func (a *app) uploadImage(ctx context.Context, c *client.Client, path string) (i
 }
 
 func copyUnzipped(to io.Writer, from *bufio.Reader) error {
-	if magic, _ := from.Peek(2); string(magic) != "\x1f\x8b" {
-		_, err := io.Copy(to, from)
+	for program, magic := range map[string]string{"xz": "\xfd7zXZ\x00", "bzip2": "BZh"} {
+		if start, _ := from.Peek(len(magic)); string(start) == magic {
+			return protocol.Errorf(protocol.CodeImageInvalid, "undo that with `"+program+" -dk FILE`; gzip and zstd are read as they are", "the image's archive is compressed with %s", program)
+		}
+	}
+	plain, err := image.Decompress(from)
+	if err == nil {
+		defer plain.Close()
+		_, err = io.Copy(to, plain)
+	}
+	if _, ofFile := errors.AsType[*fs.PathError](err); err == nil || ofFile || errors.Is(err, io.ErrClosedPipe) {
 		return err
 	}
-	unzipped, err := gzip.NewReader(from)
-	if err == nil {
-		_, err = io.Copy(to, unzipped)
-	}
-	if errors.Is(err, gzip.ErrChecksum) || errors.Is(err, gzip.ErrHeader) || errors.Is(err, io.ErrUnexpectedEOF) {
-		return protocol.Errorf(protocol.CodeImageInvalid, "save the image again", "the image's archive is corrupt or cut off")
-	}
-	return err
+	return protocol.Errorf(protocol.CodeImageInvalid, "save the image again", "the image's archive is corrupt or cut off")
 }
 
 func (a *app) showsPull(r protocol.BootRequest) bool {

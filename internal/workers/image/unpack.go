@@ -109,7 +109,7 @@ func (u *unpacking) layer(ctx context.Context, i *Image, n int, to io.Writer) er
 		}
 		return ctx.Err()
 	}}
-	plain, err := decompress(bufio.NewReaderSize(sent, bufferSize))
+	plain, err := Decompress(bufio.NewReaderSize(sent, bufferSize))
 	if err == nil {
 		defer plain.Close()
 		unpacked.from = plain
@@ -130,8 +130,8 @@ func (u *unpacking) layer(ctx context.Context, i *Image, n int, to io.Writer) er
 	return nil
 }
 
-// decompress goes by the content, as docker save states no media types.
-func decompress(from *bufio.Reader) (io.ReadCloser, error) {
+// Decompress undoes gzip or zstd. It goes by the content, as docker save states no media types.
+func Decompress(from *bufio.Reader) (io.ReadCloser, error) {
 	switch magic, _ := from.Peek(4); {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		return gzip.NewReader(from)
