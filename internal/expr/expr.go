@@ -38,6 +38,8 @@ type Use struct{ Variable, Member, Field, Key string }
 type program struct {
 	cel.Program
 	uses []Use
+	// gives is the type of its value, which is dynamic if that depends on a variable.
+	gives *cel.Type
 }
 
 var environment = sync.OnceValues(func() (*cel.Env, error) {
@@ -77,7 +79,7 @@ func compile(source string) (*program, error) {
 	if err := checkBounded(checked.NativeRep()); err != nil {
 		return nil, fmt.Errorf("in %.80q, %w", source, err)
 	}
-	compiled := &program{uses: usesIn(checked.NativeRep())}
+	compiled := &program{uses: usesIn(checked.NativeRep()), gives: checked.OutputType()}
 	orderLoops(checked.NativeRep())
 	if compiled.Program, err = env.Program(checked, cel.CostLimit(maxCost), cel.CostTracking(bySize{})); err != nil {
 		return nil, err

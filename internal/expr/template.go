@@ -6,6 +6,8 @@ import (
 	"maps"
 	"slices"
 	"strings"
+
+	"cel.dev/cel-go/cel"
 )
 
 const opening, closing = "${{", "}}"
@@ -64,10 +66,19 @@ func Check(template string) (uses []Use, err error) {
 
 // CheckCondition is Check for a condition, which is one expression with or without its braces.
 func CheckCondition(condition string) ([]Use, error) {
-	if _, _, after, err := cut(asCondition(condition)); err == nil && after != "" {
+	_, source, after, err := cut(asCondition(condition))
+	if err != nil {
+		return nil, err
+	} else if after != "" {
 		return nil, errors.New("a condition is one expression, with nothing after it")
 	}
-	return Check(asCondition(condition))
+	compiled, err := compile(source)
+	if err != nil {
+		return nil, err
+	} else if !compiled.gives.IsAssignableType(cel.BoolType) {
+		return nil, fmt.Errorf("%.80q gives a value of the type %s, and a condition must give true or false; compare it with something", source, compiled.gives)
+	}
+	return compiled.uses, nil
 }
 
 // Holds evaluates a condition. An empty one holds.

@@ -11,6 +11,8 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hosttool"
 	"github.com/berthworks/berth/internal/manifest"
+	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/spelling"
 	"github.com/berthworks/berth/internal/yamldoc"
 )
 
@@ -76,7 +78,9 @@ func (r *boxReader) manifest(box *yamldoc.Node, field string) (loaded manifest.L
 	}
 	if err == nil {
 		// What no box can have is better said now than when a step first needs this one.
-		err = loaded.Spec.Apply(loaded.Dir, new(protocol.BootRequest))
+		var request protocol.BootRequest
+		err = loaded.Spec.Apply(loaded.Dir, &request)
+		r.checkProvider(request.Provider, field, line)
 	}
 	ofTheFile := []protocol.Code{protocol.CodeManifestInvalid, protocol.CodeRefUnresolvable, protocol.CodeCannotEnforce, protocol.CodeInvalidRequest, protocol.CodeFileRefused}
 	if !slices.Contains(ofTheFile, protocol.CodeOf(err)) {
@@ -84,6 +88,18 @@ func (r *boxReader) manifest(box *yamldoc.Node, field string) (loaded manifest.L
 	}
 	r.refuse(field, line, source, err)
 	return loaded, nil
+}
+
+// checkProvider only warns, since a plug-in can have any id.
+func (r *boxReader) checkProvider(id, field string, line int) {
+	if kind, _, _ := strings.Cut(id, ":"); id == "" || slices.Contains(access.OwnProviders, kind) {
+		return
+	}
+	hint := "`berth provider ls` shows what a server has"
+	if meant, near := spelling.Nearest(id, access.OwnProviders); near {
+		hint = "did you mean " + meant + "?"
+	}
+	r.Warn(field, line, "the provider %.70q is not built in, so a run fails unless a plug-in offers it; %s", id, hint)
 }
 
 func (r *boxReader) refuse(field string, line int, source string, err error) {

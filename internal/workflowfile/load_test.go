@@ -100,6 +100,8 @@ func TestMistakesNameTheirLineFieldAndRemedy(t *testing.T) {
 		"- {id: a, box: ci, run: x, env: {a-b: 1, C: [1]}}":         {"env.a-b: must be a variable's name", "env.C: must be text, a number or a boolean"},
 		"- {id: a, task: t, if: inputs.reff == 1}":                  {`unknown input "reff"; did you mean ref?`},
 		"- {id: a, task: t, if: inputs.dry-run}":                    {"is written inputs['dry-run']"},
+		"- {id: a, task: t, if: '1'}":                               {"must give true or false"},
+		"- {id: a, task: t, if: size(inputs.ref)}":                  {"must give true or false"},
 		"- {id: a, task: t, if: 1 +}":                               {"is no valid expression: it ends too soon"},
 		"- {id: a, task: t, if: run.name == stdout}":                {"unknown member of run", "only in the outputs of a run step"},
 		"- {id: a, task: t, matrix: {x: [1]}, if: matrix.x == 1}":   {"evaluated once"},
@@ -160,6 +162,12 @@ func TestBoxesAreFoundFromTheFilesFolder(t *testing.T) {
 	want.Equal(t, file.Boots["a"].Spec.CallerEnv(func(string) (string, bool) { return "x", true }), []string{"TOKEN=x"})
 	want.Contains(t, string(b.Manifest), `"limits":{"cpus":2}`)
 	wantProblems(t, file.Warnings, ":2: boxes.a.ref: ./sub/SANDBOX.md:4: lifecycle.destroy_on")
+}
+
+func TestAProviderThatIsNotBuiltInGetsAWarning(t *testing.T) {
+	file, err := loadIn(t, t.TempDir(), "boxes:\n  a: {provider: dokcer}\n  b: {provider: my-cloud}\n  c: {provider: 'device:laptop'}\nsteps: [{id: a, task: t}]")
+	want.NoError(t, err)
+	wantProblems(t, file.Warnings, "did you mean docker?", `:3: boxes.b: the provider "my-cloud" is not built in`)
 }
 
 func TestMistakesInBoxesComeWithTheOthers(t *testing.T) {

@@ -98,14 +98,14 @@ func checkRequest(r protocol.TokenRequest) error {
 	return nil
 }
 
-// builtIn are the ids of berth's own providers, whether or not this server has them.
-var builtIn = []string{"local", "docker", "e2b", "mastra-e2b", "device", "windows-sandbox", "node-permission"}
+// OwnProviders are the ids of berth's own providers, whether or not this server has them.
+var OwnProviders = []string{"local", "docker", "e2b", "mastra-e2b", "device", "windows-sandbox", "node-permission"}
 
 func checkProvider(id string) error {
 	if id == "" || len(id) > maxProviderLength || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" || id[0] == '-' {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "give one such as my-cloud with --provider",
 			"%.70q is not the id of a provider: 1 to %d lower-case letters, digits or hyphens, the first no hyphen", id, maxProviderLength)
-	} else if slices.Contains(builtIn, id) {
+	} else if slices.Contains(OwnProviders, id) {
 		return protocol.Errorf(protocol.CodeNameInUse, "choose another id with --provider", "%s is one of berth's own providers", id)
 	}
 	return nil
