@@ -7,9 +7,11 @@ import (
 	"strings"
 
 	"github.com/spf13/cobra"
+	"github.com/spf13/pflag"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/scrub"
+	"github.com/berthworks/berth/internal/spelling"
 )
 
 // Exit statuses. Those from 124 up are for run and exec, and follow timeout(1) and the shells.
@@ -77,6 +79,18 @@ func coded(err error) *protocol.Error {
 		return failure
 	}
 	return protocol.Errorf(protocol.CodeInternal, "try again, and report this if it goes on", "%v", err)
+}
+
+// inTermsOfFlags names the flag that a refused field was set by, such as --ttl for ttlMs.
+func inTermsOfFlags(command *cobra.Command, err error) error {
+	failure := *coded(err)
+	field := fmt.Sprintf("the field %q", failure.Field)
+	command.Flags().Visit(func(flag *pflag.Flag) {
+		if spelling.Fold(flag.Name) == spelling.Fold(strings.TrimSuffix(failure.Field, "Ms")) {
+			failure.Message = strings.Replace(failure.Message, field, "--"+flag.Name, 1)
+		}
+	})
+	return &failure
 }
 
 func (a *app) report(err error) {

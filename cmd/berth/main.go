@@ -37,7 +37,7 @@ func execute(ctx context.Context, args []string) int {
 		ended = usageExit(command, err)
 	}
 	if ended.err != nil {
-		a.report(ended.err)
+		a.report(inTermsOfFlags(command, ended.err))
 	}
 	return ended.status
 }
