@@ -165,7 +165,7 @@ Without a terminal, give the hash that ` + "`berth env show`" + ` prints beside 
 		Example: "  berth env approve dev jq\n  berth env approve dev jq --hash \"$(sha256sum < jq.Dockerfile | cut -c-64)\"",
 		Args:    takes(2, 2), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
-			r := protocol.ApproveRequest{Box: args[0], Name: args[1], Hash: hash}
+			r := protocol.ApproveRequest{Box: args[0], Name: args[1], Hash: strings.ToLower(hash)}
 			if hash == "" {
 				if r, err = a.review(ctx, c, r); err != nil {
 					return err

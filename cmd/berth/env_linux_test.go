@@ -63,6 +63,7 @@ func TestAToolIsProposedApprovedBuiltRolledBackAndExported(t *testing.T) {
 	u.propose("dev", "tool", "RUN true\n")
 	u.propose("dev", "tool", "\ufeff"+strings.ReplaceAll(toolBlock, "\n", "\r\n"))
 	u.refused(protocol.CodeInvalidRequest, "env", "approve", "dev", "tool")
+	want.Contains(t, u.try("env", "approve", "dev", "tool", "--hash", envfile.Hash(toolBlock)[:12]).stderr, "--hash must be a whole SHA-256")
 	u.refused(protocol.CodeBlockChanged, "env", "approve", "dev", "tool", "--hash", envfile.Hash("RUN true\n"))
 	want.Equal(t, u.environment("status", "dev").Status, protocol.EnvironmentProposed)
 	u.must("env", "approve", "dev", "tool", "--hash", envfile.Hash(toolBlock))
@@ -99,8 +100,9 @@ func TestAToolIsProposedApprovedBuiltRolledBackAndExported(t *testing.T) {
 	want.Contains(t, failed.stderr, "line 2 of block worse failed")
 	want.Contains(t, u.must("env", "logs", "dev"), "it broke\n")
 	want.Equal(t, inBox("dev", "tool; ls /by-hand"), "tool\n/by-hand\n")
-	want.Contains(t, u.must("env", "status", "dev"), "tool: applied")
+	want.Contains(t, u.must("env", "status", "dev"), "failed: line 2")
 	u.must("env", "rm", "dev", "worse")
+	want.Equal(t, strings.Contains(u.must("env", "status", "dev"), "failed"), false)
 	u.must("fork", "dev", "twin")
 
 	inBox("dev", "echo later > kept; echo KEY=hidden-value > .env; mkdir .git; echo 'url = https://me:hidden-value@a.test/r' > .git/config")
@@ -117,6 +119,7 @@ func TestAToolIsProposedApprovedBuiltRolledBackAndExported(t *testing.T) {
 	want.NoError(t, err)
 	all, err := io.ReadAll(unzipped)
 	want.Equal(t, []any{bytes.Contains(all, []byte("hidden-value")), err}, []any{false, nil})
+	want.Contains(t, u.try("env", "import", file).stderr, "berth env import FILE NAME")
 	want.Contains(t, u.try("env", "import", file, "copy").stderr, "not carried: network rule a.test")
 	want.Equal(t, inBox("copy", "cat kept .git/config; grep -c box.swapped ~/imported-history.jsonl"), "later\nurl = https://a.test/r\n2\n")
 	want.Equal(t, u.environment("status", "copy").Status, protocol.EnvironmentProposed)
@@ -129,6 +132,18 @@ func TestAToolIsProposedApprovedBuiltRolledBackAndExported(t *testing.T) {
 	u.awaitDeletedImages(1)
 	want.Equal(t, len(decode[[]protocol.Image](t, u.must("image", "ls", "--json"))), 1)
 	u.must("replay")
+}
+
+func TestABoxWhoseNewSystemDoesNotBootHasItsOldOne(t *testing.T) {
+	t.Parallel()
+	needBoxes(t)
+	u := newUser(t)
+	u.must("up", "dev", "--image", testimage.Write(t, testimage.Busybox(t).Layout()), "--user", "user")
+	u.must("exec", "dev", "--user", "root", "--", "touch", "/by-hand", "kept")
+	u.addBlock("dev", "clash", "RUN echo user:x:77:77::/:/bin/sh > /etc/passwd\n")
+	want.Contains(t, u.try("env", "rebuild", "dev").stderr, "the box keeps the system that it had: the image has a user named user")
+	want.Equal(t, u.must("exec", "dev", "--", "sh", "-c", "id -u; ls /by-hand kept"), "1000\n/by-hand\nkept\n")
+	u.refused(protocol.CodeNoRollback, "env", "rollback", "dev")
 }
 
 func TestARebuildRidesOutCrashes(t *testing.T) {

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"fmt"
+	"slices"
 	"strings"
 	"sync"
 	"time"
@@ -91,7 +92,7 @@ func (a *app) answerEnvironment(env protocol.Environment, err error) error {
 		add("next build", a.out.time(env.PrepareAt), !env.PrepareAt.IsZero())
 		add("swap", "under way", env.Swapping)
 		if build := env.Build; build != nil && build.Error != nil {
-			add("build", "failed: "+build.Error.Message, true)
+			add("last build", "failed: "+build.Error.Message, slices.ContainsFunc(env.Blocks, awaitsRebuild))
 		} else if build != nil {
 			add("build", "under way"+placeOf(build), build.State == protocol.Building)
 		}
@@ -100,6 +101,10 @@ func (a *app) answerEnvironment(env protocol.Environment, err error) error {
 		}
 		return a.out.fields(pairs)
 	})
+}
+
+func awaitsRebuild(block protocol.Block) bool {
+	return block.Status == protocol.EnvironmentPending || block.Status == protocol.BlockRemoved
 }
 
 func placeOf(build *protocol.Build) string {

@@ -1,6 +1,7 @@
 package workers
 
 import (
+	"cmp"
 	"context"
 	"errors"
 
@@ -56,8 +57,8 @@ func (b *Boxes) AdmitBuild(row box.Box) error {
 	if _, err := imagerOf(p); err != nil {
 		return cannot(p, "build environments", "use a box of another provider")
 	} else if row.Spec.PinnedImage == "" {
-		return protocol.Errorf(protocol.CodeCannotEnforce, "boot a box with --image; `berth env export`, and `berth env import --image`, take this one's workspace there",
-			"box %s was not booted from an image, and an environment is built on one", row.ID)
+		return protocol.Errorf(protocol.CodeCannotEnforce, "its owner can take its workspace to a box that is, with `berth env export BOX FILE` and `berth env import FILE NEW --image IMAGE`",
+			"box %s was not booted from an image, and an environment is built on one", cmp.Or(row.Spec.Name, row.ID))
 	}
 	return nil
 }

@@ -9,7 +9,7 @@ import (
 // No tool approves, builds or swaps: those are a person's.
 func addEnvironmentTools(t toolbox) {
 	offer(t, about{"sandbox_propose_environment", "Propose a lasting tool", settles, boxToken,
-		"Propose Dockerfile lines (RUN, ENV and WORKDIR) that would install something into the box's system for good. Nothing runs now: " +
+		"Propose Dockerfile lines (RUN, ENV and WORKDIR) that would install something into the box's system for good, if the box is from an image. Nothing runs now: " +
 			"tell the person, who can read and approve them with `berth env approve` and then rebuild the box. The lines run as root, " +
 			"with the box's network, and without its workspace; install under /usr/local or /opt, not in a home."}, (*agent).propose)
 }

@@ -1,6 +1,7 @@
 package mcpapi_test
 
 import (
+	"bytes"
 	"encoding/binary"
 	"encoding/json"
 	"fmt"
@@ -12,6 +13,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/testimage"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -20,6 +22,7 @@ func TestWhatAModelCanReach(t *testing.T) {
 	r.run("not the boxes of its person, though that is an admin", testOwnBoxesOnly)
 	r.run("not another member's boxes", testMembers)
 	r.run("no more than the person has given", testNoWidening)
+	r.run("not its own system, for which it can only ask", testProposals)
 	r.run("no secret's value", testSecrets)
 	r.run("no terminal of the E2B door's", testNoPTY)
 	r.run("no more by a workflow", testWorkflowGuards)
@@ -103,6 +106,21 @@ func testNoWidening(t *testing.T, r rig) {
 	want.Equal(t, given.call("sandbox_read_file", `{"box":%q,"path":"/data/note"}`, box.ID).Content, "from the host")
 	plain.wantOutOfReach(box.ID)
 	plain.refused(protocol.CodeSnapshotNotFound, "sandbox_create", `{"snapshot":%q}`, given.call("sandbox_snapshot", `{"box":%q}`, box.ID).Snapshot)
+}
+
+func testProposals(t *testing.T, r rig) {
+	const tool = "sandbox_propose_environment"
+	image := must(r.Upload(r.Ctx, "", bytes.NewReader(testimage.Image{}.With(testimage.File("empty", "")).Layout())))
+	box := r.Box(protocol.BootRequest{ImageUpload: image.ID}).ID
+	token := must(r.IssueMCPToken(r.Ctx, box))
+	m := r.connect(token.Path, token.Token, "")
+	want.Contains(t, m.refused(protocol.CodeInvalidRequest, tool, `{"name":"jq","text":"RUN true\nCOPY a b"}`).Message, "line 2")
+	m.call(tool, `{"name":"jq","text":"RUN true"}`)
+	env := must(r.Rebuild(r.Ctx, box))
+	want.Equal(t, []any{env.Status, env.Build == nil, env.Blocks[0].Through}, []any{protocol.EnvironmentProposed, true, "mcp/" + token.ID})
+
+	plain := r.model("")
+	want.Contains(t, plain.refused(protocol.CodeCannotEnforce, tool, `{"box":%q,"name":"jq","text":"RUN true"}`, plain.call("sandbox_create", `{}`).ID).Remedy, "--image")
 }
 
 func testSecrets(t *testing.T, r rig) {

@@ -201,7 +201,11 @@ func (s *Service) onceSwapped(ctx context.Context, answer protocol.Environment) 
 		case env.Rebuild || row.Swap != nil || row.Step != 0:
 			return false, nil
 		case env.RebuildError != nil:
-			return true, rules.ErrorOf(env.RebuildError)
+			failure := rules.ErrorOf(env.RebuildError)
+			if failure.Code != protocol.CodeBuildFailed { // whose remedy says as much
+				failure.Message = "the box keeps the system that it had: " + failure.Message
+			}
+			return true, failure
 		}
 		answer = environment.Describe(v, row.ID)
 		return true, nil

@@ -2,6 +2,7 @@ package environment
 
 import (
 	"cmp"
+	"crypto/sha256"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -68,8 +69,8 @@ func (c Approve) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	proposal, proposed := find(env.Proposed, c.Name)
 	approved, replaces := find(env.Approved, c.Name)
 	switch {
-	case c.Hash == "":
-		return rules.Decision{}, protocol.Invalid("hash", "give the one that env.status has beside the text", "is needed")
+	case len(c.Hash) != 2*sha256.Size:
+		return rules.Decision{}, protocol.Invalid("hash", "give the one that `berth env show` prints beside the text", "must be a whole SHA-256, of %d digits", 2*sha256.Size)
 	case replaces && approved.Hash == c.Hash:
 		return decided(row.ID, nil)
 	case !proposed:

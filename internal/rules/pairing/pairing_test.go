@@ -143,6 +143,35 @@ func TestLiftingAHoldByItsCauseLeavesEachOther(t *testing.T) {
 	}
 }
 
+// swap asks for another system, as a rebuild or a rollback does.
+type swap struct{}
+
+func (swap) Decide(*state.View, rules.Call) (rules.Decision, error) {
+	return rules.Decision{Events: []rules.Draft{{Subject: box.Subject("b1"), Box: "b1", Payload: &events.BoxSwapRequested{System: events.System{Image: "new"}}}}}, nil
+}
+
+func TestASwapHoldsTheSyncUntilTheBoxRunsOnEitherSystem(t *testing.T) {
+	s := paired(t, events.ModeSync)
+	s.Must(swap{})
+	s.wantHeld(events.HoldSwap)
+	s.work(box.ActionSleep, &events.BoxSlept{})
+	s.Report(s.Workers.Take(t, box.ActionSwap), rules.Outcome{Err: protocol.Errorf(protocol.CodeCannotEnforce, "wait", "planted")})
+	s.wantHeld(events.HoldSwap)
+	s.work(box.ActionSleep, &events.BoxSlept{})
+	s.wantHeld(events.HoldSwap)
+	s.work(box.ActionResume, &events.BoxResumed{Boot: "2"})
+	s.wantHeld()
+
+	s.Must(box.Power{Box: "b1", To: events.PowerAsleep})
+	s.work(box.ActionSleep, &events.BoxSlept{})
+	s.Must(swap{})
+	s.Restart()
+	s.wantHeld(events.HoldSwap)
+	s.work(box.ActionSwap, &events.BoxSwapped{Boot: "3"})
+	s.wantHeld()
+	s.WantEqualReplay()
+}
+
 // plant stores events as they are.
 type plant []events.Payload
 
