@@ -15,6 +15,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/workers/guest/hosted"
+	oci "github.com/berthworks/berth/internal/workers/image"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -157,13 +158,16 @@ func (p *docker) load(ctx context.Context, archive string) (name string, err err
 		return "", err
 	}
 	defer file.Close()
+	if err := oci.CheckLayers(ctx, archive); err != nil { // Docker does not read a layer that it has, and bends names that lead out
+		return "", err
+	}
 	err = p.follow(ctx, "POST /images/load?quiet=1", file, func(s step) {
 		if what, loaded, _ := strings.Cut(strings.TrimSpace(s.Stream), ": "); strings.HasPrefix(what, "Loaded image") && name == "" {
 			name = loaded
 		}
 	})
 	if _, refused := errors.AsType[*refusal](err); refused || err == nil && name == "" {
-		return "", protocol.Errorf(protocol.CodeImageInvalid, "send what `docker save` writes; an OCI layout needs a daemon with the containerd image store", "Docker finds no image in the archive")
+		return "", protocol.Errorf(protocol.CodeImageInvalid, "send what `docker save` writes; an OCI layout needs a daemon with the containerd image store", "Docker finds no whole image in the archive")
 	}
 	return name, err
 }

@@ -13,6 +13,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/testenv"
+	"github.com/berthworks/berth/internal/testimage"
 	"github.com/berthworks/berth/internal/want"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -153,6 +154,14 @@ func refusals(r *rig, t *testing.T) {
 	for name, code := range map[string]protocol.Code{pinned: "", pinned[:len("sha256:")+8]: protocol.CodeImageForbidden, ownDefault: protocol.CodeImageForbidden} {
 		_, err := p.Pull(t.Context(), provider.ImageSource{Name: name}, nil)
 		want.Equal(t, protocol.CodeOf(err), code)
+	}
+	saved := func(name string) string { return string(testimage.Image{}.With(testimage.File(name, "whole")).Saved()) }
+	for _, c := range [][2]string{{saved("a"), ""}, {strings.Replace(saved("a"), "whole", "spoil", 1), "is corrupt"}, {saved("../a"), "leads out"}} {
+		if _, err := p.Pull(t.Context(), provider.ImageSource{Archive: testimage.Write(t, []byte(c[0])), Trusted: true}, nil); c[1] == "" {
+			want.NoError(t, err)
+		} else {
+			want.Contains(t, want.Code(t, err, protocol.CodeImageInvalid).Message, c[1])
+		}
 	}
 	_, err = p.plan(daemon{}, provider.Spec{Config: json.RawMessage(`{"runtime": "runsc"}`)})
 	want.Equal(t, protocol.CodeOf(err), protocol.CodeCannotEnforce)

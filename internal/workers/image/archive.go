@@ -140,3 +140,18 @@ func (a *archive) open(_ context.Context, d descriptor, _ bool) (io.ReadCloser, 
 	}
 	return io.NopCloser(io.NewSectionReader(a.File, found.at, found.size)), nil
 }
+
+// CheckLayers refuses an archive whose layers are corrupt or lead out of their folder, for a program that unpacks by itself.
+// It passes one that OpenArchive does not take, such as for another processor, since that program might.
+func CheckLayers(ctx context.Context, path string) error {
+	found, err := OpenArchive(ctx, path)
+	if err != nil {
+		return ctx.Err()
+	}
+	defer found.Close()
+	_, err = found.Unpack(ctx, nil, func(layer io.Reader) error {
+		_, err := io.Copy(io.Discard, layer)
+		return err
+	})
+	return err
+}
