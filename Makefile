@@ -79,9 +79,14 @@ chaos:
 	go build -o bin/chaos ./fixtures/fleet/chaos
 	bin/chaos -berth bin/berth-chaos -dir bin $(CHAOS)
 
+# Its checks are those of local, so it has none of its own.
+.PHONY: contract-node-permission
+contract-node-permission:
+	LONG=1 $(TEST) -count=1 -run TestContract -skip TestContract/lifecycle/checks ./internal/workers/nodeperm
+
 # This adds what is new to fixtures/promises, and a store of a new format to fixtures/stores. It fails on a broken promise.
 record:
-	RECORD=1 $(TEST) -count=1 -run '^TestPromisesOf' . ./internal/promise ./internal/api/natsapi ./internal/api/mcpapi ./cmd/berth
+	RECORD=1 $(TEST) -count=1 -run '^TestPromisesOf' . ./internal/promise ./internal/api/natsapi ./internal/api/mcpapi ./internal/workers ./cmd/berth
 
 # TARGETS=linux/amd64 spares the other systems' builds.
 dist:

@@ -1,6 +1,7 @@
 package nodeperm_test
 
 import (
+	"errors"
 	"os"
 	"path/filepath"
 	"testing"
@@ -14,11 +15,43 @@ import (
 	"github.com/berthworks/berth/internal/workers"
 	"github.com/berthworks/berth/internal/workers/nodeperm"
 	"github.com/berthworks/berth/workers/provider"
+	"github.com/berthworks/berth/workers/provider/providertest"
 )
 
 func TestMain(m *testing.M) {
 	berth.Init()
 	m.Run()
+}
+
+func needNode(t *testing.T) {
+	if _, err := os.Stat("/usr/bin/node"); err != nil {
+		testenv.Missing(t, "Node.js in /usr/bin", "install the package nodejs, version 20 or later")
+	}
+}
+
+func TestContract(t *testing.T) {
+	if os.Getenv("LONG") == "" {
+		t.Skip("each box starts Node.js twice; `make contract-node-permission` runs this")
+	}
+	needNode(t)
+	dir, home := t.TempDir(), t.TempDir()
+	open := func(t *testing.T) provider.Provider {
+		p, err := workers.NodePermission(dir, home, nil)
+		want.NoError(t, err)
+		return p
+	}
+	providertest.Run(t, providertest.Subject{
+		Open: open,
+		Leftovers: func(t *testing.T, ref provider.Ref) []string {
+			folders, err := filepath.Glob(filepath.Join(dir, "*", ref.Box+".*"))
+			want.NoError(t, err)
+			return folders
+		},
+		Halt: func(t *testing.T, ref provider.Ref) {
+			other := open(t)
+			want.NoError(t, errors.Join(other.(provider.Sleeper).Sleep(t.Context(), ref), other.Close()))
+		},
+	})
 }
 
 const attempts = `
@@ -35,9 +68,7 @@ console.log([
 ].map(tried).join(" "), process.title)`
 
 func TestNodeIsHeldToTheBoxsFoldersThroughRestartsAndSleep(t *testing.T) {
-	if _, err := os.Stat("/usr/bin/node"); err != nil {
-		testenv.Missing(t, "Node.js in /usr/bin", "install the package nodejs, version 20 or later")
-	}
+	needNode(t)
 	n := testnode.Start(t, berth.Config{})
 	request := protocol.BootRequest{Provider: nodeperm.ID, Mounts: []protocol.Mount{
 		{At: `/a "b" c`, Host: t.TempDir()}, {At: "/shown", Host: t.TempDir(), ReadOnly: true}, {At: "/workspace/inner", Host: t.TempDir()},
