@@ -56,6 +56,14 @@ func TestTheCheckFindsAPlantedFault(t *testing.T) {
 	want.Contains(t, said, "--- FAIL: Contract/lifecycle/another_incarnation_is_another_box")
 }
 
+func TestTheCheckSaysWhyAPluginDoesNotRegister(t *testing.T) {
+	t.Parallel()
+	program, _ := built(t)
+	said, err := runCheck(t, "other", program, t.TempDir())
+	want.Equal(t, err != nil, true)
+	want.Contains(t, said, "the token is for provider other")
+}
+
 func sh(t *testing.T, n *testnode.Node, box, script string) string {
 	t.Helper()
 	result, err := n.Run(n.Ctx, protocol.ExecRequest{Box: box, Args: []string{"sh", "-c", script}})

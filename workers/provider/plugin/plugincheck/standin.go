@@ -15,10 +15,14 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/natslink"
 	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/scrub"
 	"github.com/berthworks/berth/internal/workers/remote"
 )
 
 const linkLimit, stopLimit = time.Minute, 10 * time.Second
+
+// shownBytes is how much of the plug-in's output comes with a failure.
+const shownBytes = 1000
 
 var describeHost = nodelink.Method[nodelink.None, struct {
 	Providers []remote.Description `json:"providers"`
@@ -70,7 +74,8 @@ func startStandIn(t *testing.T, id string, command []string) *standIn {
 	plugin.Cancel, plugin.WaitDelay = func() error { return plugin.Process.Signal(os.Interrupt) }, stopLimit
 	t.Cleanup(func() {
 		if t.Failed() {
-			t.Log("what the plug-in printed is in", said.Name())
+			printed, _ := os.ReadFile(said.Name())
+			t.Logf("what the plug-in printed is in %s, and ends:\n%s", said.Name(), scrub.Text(string(printed[max(0, len(printed)-shownBytes):])))
 		} else {
 			_ = os.Remove(said.Name())
 		}
