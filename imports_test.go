@@ -41,8 +41,8 @@ var wiring = []string{".", "internal/testrig", "internal/simulation", "internal/
 // pureLibraries is all that rules may import from outside.
 var pureLibraries = []string{"cmp", "encoding/json", "errors", "fmt", "hash/fnv", "iter", "maps", "math", "net/netip", "slices", "strconv", "strings", "time", "unicode", "unicode/utf8"}
 
-// pureHelpers wrap the libraries for expressions and schedules. What rules learn from them is stored in events.
-var pureHelpers = []string{"internal/expr", "internal/schedule"}
+// pureHelpers wrap the libraries for expressions and schedules, or are lists. What rules learn from them is stored in events.
+var pureHelpers = []string{"internal/expr", "internal/providerid", "internal/schedule"}
 
 var impureCalls = []string{
 	"time.Now", "time.Since", "time.Until", "time.Sleep", "time.After", "time.AfterFunc", "time.Tick", "time.NewTimer", "time.NewTicker",

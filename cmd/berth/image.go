@@ -21,7 +21,7 @@ import (
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/workers/image"
+	"github.com/berthworks/berth/internal/tartree"
 )
 
 const (
@@ -65,10 +65,10 @@ func (a *app) imageCommand() *cobra.Command {
 
 func (a *app) printImages(images []protocol.Image) error {
 	rows := make([][]string, len(images))
-	for i, cached := range images {
+	for i, image := range images {
 		rows[i] = []string{
-			fmt.Sprintf("%.*s", shortDigest, strings.TrimPrefix(cached.Digest, "sha256:")), cmp.Or(strings.Join(cached.Names, ", "), "-"),
-			units.HumanSize(float64(cached.Bytes)), strconv.Itoa(len(cached.Boxes)), strconv.Itoa(len(cached.Snapshots)), cached.Provider, cached.Node, a.out.time(cached.AddedAt),
+			fmt.Sprintf("%.*s", shortDigest, strings.TrimPrefix(image.Digest, "sha256:")), cmp.Or(strings.Join(image.Names, ", "), "-"),
+			units.HumanSize(float64(image.Bytes)), strconv.Itoa(len(image.Boxes)), strconv.Itoa(len(image.Snapshots)), image.Provider, image.Node, a.out.time(image.AddedAt),
 		}
 	}
 	return a.out.table([]string{"DIGEST", "NAMES", "SIZE", "BOXES", "SNAPSHOTS", "PROVIDER", "NODE", "ADDED"}, rows)
@@ -108,7 +108,7 @@ func copyUnzipped(to io.Writer, from *bufio.Reader) error {
 			return protocol.Errorf(protocol.CodeImageInvalid, "undo that with `"+program+" -dk FILE`; gzip and zstd are read as they are", "the image's archive is compressed with %s", program)
 		}
 	}
-	plain, err := image.Decompress(from)
+	plain, err := tartree.Decompress(from)
 	if err == nil {
 		defer plain.Close()
 		_, err = io.Copy(to, plain)

@@ -11,7 +11,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hosttool"
 	"github.com/berthworks/berth/internal/manifest"
-	"github.com/berthworks/berth/internal/rules/access"
+	"github.com/berthworks/berth/internal/providerid"
 	"github.com/berthworks/berth/internal/spelling"
 	"github.com/berthworks/berth/internal/yamldoc"
 )
@@ -92,11 +92,11 @@ func (r *boxReader) manifest(box *yamldoc.Node, field string) (loaded manifest.L
 
 // checkProvider only warns, since a plug-in can have any id.
 func (r *boxReader) checkProvider(id, field string, line int) {
-	if kind, _, _ := strings.Cut(id, ":"); id == "" || slices.Contains(access.OwnProviders, kind) {
+	if kind, _, _ := strings.Cut(id, ":"); id == "" || slices.Contains(providerid.Own, kind) {
 		return
 	}
 	hint := "`berth provider ls` shows what a server has"
-	if meant, near := spelling.Nearest(id, access.OwnProviders); near {
+	if meant, near := spelling.Nearest(id, providerid.Own); near {
 		hint = "did you mean " + meant + "?"
 	}
 	r.Warn(field, line, "the provider %.70q is not built in, so a run fails unless a plug-in offers it; %s", id, hint)

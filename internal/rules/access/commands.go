@@ -8,6 +8,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/providerid"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -98,14 +99,11 @@ func checkRequest(r protocol.TokenRequest) error {
 	return nil
 }
 
-// OwnProviders are the ids of berth's own providers, whether or not this server has them.
-var OwnProviders = []string{"local", "docker", "e2b", "mastra-e2b", "device", "windows-sandbox", "node-permission"}
-
 func checkProvider(id string) error {
 	if id == "" || len(id) > maxProviderLength || strings.Trim(id, "abcdefghijklmnopqrstuvwxyz0123456789-") != "" || id[0] == '-' {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "give one such as my-cloud with --provider",
 			"%.70q is not the id of a provider: 1 to %d lower-case letters, digits or hyphens, the first no hyphen", id, maxProviderLength)
-	} else if slices.Contains(OwnProviders, id) {
+	} else if slices.Contains(providerid.Own, id) {
 		return protocol.Errorf(protocol.CodeNameInUse, "choose another id with --provider", "%s is one of berth's own providers", id)
 	}
 	return nil

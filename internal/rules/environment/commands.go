@@ -2,7 +2,6 @@ package environment
 
 import (
 	"cmp"
-	"crypto/sha256"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -69,8 +68,8 @@ func (c Approve) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	proposal, proposed := find(env.Proposed, c.Name)
 	approved, replaces := find(env.Approved, c.Name)
 	switch {
-	case len(c.Hash) != 2*sha256.Size:
-		return rules.Decision{}, protocol.Invalid("hash", "give the one that `berth env show` prints beside the text", "must be a whole SHA-256, of %d digits", 2*sha256.Size)
+	case len(c.Hash) != hashDigits:
+		return rules.Decision{}, protocol.Invalid("hash", "give the one that `berth env show` prints beside the text", "must be a whole SHA-256, of %d digits", hashDigits)
 	case replaces && approved.Hash == c.Hash:
 		return decided(row.ID, nil)
 	case !proposed:

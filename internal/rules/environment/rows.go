@@ -22,6 +22,7 @@ const Name = "environment"
 const (
 	maxBlocks     = 32 // approved ones, and as many proposals
 	maxRolledBack = 8
+	hashDigits    = 64
 	// prepareAfter lets someone approve several blocks for one build, and is also the wait for room.
 	prepareAfter = 5 * time.Minute
 

@@ -3,8 +3,6 @@ package image
 import (
 	"archive/tar"
 	"bufio"
-	"bytes"
-	"compress/gzip"
 	"context"
 	"crypto/sha256"
 	"errors"
@@ -14,15 +12,13 @@ import (
 	"path"
 	"strings"
 
-	"github.com/klauspost/compress/zstd"
-
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/tartree"
 )
 
 const (
-	bufferSize    = 256 << 10
-	maxZstdWindow = 128 << 20
-	nobody        = 65534
+	bufferSize = 256 << 10
+	nobody     = 65534
 )
 
 // unpacking counts across the layers of an image.
@@ -109,7 +105,7 @@ func (u *unpacking) layer(ctx context.Context, i *Image, n int, to io.Writer) er
 		}
 		return ctx.Err()
 	}}
-	plain, err := Decompress(bufio.NewReaderSize(sent, bufferSize))
+	plain, err := tartree.Decompress(bufio.NewReaderSize(sent, bufferSize)) // docker save states no media types
 	if err == nil {
 		defer plain.Close()
 		unpacked.from = plain
@@ -128,21 +124,6 @@ func (u *unpacking) layer(ctx context.Context, i *Image, n int, to io.Writer) er
 		return invalid("the image is corrupt: layer %d does not have the digest that is stated for it", n+1)
 	}
 	return nil
-}
-
-// Decompress undoes gzip or zstd. It goes by the content, as docker save states no media types.
-func Decompress(from *bufio.Reader) (io.ReadCloser, error) {
-	switch magic, _ := from.Peek(4); {
-	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
-		return gzip.NewReader(from)
-	case bytes.HasPrefix(magic, []byte("\x28\xb5\x2f\xfd")):
-		decoder, err := zstd.NewReader(from, zstd.WithDecoderConcurrency(1), zstd.WithDecoderMaxWindow(maxZstdWindow))
-		if err != nil {
-			return nil, err
-		}
-		return decoder.IOReadCloser(), nil
-	}
-	return io.NopCloser(from), nil
 }
 
 func (u *unpacking) filter(from io.Reader, to io.Writer) error {
