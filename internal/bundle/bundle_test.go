@@ -3,7 +3,6 @@ package bundle
 import (
 	"archive/tar"
 	"bytes"
-	"compress/gzip"
 	"errors"
 	"io"
 	"strings"
@@ -35,12 +34,10 @@ func packed(t *testing.T, entries ...string) []byte {
 	return archive.Bytes()
 }
 
-func zipped(t *testing.T, entries ...string) []byte {
-	var file bytes.Buffer
-	w := gzip.NewWriter(&file)
-	_, err := w.Write(packed(t, entries...))
-	want.NoError(t, errors.Join(err, w.Close()))
-	return file.Bytes()
+func bundleOf(t *testing.T, entries ...string) []byte {
+	file, err := io.ReadAll(zipped(t, packed(t, entries...)))
+	want.NoError(t, err)
+	return file
 }
 
 // imported describes a bundle's name and workspace, in the notation of packed.
@@ -66,7 +63,7 @@ func imported(t *testing.T, file []byte) ([]string, error) {
 }
 
 func TestABundleThatWasUnpackedEditedAndPackedAgainReadsTheSame(t *testing.T) {
-	found, err := imported(t, zipped(t, "./", "./._workspace=x", "./workspace/", "./workspace/d/", "./workspace/d/a=1", "./workspace/b>./workspace/d/a",
+	found, err := imported(t, bundleOf(t, "./", "./._workspace=x", "./workspace/", "./workspace/d/", "./workspace/d/a=1", "./workspace/b>./workspace/d/a",
 		"./.DS_Store=x", "./left-out.json=[]", "./bundle.json=\ufeff{\r\n\"format\": 1, \"name\": \"dev\"\r\n}\r\n"))
 	want.NoError(t, err)
 	want.Equal(t, found, []string{"dev", "d/", "d/a=1", "b>d/a"})
@@ -75,24 +72,24 @@ func TestABundleThatWasUnpackedEditedAndPackedAgainReadsTheSame(t *testing.T) {
 func TestWhatIsNoWholeBundleIsRefusedWithItsCause(t *testing.T) {
 	for cause, file := range map[string][]byte{
 		"not gzipped":              packed(t, about),
-		"lacks bundle.json":        zipped(t, "workspace/a=1"),
-		"states no format":         zipped(t, "bundle.json={}"),
-		"bundle.json is not the":   zipped(t, "bundle.json={,}"),
-		"left-out.json is not the": zipped(t, about, "left-out.json=1"),
-		`"dev/bundle.json" is not`: zipped(t, "dev/"+about),
-		`"workspace/../../a"`:      zipped(t, about, "workspace/../../a=1"),
-		`"/workspace/a"`:           zipped(t, about, "/workspace/a=1"),
-		`"workspace/../b"`:         zipped(t, about, "workspace/a>workspace/../b"),
+		"lacks bundle.json":        bundleOf(t, "workspace/a=1"),
+		"states no format":         bundleOf(t, "bundle.json={}"),
+		"bundle.json is not the":   bundleOf(t, "bundle.json={,}"),
+		"left-out.json is not the": bundleOf(t, about, "left-out.json=1"),
+		`"dev/bundle.json" is not`: bundleOf(t, "dev/"+about),
+		`"workspace/../../a"`:      bundleOf(t, about, "workspace/../../a=1"),
+		`"/workspace/a"`:           bundleOf(t, about, "/workspace/a=1"),
+		`"workspace/../b"`:         bundleOf(t, about, "workspace/a>workspace/../b"),
 	} {
 		_, err := imported(t, file)
 		want.Contains(t, want.Code(t, err, protocol.CodeFileRefused).Message, cause)
 	}
-	whole := zipped(t, about, "workspace/a=1")
+	whole := bundleOf(t, about, "workspace/a=1")
 	for size := range whole {
 		_, err := imported(t, whole[:size])
 		want.Code(t, err, protocol.CodeFileRefused)
 	}
-	_, err := imported(t, zipped(t, `bundle.json={"format":2,"name":{}}`))
+	_, err := imported(t, bundleOf(t, `bundle.json={"format":2,"name":{}}`))
 	want.Code(t, err, protocol.CodeFormatTooNew)
 }
 
