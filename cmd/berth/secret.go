@@ -7,6 +7,7 @@ import (
 	"io"
 	"os"
 	"os/signal"
+	"slices"
 	"strings"
 	"syscall"
 	"unicode/utf8"
@@ -91,7 +92,7 @@ of requests to that host alone. Without --host the variable holds the value itse
 	return command
 }
 
-// readSecret takes a value as echo and editors leave it: with a byte order mark, or line endings around it.
+// readSecret takes a value as echo and editors leave it: with a byte order mark, or blank lines around it.
 func (a *app) readSecret(name string) (string, error) {
 	read := func() ([]byte, error) { return io.ReadAll(io.LimitReader(os.Stdin, maxSecretInput)) }
 	if term.IsTerminal(int(os.Stdin.Fd())) {
@@ -104,7 +105,17 @@ func (a *app) readSecret(name string) (string, error) {
 	if !utf8.Valid(input) {
 		return "", protocol.Errorf(protocol.CodeInvalidRequest, "save it as UTF-8, or store it in base64", "the value is not UTF-8; it may be UTF-16, or no text at all")
 	}
-	return strings.Trim(strings.TrimPrefix(string(input), "\ufeff"), "\r\n"), nil
+	value := withoutBlankLines(strings.TrimPrefix(string(input), "\ufeff"))
+	if value != strings.TrimSpace(value) && !a.json {
+		_ = a.err.linef("warning: the value begins or ends with a space, which is kept") // there is nowhere left to complain
+	}
+	return value, nil
+}
+
+// withoutBlankLines also drops the ending of the last line.
+func withoutBlankLines(text string) string {
+	lines := strings.Split(strings.ReplaceAll(text, "\r", "\n"), "\n")
+	return strings.Join(slices.DeleteFunc(lines, func(line string) bool { return strings.TrimSpace(line) == "" }), "\n")
 }
 
 // prompt reads a line that is not shown, and leaves the terminal as it was also after Ctrl-C.

@@ -139,7 +139,8 @@ func TestABoundSecretReachesItsHostAndNeverTheBox(t *testing.T) {
 	needBoxes(t)
 	u, hosts, value := newUser(t), &secretHosts{received: map[string]string{}}, "sk-"+rand.Text()
 	u.serveBeside(hosts)
-	want.Equal(t, u.setSecret("\ufeff"+value+"\r\n", "KEY", "--host", "api.test", "--host", "http://plain.test").status, 0)
+	want.Equal(t, u.setSecret("\ufeff\n"+value+"\r\n \t\r\n", "KEY", "--host", "api.test", "--host", "http://plain.test").status, 0)
+	want.Contains(t, u.setSecret("pasted \n", "SPACED").stderr, "ends with a space")
 	id := strings.TrimSpace(u.must(append([]string{"up", "dev", "--secret", "KEY", "--allow", "*.test"}, toolFlags(t, "curl", "git", "node", "python3")...)...))
 	placeholder, masked := strings.TrimSpace(u.must("exec", "dev", "printenv", "KEY")), strings.Repeat("*", len(value))
 	sh := func(script string) string { return u.must("exec", "dev", "--", "sh", "-c", script) }

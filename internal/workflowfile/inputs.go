@@ -7,6 +7,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/expr"
+	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 // Inputs gives typed values their types. An input is text, unless its default is not, and then it is read as JSON.
@@ -30,6 +31,7 @@ func Inputs(declared map[string]events.Input, typed map[string]string) (map[stri
 			values[name] = text
 		default:
 			var err error
+			text = strings.TrimPrefix(text, yamldoc.ByteOrderMark) // as in "$(cat FILE)"
 			if values[name], err = expr.Decode([]byte(text)); err != nil || text == "" {
 				example, _ := expr.Encode(input.Default) // Check has seen it
 				c.fail("", "the input %s must be JSON, as its default %.60s is, and not %.60q", name, example, text)

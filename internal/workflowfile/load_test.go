@@ -188,7 +188,7 @@ steps: [{id: a, box: z, run: x}]`, "bad.md", "---\nprovider: local\nlimit: {}\n-
 
 func TestInputsTakeTheirTypesFromTheirDefaults(t *testing.T) {
 	declared := map[string]events.Input{"ref": {}, "tag": {Default: ""}, "count": {Default: 1}, "list": {Default: []any{}}}
-	values, err := Inputs(declared, map[string]string{"ref": "007", "tag": "true", "count": "3", "list": `["a"]`})
+	values, err := Inputs(declared, map[string]string{"ref": "007", "tag": "true", "count": "\ufeff3\r\n", "list": `["a"]`})
 	want.NoError(t, err)
 	want.Equal(t, marshal(t, values), `{"count":3,"list":["a"],"ref":"007","tag":"true"}`)
 	_, err = Inputs(declared, map[string]string{"tga": "", "count": "three"})
