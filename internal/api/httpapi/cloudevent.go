@@ -17,6 +17,11 @@ func cloudEventRoutes() []route {
 }
 
 func (h *handler) receiveCloudEvent(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
+	done, err := caller.AwaitRoom(r.Context(), r.ContentLength)
+	if err != nil {
+		return err
+	}
+	defer done()
 	body, err := ReadRequest(w, r, caller)
 	if err != nil {
 		return err

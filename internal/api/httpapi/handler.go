@@ -124,7 +124,7 @@ func (h *handler) serve(w http.ResponseWriter, r *http.Request) error {
 func (h *handler) operation(op service.Op) handlerFunc {
 	return func(w http.ResponseWriter, r *http.Request, caller service.Caller) error {
 		read := func() ([]byte, error) { return ReadRequest(w, r, caller) }
-		return op.Exchange(r.Context(), h.service, caller, read, func(answer any) error {
+		return op.Exchange(r.Context(), h.service, caller, r.ContentLength, read, func(answer any) error {
 			control := http.NewResponseController(w)
 			if caller.Ended().Err() == nil {
 				_ = control.SetWriteDeadline(time.Now().Add(bodyTimeout))

@@ -2,9 +2,11 @@ package service
 
 import (
 	"bytes"
+	"context"
 	"errors"
 	"reflect"
 	"strings"
+	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -13,15 +15,54 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 )
 
-var errNull = errors.New("null")
+const (
+	// An empty object or a null can become a struct of hundreds of bytes, so a request's size does not bound its memory.
+	maxValues, maxObjects = 65_536, 8192
+	// One token has only a few requests over smallRequest bytes read and decoded at a time.
+	smallRequest, maxLargeRequests = 64 << 10, 4
+)
+
+var errNull, errTooMany = errors.New("null"), errors.New("too many values")
 
 // refuseNull keeps a null from reading as a field that was left out, which can mean "whatever is there".
-var refuseNull = json.WithUnmarshalers(json.UnmarshalFromFunc(func(in *jsontext.Decoder, _ any) error {
+var refuseNull = json.UnmarshalFromFunc(func(in *jsontext.Decoder, _ any) error {
 	if in.PeekKind() == 'n' {
 		return errNull
 	}
 	return errors.ErrUnsupported
-}))
+})
+
+// countValues takes JSON that stays as it is, such as a task's output, for one value.
+func countValues() *json.Unmarshalers {
+	var values, objects int
+	counted := int64(-1)
+	return json.UnmarshalFromFunc(func(in *jsontext.Decoder, _ any) error {
+		if in.InputOffset() == counted { // again, for what a pointer or an interface holds
+			return errors.ErrUnsupported
+		} else if values, counted = values+1, in.InputOffset(); in.PeekKind() == '{' || in.PeekKind() == 'n' {
+			objects++
+		}
+		if values > maxValues || objects > maxObjects {
+			return errTooMany
+		}
+		return errors.ErrUnsupported
+	})
+}
+
+// AwaitRoom returns once a request of that size may be read. A size below zero is unknown. Calling done again does nothing.
+func (c Caller) AwaitRoom(ctx context.Context, size int64) (done func(), _ error) {
+	if size >= 0 && size <= smallRequest {
+		return func() {}, nil
+	}
+	large := &c.token().large
+	large.Do(func() { large.slots = make(chan struct{}, maxLargeRequests) })
+	select {
+	case large.slots <- struct{}{}:
+		return sync.OnceFunc(func() { <-large.slots }), nil
+	case <-ctx.Done():
+		return nil, ctx.Err()
+	}
+}
 
 // Decode reads a request. It refuses unknown fields, since a misspelt limit must not give a box without one. An Open
 // operation drops them, and refuses null.
@@ -29,13 +70,11 @@ func (op Op) Decode(encoded []byte, request any) error {
 	if encoded = bytes.TrimSpace(bytes.TrimPrefix(encoded, []byte("\ufeff"))); len(encoded) == 0 {
 		return nil
 	}
-	strictness := json.RejectUnknownMembers(true)
-	if op.Open {
-		strictness = refuseNull
-	}
-	err := json.Unmarshal(encoded, request, strictness)
+	err := json.Unmarshal(encoded, request, op.strictness(encoded))
 	if err == nil {
 		return nil
+	} else if errors.Is(err, errTooMany) {
+		return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or in parts", "a request may hold %d values, and %d objects and nulls among them", maxValues, maxObjects)
 	}
 	remedy := "send one JSON object in UTF-8, with the fields that /openapi.json lists for " + op.Name
 	mismatch, ok := errors.AsType[*json.SemanticError](err)
@@ -52,6 +91,20 @@ func (op Op) Decode(encoded []byte, request any) error {
 		return protocol.Invalid(field, remedy, "cannot be null")
 	}
 	return protocol.Invalid(field, remedy, "must be %s", describeType(mismatch.GoType))
+}
+
+func (op Op) strictness(encoded []byte) json.Options {
+	// Counting is slow, and few requests could reach a limit.
+	counts := len(encoded) > 2*maxValues || bytes.Count(encoded, []byte("{"))+bytes.Count(encoded, []byte("null")) > maxObjects
+	switch {
+	case op.Open && counts:
+		return json.WithUnmarshalers(json.JoinUnmarshalers(countValues(), refuseNull))
+	case op.Open:
+		return json.WithUnmarshalers(refuseNull)
+	case counts:
+		return json.JoinOptions(json.RejectUnknownMembers(true), json.WithUnmarshalers(countValues()))
+	}
+	return json.RejectUnknownMembers(true)
 }
 
 func describeType(t reflect.Type) string {

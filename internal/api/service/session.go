@@ -45,6 +45,10 @@ type Session struct {
 	ended               context.Context
 	end                 context.CancelCauseFunc
 	inFlight, following atomic.Int64
+	large               struct {
+		sync.Once
+		slots chan struct{}
+	}
 	// lender is set in the session of a ticket or a browser.
 	lender   *Session
 	browsers browsers

@@ -36,7 +36,7 @@ type Op struct {
 
 // Invoke carries out a request that is given as JSON, if the caller may make it.
 func (op Op) Invoke(ctx context.Context, s *Service, caller Caller, request []byte) (answer any, err error) {
-	err = op.Exchange(ctx, s, caller, func() ([]byte, error) { return request, nil }, func(value any) error {
+	err = op.Exchange(ctx, s, caller, int64(len(request)), func() ([]byte, error) { return request, nil }, func(value any) error {
 		answer = value
 		return nil
 	})
@@ -44,13 +44,22 @@ func (op Op) Invoke(ctx context.Context, s *Service, caller Caller, request []by
 }
 
 // Exchange is Invoke for a door that has to wait for its peer. Reading and writing count as part of the request.
-func (op Op) Exchange(ctx context.Context, s *Service, caller Caller, read func() ([]byte, error), write func(answer any) error) error {
+// Its size is below zero if the peer has not told it.
+func (op Op) Exchange(ctx context.Context, s *Service, caller Caller, size int64, read func() ([]byte, error), write func(answer any) error) error {
 	return s.Serve(ctx, caller, op.Name, op.Roles, func(ctx context.Context) error {
+		decoded, err := caller.AwaitRoom(ctx, size)
+		if err != nil {
+			return err
+		}
+		defer decoded()
 		request, err := read()
 		if err != nil {
 			return err
 		}
-		answer, err := op.handle(ctx, s, caller, func(into any) error { return op.Decode(request, into) })
+		answer, err := op.handle(ctx, s, caller, func(into any) error {
+			defer decoded()
+			return op.Decode(request, into)
+		})
 		if err != nil {
 			return err
 		}

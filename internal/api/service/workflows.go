@@ -7,6 +7,7 @@ import (
 	"io"
 	"maps"
 	"slices"
+	"strings"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -59,7 +60,7 @@ func (p *privatePart) takeScripts(steps []events.Step) []events.Step {
 // define checks and seals a workflow. One with nothing private gets the same id each time, and so is stored once.
 func (s *Service) define(ctx context.Context, caller Caller, w protocol.Workflow) (define workflow.Define, _ error) {
 	if problems := workflowfile.Check(w); len(problems) > 0 {
-		refusal := protocol.Errorf(protocol.CodeWorkflowInvalid, "`berth workflow check FILE` gives each problem's line", "%s: %s", problems[0].Field, problems[0].Message)
+		refusal := protocol.Errorf(protocol.CodeWorkflowInvalid, "`berth workflow check FILE` gives each problem's line", "%s", strings.TrimPrefix(problems[0].Field+": "+problems[0].Message, ": "))
 		refusal.Problems = problems
 		return define, refusal
 	}
