@@ -28,18 +28,20 @@ func (u *user) wrapped(wrapper []string, args ...string) *exec.Cmd {
 }
 
 // serveUnder runs the user's server under another program, and returns once it takes requests.
-func (u *user) serveUnder(wrapper ...string) (status protocol.ServerStatus, stop func()) {
+func (u *user) serveUnder(wrapper []string, flags ...string) (status protocol.ServerStatus, stop func()) {
 	u.t.Helper()
-	server := u.wrapped(wrapper, "serve", "--json")
+	server := u.wrapped(wrapper, append([]string{"serve", "--json"}, flags...)...)
 	server.Stderr = u.t.Output()
 	server.Env = append(server.Env, "DOCKER_HOST=unix://"+filepath.Join(u.home, "no-docker.sock"))
 	announcement, err := server.StdoutPipe()
 	want.NoError(u.t, err)
 	want.NoError(u.t, server.Start())
-	stop = sync.OnceFunc(func() {
-		u.leave()
-		want.NoError(u.t, server.Wait())
-	})
+	stop = func() {
+		if server.ProcessState == nil {
+			u.leave()
+			want.NoError(u.t, server.Wait())
+		}
+	}
 	u.t.Cleanup(stop)
 	want.NoError(u.t, json.NewDecoder(announcement).Decode(&status))
 	return status, stop
@@ -57,8 +59,10 @@ func TestNobodyHearsOfAnEventBeforeItsSyncHasEnded(t *testing.T) {
 		testenv.Missing(t, "strace", "install the package strace")
 	}
 	u, output := newUser(t), filepath.Join(t.TempDir(), "trace")
-	status, stop := u.serveUnder("strace", "-f", "--seccomp-bpf", "-y", "-qq", "-s", "65536", "-o", output, "-e", "signal=none",
-		"-e", "trace=/write,/rename,mkdirat,fsync,fdatasync")
+	status, stop := u.serveUnder([]string{
+		"strace", "-f", "--seccomp-bpf", "-y", "-qq", "-s", "65536", "-o", output, "-e", "signal=none",
+		"-e", "trace=/write,/rename,mkdirat,fsync,fdatasync",
+	})
 	overHTTP := u.impatientClient()
 	defer overHTTP.Close()
 	overNATS, err := nats.Connect(status.NATSURL, nats.Token(u.adminToken()), nats.Timeout(patience))
