@@ -14,6 +14,7 @@ import (
 	"os/exec"
 	"path/filepath"
 	"runtime"
+	"runtime/debug"
 	"slices"
 	"strings"
 	"syscall"
@@ -21,8 +22,6 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/berthworks/berth/internal/workers/guest/program"
 )
 
 // daemonScript runs as PID 1 of the daemon's namespaces, so that all ends with it. The daemon's files are in memory.
@@ -91,9 +90,7 @@ func StartDocker(t testing.TB) *Docker {
 		eachCgroup(cgroup, func(path string) { _ = os.Remove(path) })
 	})
 
-	if own, err := program.Open(runtime.GOARCH); err == nil {
-		must(t, own.Close())
-	} else {
+	if build, _ := debug.ReadBuildInfo(); build == nil || !slices.Contains(build.Settings, debug.BuildSetting{Key: "CGO_ENABLED", Value: "0"}) {
 		LinuxGuest(t)
 	}
 	image := defaultImage(t)
