@@ -91,10 +91,10 @@ func (s *sequencer) catchUp(ctx context.Context) error {
 // rebuild throws the rows away and makes them again from the log.
 func (s *sequencer) rebuild(ctx context.Context, why string) error {
 	s.Logger.Info("rebuilding the projections", "because", why)
+	s.fold = fold{tx: s.rows.NewTx(), sets: s.Rules} // first, since the old one is void even if the reset fails
 	if err := s.rows.Reset(); err != nil {
 		return err
 	}
-	s.fold = fold{tx: s.rows.NewTx(), sets: s.Rules}
 	return s.foldToEnd(ctx)
 }
 
@@ -104,19 +104,27 @@ func (s *sequencer) foldToEnd(ctx context.Context) error {
 	if err != nil {
 		return err
 	}
-	if err := s.fold.catchUp(ctx, s.Log, last, s.Progress); err != nil {
+	err = s.fold.catchUp(ctx, s.Log, last, s.Progress)
+	// A fold that fails may still have come to the log's end, where the expected number no longer fences this engine.
+	if err == nil || s.fold.head.Epoch > s.epoch {
+		s.stepDownIfDeposed()
+	}
+	if err != nil {
 		return err
 	}
 	s.rows.Refilled()
-	if s.epoch != 0 && s.epoch != s.fold.head.Epoch {
-		s.Logger.Warn("another node has taken over the log", "epoch", s.fold.head.Epoch)
-		s.epoch = 0
-	}
 	if s.anchor != nil && last > 0 {
 		s.setAnchor(s.fold.head)
 	}
 	s.watchers.wakeAll()
 	return nil
+}
+
+func (s *sequencer) stepDownIfDeposed() {
+	if s.epoch != 0 && s.epoch != s.fold.head.Epoch {
+		s.Logger.Warn("another node has taken over the log", "epoch", s.fold.head.Epoch)
+		s.epoch = 0
+	}
 }
 
 // lead appends the first commit of a new epoch. Of two engines that try at once, the log takes one first.
@@ -153,5 +161,8 @@ func (s *sequencer) startEpoch(ctx context.Context) error {
 		return err
 	}
 	s.epoch, s.stale, s.timers.awake = d.next.Epoch, true, d.next.Time
+	if s.fold.head.Epoch > s.epoch { // the commit's rows were rebuilt, and with them those of a successor
+		s.stepDownIfDeposed()
+	}
 	return nil
 }

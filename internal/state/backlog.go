@@ -94,16 +94,19 @@ func (b *Backlog) recycle(written *layer) {
 	b.spare = written // which only a holder of writer touches
 }
 
-// Reset throws all rows away, stored or not.
+// Reset throws all rows away, stored or not. If it fails, so does every commit until one succeeds.
 func (b *Backlog) Reset() error {
 	b.refills.Or(1)
 	b.writer.Lock()
 	defer b.writer.Unlock()
+	err := b.store.Reset()
 	b.mu.Lock()
-	b.open, b.writing, b.failure = newLayer(), nil, nil
+	defer b.mu.Unlock()
+	if b.open, b.writing, b.failure = newLayer(), nil, nil; err != nil {
+		b.failure = fmt.Errorf("%w: they could not be thrown away: %w", ErrDamaged, err)
+	}
 	b.written.Store(b.committed.Load())
-	b.mu.Unlock()
-	return b.store.Reset()
+	return err
 }
 
 // Refilled lets readers in again after Reset. The goroutine that resets calls it.
