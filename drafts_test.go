@@ -114,6 +114,7 @@ func TestLongWordsThatAreNotTakenLeaveNoFile(t *testing.T) {
 		want.NoError(t, failure(n.WriteDraft(n.ctx, write)))
 	}
 	want.Code(t, failure(n.SendDraft(n.ctx, protocol.SendDraftRequest{ID: "c", Box: "none"})), protocol.CodeBoxNotFound)
+	want.Code(t, failure(n.Post(n.ctx, protocol.PostRequest{ID: "none", Text: long})), protocol.CodeConversationNotFound)
 	files, _ := filepath.Glob(filepath.Join(n.config.Home, "blobs", "*", "*"))
 	want.Equal(t, len(files), 1)
 }

@@ -1,12 +1,8 @@
 package main
 
 import (
-	"bufio"
 	"context"
-	"errors"
 	"io"
-	"os"
-	"path/filepath"
 	"strings"
 
 	"github.com/spf13/cobra"
@@ -125,16 +121,6 @@ TIME is RFC 3339, a local date and time, or a duration ago.`,
 	return command
 }
 
-// givenFlag refuses an empty value, so that a script's unset variable does not turn off a check or a filter.
-func givenFlag(into *string) repeated {
-	return func(text string) error {
-		if *into = text; text == "" {
-			return errors.New("it is empty")
-		}
-		return nil
-	}
-}
-
 func export(ctx context.Context, c *client.Client, r protocol.ExportRequest, write func(io.Reader) error) error {
 	content, err := c.Export(ctx, r)
 	if err != nil {
@@ -142,25 +128,6 @@ func export(ctx context.Context, c *client.Client, r protocol.ExportRequest, wri
 	}
 	defer content.Close()
 	return write(content)
-}
-
-// copyLines changes nothing, unless a terminal would act on it.
-func (s screen) copyLines(from io.Reader) error {
-	if !s.terminal {
-		_, err := io.Copy(s, from)
-		return err
-	}
-	for lines := bufio.NewReader(from); ; {
-		line, err := lines.ReadString('\n')
-		if errors.Is(err, io.EOF) {
-			return nil
-		} else if err == nil {
-			err = s.linef("%s", strings.TrimSuffix(line, "\n"))
-		}
-		if err != nil {
-			return err
-		}
-	}
 }
 
 func (a *app) exportToFile(ctx context.Context, c *client.Client, r protocol.ExportRequest, path string) error {
@@ -178,28 +145,4 @@ func (a *app) exportToFile(ctx context.Context, c *client.Client, r protocol.Exp
 		return unusableFile("write", path, err)
 	}
 	return a.answer(map[string]any{"file": path, "bytes": size}, func() error { return nil })
-}
-
-// replaceFile writes straight through a link or to a device, and otherwise leaves the old file until the new one is whole.
-func replaceFile(path string, content io.Reader) (size int64, err error) {
-	if info, err := os.Lstat(path); err == nil && !info.Mode().IsRegular() {
-		file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_TRUNC, 0o600)
-		if err != nil {
-			return 0, err
-		}
-		size, err = io.Copy(file, content)
-		return size, errors.Join(err, file.Close())
-	}
-	staged, err := os.CreateTemp(filepath.Dir(path), ".berth-export-")
-	if err != nil {
-		return 0, err
-	}
-	size, err = io.Copy(staged, content)
-	if err = errors.Join(err, staged.Sync(), staged.Close()); err == nil {
-		err = os.Rename(staged.Name(), path)
-	}
-	if err != nil {
-		_ = os.Remove(staged.Name())
-	}
-	return size, err
 }

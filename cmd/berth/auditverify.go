@@ -2,8 +2,10 @@ package main
 
 import (
 	"context"
+	"errors"
 	"fmt"
 	"io"
+	"os"
 	"strings"
 	"time"
 
@@ -53,7 +55,7 @@ Without --key the export is only checked against the key that it names, which an
 func (a *app) printReport(r audit.Report) error {
 	verified := "no events"
 	if r.Events > 0 {
-		verified = fmt.Sprintf("%s, %s, from %s to %s", countOf(r.Events, "event"), span("position", r.FirstPosition, r.LastPosition), inUTC(r.FirstTime), inUTC(r.LastTime))
+		verified = fmt.Sprintf("%s, %s, from %s to %s", numberOf(r.Events, "event"), span("position", r.FirstPosition, r.LastPosition), inUTC(r.FirstTime), inUTC(r.LastTime))
 	}
 	checkpoint := fmt.Sprintf("position %d of %s, exported at %s", r.Position, r.Origin, inUTC(r.ExportedAt))
 	fields := [][2]string{{"verified", verified}, {"signer", signerText(r.Signer, r.Confirmed)}, {"checkpoint", checkpoint}}
@@ -87,13 +89,6 @@ func (a *app) printReport(r audit.Report) error {
 }
 
 func inUTC(t time.Time) string { return t.UTC().Format(time.RFC3339) }
-
-func countOf(n uint64, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
-}
 
 func signerText(key string, confirmed bool) string {
 	if confirmed {
@@ -152,9 +147,37 @@ func provenLine(c audit.Command) string {
 	if c.Args == nil {
 		return "(sealed)"
 	}
-	words := make([]string, len(c.Args))
-	for i, arg := range c.Args {
-		words[i] = word(arg)
+	return "$ " + scrub.Shorten(words(c.Args), scrub.MaxCommand)
+}
+
+// readCheckpoint returns nil for no path.
+func readCheckpoint(path string) (*audit.Checkpoint, error) {
+	if path == "" {
+		return nil, nil
 	}
-	return "$ " + scrub.Shorten(strings.Join(words, " "), scrub.MaxCommand)
+	checkpoint, err := reading(path, audit.ReadCheckpoint)
+	return checkpoint, inFile("--extends", path, err)
+}
+
+// readKey takes a key or the path of one, and returns nil for neither.
+func readKey(given string) (*audit.Key, error) {
+	if given == "" {
+		return nil, nil
+	}
+	key, malformed := audit.ParseKey(given)
+	if malformed == nil {
+		return key, nil
+	} else if _, err := os.Stat(given); err != nil {
+		// Not quoted, as it may be a secret.
+		return nil, protocol.Errorf(protocol.CodeInvalidRequest, coded(malformed).Remedy, "--key is neither a file nor an audit key")
+	}
+	key, err := reading(given, audit.ReadKey)
+	return key, inFile("--key", given, err)
+}
+
+func inFile(flag, path string, err error) error {
+	if failure, ok := errors.AsType[*protocol.Error](err); ok && failure.Code == protocol.CodeInvalidRequest {
+		failure.Message = fmt.Sprintf("%s %s: %s", flag, path, failure.Message)
+	}
+	return err
 }

@@ -56,20 +56,11 @@ func (a *app) startServer(ctx context.Context, wasUp bool) error {
 }
 
 func (a *app) spawnServer(ctx context.Context, dir home.Dir) error {
-	self, err := os.Executable()
+	server, started, err := inBackground(dir, dir.Path(home.ServerLog), "serve")
 	if err != nil {
 		return cannotStart(dir, err)
 	}
-	server := exec.Command(self, "serve", "--"+backgroundFlag)
-	server.Env = append(os.Environ(), "BERTH_HOME="+string(dir))
-	// It must not keep the caller's folder busy.
-	server.Dir = filepath.VolumeName(string(dir)) + string(filepath.Separator)
-	detached.Prepare(server)
-	// On a full disk there may be no log, and the server must start all the same.
-	if log, err := openLog(dir.Path(home.ServerLog)); err == nil {
-		defer log.Close()
-		server.Stderr = log
-	}
+	defer started()
 	news, err := server.StdoutPipe()
 	if err == nil {
 		err = server.Start()
@@ -84,6 +75,25 @@ func (a *app) spawnServer(ctx context.Context, dir home.Dir) error {
 		return ctx.Err()
 	}
 	return err
+}
+
+// inBackground prepares one of this program's commands to outlive its caller. Call started once it has, or has failed to.
+func inBackground(dir home.Dir, logPath string, args ...string) (_ *exec.Cmd, started func(), _ error) {
+	self, err := os.Executable()
+	if err != nil {
+		return nil, nil, err
+	}
+	command := exec.Command(self, append(args, "--"+backgroundFlag)...)
+	command.Env = append(os.Environ(), "BERTH_HOME="+string(dir))
+	// It must not keep the caller's folder busy.
+	command.Dir = filepath.VolumeName(string(dir)) + string(filepath.Separator)
+	detached.Prepare(command)
+	log, err := openLog(logPath)
+	if err != nil { // as on a full disk, where it must start all the same
+		return command, func() {}, nil
+	}
+	command.Stderr = log
+	return command, func() { _ = log.Close() }, nil
 }
 
 func (a *app) followStart(dir home.Dir, from io.Reader) error {

@@ -3,21 +3,17 @@ package main
 import (
 	"context"
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
 	"os/signal"
-	"path/filepath"
 	"syscall"
-	"time"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/reserve"
 )
 
@@ -72,45 +68,6 @@ func (a *app) printBackup(done string, b protocol.Backup) error {
 		done, b.Position, units.HumanSize(float64(b.Size)), b.Commits, b.Keys, b.Blobs, b.Saved, b.Uploads)
 }
 
-// writeWhole gives a private file its name only once all of it is on disk.
-func writeWhole(path string, replace bool, fill func(io.Writer) error) error {
-	check := func() error {
-		switch info, err := os.Lstat(path); {
-		case err != nil:
-			return nil
-		case !info.Mode().IsRegular():
-			return protocol.Errorf(protocol.CodeFileRefused, "name a plain file, or use - and redirect the output", "%s is a folder, a link or a device", path)
-		case !replace:
-			return protocol.Errorf(protocol.CodeFileRefused, "choose another name, or replace it with --force", "%s exists", path)
-		}
-		return nil
-	}
-	if err := check(); err != nil {
-		return err
-	}
-	staged, err := os.CreateTemp(filepath.Dir(path), ".berth-backup-")
-	if err != nil {
-		return err
-	}
-	defer os.Remove(staged.Name())
-	if err = fill(staged); err == nil {
-		err = staged.Sync()
-	}
-	if err := errors.Join(err, staged.Close()); err != nil {
-		return err
-	}
-	// A link cannot replace what has come to have the name meanwhile, but not every file system makes one.
-	if replace || os.Link(staged.Name(), path) != nil {
-		if err = check(); err == nil {
-			err = os.Rename(staged.Name(), path)
-		}
-	}
-	if err != nil {
-		return err
-	}
-	return hostfs.SyncDir(filepath.Dir(path))
-}
-
 func explainBackupFile(ctx context.Context, path string, err error) error {
 	if path == "-" {
 		path = "the redirected file"
@@ -130,26 +87,3 @@ func explainBackupFile(ctx context.Context, path string, err error) error {
 	}
 	return protocol.Errorf(protocol.CodeFileRefused, "check the path and its permissions", "cannot use %s: %v", path, err)
 }
-
-// meter shows on a terminal how many bytes have been written to it, and of how many if that is known.
-type meter struct {
-	screen
-	what        string
-	done, total int64
-	drawn       time.Time
-}
-
-func (m *meter) Write(p []byte) (int, error) {
-	m.done += int64(len(p))
-	if m.terminal && time.Since(m.drawn) > 100*time.Millisecond {
-		share := ""
-		if m.total > 0 {
-			share = " of " + units.HumanSize(float64(m.total))
-		}
-		fmt.Fprintf(m.screen, "\r%s: %s%s\x1b[K", m.what, units.HumanSize(float64(m.done)), share)
-		m.drawn = time.Now()
-	}
-	return len(p), nil
-}
-
-func (m *meter) clear() { m.progress("", 0, 0) }

@@ -1,117 +1,87 @@
 package main
 
 import (
-	"bytes"
-	"io"
+	"context"
+	"fmt"
+	"html"
 	"os"
-	"sync"
-	"time"
+	"os/exec"
+	"path/filepath"
+	"runtime"
+	"strings"
 
-	"golang.org/x/term"
+	"github.com/spf13/cobra"
 
-	"github.com/berthworks/berth/internal/terminal"
-	display "github.com/berthworks/berth/internal/terminal/screen"
+	"github.com/berthworks/berth/client"
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/detached"
 )
 
-const (
-	// detachKey is Ctrl+].
-	detachKey = 0x1d
-	// lastKeysWait is for keys that came together with it, as from a script, to get through.
-	lastKeysWait = 500 * time.Millisecond
-	// undoWait is how long leaving waits for a terminal that has stopped taking output.
-	undoWait = 2 * time.Second
-)
+func (a *app) consoleCommand() *cobra.Command {
+	var noOpen bool
+	command := &cobra.Command{
+		Use:   "console",
+		Short: "Open the web console",
+		Long: `Print a URL that signs a browser in to the web console as you, and open it where there is a browser.
 
-// detachKeys is Ctrl+] as it comes by default, and once a program has asked for kitty's or xterm's fuller reports of keys.
-// The last three are kitty's with Caps Lock or Num Lock on.
-var detachKeys = [][]byte{
-	{detachKey}, []byte("\x1b[93;5u"), []byte("\x1b[27;5;93~"), []byte("\x1b[93;69u"), []byte("\x1b[93;133u"), []byte("\x1b[93;197u"),
+The URL works once, within two minutes. BROWSER names the program that opens it. With --json nothing is opened.`,
+		Example: "  berth console\n  berth console --no-open",
+		Args:    takes(0, 0), ValidArgsFunction: cobra.NoFileCompletions,
+		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
+			ticket, err := c.ConsoleTicket(ctx)
+			if err != nil {
+				return err
+			}
+			if _, fragment, _ := strings.Cut(ticket.URL, "#"); usesOtherServer() { // which may not know the name that it is reached by
+				ticket.URL = otherServer() + protocol.RouteConsole + "#" + fragment
+			}
+			return a.answer(ticket, func() error {
+				if a.err.terminal {
+					_ = a.err.linef("This URL signs one browser in as you, within two minutes.")
+				}
+				if browser := browserProgram(); !noOpen && browser != "" {
+					if err := openPrivately(ctx, browser, ticket.URL); err != nil {
+						_ = a.err.linef("berth: open the URL yourself, since no browser could be started: %v", err)
+					}
+				}
+				return a.out.linef("%s", ticket.URL)
+			})
+		}),
+	}
+	command.Flags().BoolVar(&noOpen, "no-open", false, "only print the URL")
+	return command
 }
 
-// console is this process's own terminal while it shows one of a box's. Either side of it may be a pipe or a file instead.
-type console struct {
-	out    screen
-	detach func()
-	// cooked is how the input was set before, or nil if it is no terminal.
-	cooked        *term.State
-	restoreOutput func()
-
-	mu      sync.Mutex
-	tracker display.Tracker
-	closed  bool
+// browserProgram is empty where there is no desktop.
+func browserProgram() string {
+	switch chosen := os.Getenv("BROWSER"); {
+	case chosen != "":
+		return chosen
+	case runtime.GOOS == "windows":
+		return "explorer"
+	case runtime.GOOS == "darwin":
+		return "open"
+	case os.Getenv("DISPLAY") != "" || os.Getenv("WAYLAND_DISPLAY") != "":
+		return "xdg-open"
+	}
+	return ""
 }
 
-// windowSize returns zeros if there is no window.
-func windowSize() (cols, rows int) {
-	for _, file := range []*os.File{os.Stdout, os.Stdin} {
-		if cols, rows, err := term.GetSize(int(file.Fd())); err == nil {
-			return min(cols, display.MaxCols), min(rows, display.MaxRows)
-		}
+// openPrivately hands the browser a file that leads to the URL, since the machine's other users can read a program's arguments.
+func openPrivately(ctx context.Context, browser, url string) error {
+	cache, err := os.UserCacheDir()
+	if err != nil {
+		return err
 	}
-	return 0, 0
-}
-
-func openConsole(out screen, detach func()) *console {
-	cooked, _ := term.MakeRaw(int(os.Stdin.Fd())) // what is no terminal is passed on as it is
-	return &console{out: out, detach: detach, cooked: cooked, restoreOutput: interpretOutput()}
-}
-
-// Read returns what is typed, up to the key that detaches.
-func (c *console) Read(keys []byte) (int, error) {
-	n, err := os.Stdin.Read(keys)
-	if c.cooked != nil && swapsKeys {
-		terminal.SwapKeys(keys[:n])
+	page := filepath.Join(cache, "berth", "console.html")
+	if err := os.MkdirAll(filepath.Dir(page), 0o700); err != nil {
+		return err
 	}
-	for _, key := range detachKeys {
-		switch at := bytes.Index(keys[:n], key); {
-		case at == 0 && c.cooked != nil:
-			c.detach()
-			return 0, io.EOF
-		case at >= 0:
-			time.AfterFunc(lastKeysWait, c.detach)
-			return at, io.EOF
-		}
+	redirect := fmt.Appendf(nil, `<!doctype html><title>berth</title><meta http-equiv="refresh" content="0;url=%s">`, html.EscapeString(url))
+	if err := os.WriteFile(page, redirect, 0o600); err != nil {
+		return err
 	}
-	return n, err
-}
-
-func (c *console) Write(output []byte) (int, error) {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.closed {
-		return 0, io.ErrClosedPipe
-	}
-	if c.out.terminal {
-		_, _ = c.tracker.Write(output)
-	}
-	return c.out.Write(output)
-}
-
-// lost tells why nothing moves. The screen is drawn over it when the connection is back.
-func (c *console) lost() {
-	c.mu.Lock()
-	defer c.mu.Unlock()
-	if c.out.terminal && !c.closed {
-		_, _ = c.out.Write(append(c.tracker.Undo(), "berth: the connection is lost; trying again, or Ctrl+] to leave\r\n"...))
-	}
-}
-
-// close takes back the modes that the program has left on.
-func (c *console) close() {
-	undone := make(chan struct{})
-	go func() {
-		defer close(undone)
-		c.mu.Lock()
-		defer c.mu.Unlock()
-		if c.closed = true; c.out.terminal {
-			_, _ = c.out.Write(c.tracker.Undo())
-		}
-	}()
-	select {
-	case <-undone:
-	case <-time.After(undoWait):
-	}
-	if c.restoreOutput(); c.cooked != nil {
-		_ = term.Restore(int(os.Stdin.Fd()), c.cooked) // it fails only if the terminal has gone
-	}
+	command := exec.CommandContext(context.WithoutCancel(ctx), browser, page)
+	detached.Prepare(command)
+	return command.Start()
 }

@@ -48,7 +48,7 @@ func boxOfConversation(c protocol.Conversation) string { return cmp.Or(c.BoxName
 func originOfConversation(c protocol.Conversation) string {
 	switch {
 	case c.ForkedFrom != nil:
-		return fmt.Sprintf("fork of %s after %s, with the files of %s", c.ForkedFrom.ConversationID, numberOf(int(c.ForkedFrom.Index), "message"), c.ForkedFrom.Files)
+		return fmt.Sprintf("fork of %s after %s, with the files of %s", c.ForkedFrom.ConversationID, numberOf(c.ForkedFrom.Index, "message"), c.ForkedFrom.Files)
 	case c.FreshOf != nil:
 		return fmt.Sprintf("fresh start on %s (%s)", c.FreshOf.Of, c.FreshOf.Kind)
 	}
@@ -171,7 +171,7 @@ func (a *app) conversationShowCommand() *cobra.Command {
 		case !command.Flags().Changed("message"):
 			return a.answer(t, func() error { return a.showTranscript(t) })
 		case len(t.Messages) == 0 || t.Messages[0].Index != index:
-			return protocol.Errorf(protocol.CodeInvalidRequest, "they are numbered from 0", "%s has %s, and none is number %d", t.ID, numberOf(int(t.Length), "message"), index)
+			return protocol.Errorf(protocol.CodeInvalidRequest, "they are numbered from 0", "%s has %s, and none is number %d", t.ID, numberOf(t.Length, "message"), index)
 		case t.Messages[0].Erased && !a.json:
 			return protocol.Errorf(protocol.CodeContentErased, "`berth retention` says for how long messages are kept", "message %d of %s has been erased", index, t.ID)
 		}

@@ -17,7 +17,6 @@ import (
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/tartree"
 )
 
@@ -155,15 +154,21 @@ func piped(pack func(io.Writer) error, send func(io.Reader) error) error {
 	return err
 }
 
+// placeOnHost puts a copy inside a destination that is a folder, or that for a file is written as one.
+func placeOnHost(destination, name string, isFolder bool) string {
+	if existing, err := os.Stat(destination); err == nil && existing.IsDir() || !isFolder && os.IsPathSeparator(destination[len(destination)-1]) {
+		return filepath.Join(destination, name)
+	}
+	return destination
+}
+
 func copyOut(ctx context.Context, c *client.Client, from protocol.PathRequest, destination string, t *translator) (string, error) {
 	info, err := c.Stat(ctx, from)
 	if err != nil {
 		return "", err
 	}
 	isFolder := info.Kind == protocol.FileFolder
-	if existing, err := os.Stat(destination); err == nil && existing.IsDir() || !isFolder && os.IsPathSeparator(destination[len(destination)-1]) {
-		destination = filepath.Join(destination, t.name(nameInside(from.Path)))
-	}
+	destination = placeOnHost(destination, t.name(nameInside(from.Path)), isFolder)
 	read := c.ReadFile
 	if isFolder {
 		read = c.ReadTree
@@ -189,17 +194,4 @@ func printFile(ctx context.Context, c *client.Client, from protocol.PathRequest,
 		_, err := io.Copy(to, content)
 		return err
 	})
-}
-
-// hostFailure gives a code to what went wrong with this machine's files.
-func hostFailure(err error) error {
-	switch {
-	case err == nil || protocol.CodeOf(err) != "":
-		return err
-	case errors.Is(err, fs.ErrNotExist):
-		return protocol.Errorf(protocol.CodeFileNotFound, "check the path; one in a box is written BOX:PATH", "%v", err)
-	case reserve.IsNoSpace(err):
-		return protocol.Errorf(protocol.CodeDiskFull, "free some space there, or copy to another disk", "%v", err)
-	}
-	return protocol.Errorf(protocol.CodeFileRefused, "check the path on this machine, and its permissions", "%v", err)
 }

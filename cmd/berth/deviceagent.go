@@ -7,7 +7,6 @@ import (
 	"os"
 	"os/exec"
 	"os/signal"
-	"path/filepath"
 	"regexp"
 	"slices"
 	"strings"
@@ -19,7 +18,6 @@ import (
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/detached"
 	"github.com/berthworks/berth/internal/deviceagent"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/ident"
@@ -35,9 +33,6 @@ func deviceHome() (deviceagent.Home, error) {
 	dir, err := home.Find("")
 	return deviceagent.Home{Dir: dir}, err
 }
-
-// otherServer returns nothing for the server of the home.
-func otherServer() string { return strings.TrimRight(strings.TrimSpace(os.Getenv("BERTH_URL")), "/") }
 
 func onDevice(work func(ctx context.Context, h deviceagent.Home) error) func(*cobra.Command, []string) error {
 	return standalone(func(ctx context.Context, _ []string) error {
@@ -209,19 +204,12 @@ func startAgent(ctx context.Context, c *client.Client, h deviceagent.Home, id st
 }
 
 func spawnAgent(h deviceagent.Home) (*exec.Cmd, error) {
-	self, err := os.Executable()
+	agent, started, err := inBackground(h.Dir, h.LogPath(), "device", "run")
 	if err != nil {
 		return nil, err
 	}
-	agent := exec.Command(self, "device", "run", "--"+backgroundFlag)
-	// It acts by its own key, and must not keep the caller's folder busy.
-	agent.Env = append(os.Environ(), "BERTH_HOME="+string(h.Dir), "BERTH_TOKEN=")
-	agent.Dir = filepath.VolumeName(string(h.Dir)) + string(filepath.Separator)
-	detached.Prepare(agent)
-	if log, err := openLog(h.LogPath()); err == nil {
-		defer log.Close()
-		agent.Stderr = log
-	}
+	defer started()
+	agent.Env = append(agent.Env, "BERTH_TOKEN=") // it acts by its own key
 	return agent, agent.Start()
 }
 

@@ -139,13 +139,6 @@ func (a *app) showLeftOut(summary changes.Summary) (err error) {
 	return err
 }
 
-func numberOf(n int, thing string) string {
-	if n != 1 {
-		thing += "s"
-	}
-	return fmt.Sprint(n, " ", thing)
-}
-
 // patchOnTerminal colours a patch, and shows as escapes what a terminal would act on.
 type patchOnTerminal struct {
 	screen screen

@@ -31,14 +31,6 @@ func (a *app) draftCommands() []*cobra.Command {
 	return []*cobra.Command{command, a.conversationCommand()}
 }
 
-// ifGiven tells a flag that was left out from one that is zero.
-func ifGiven[T any](command *cobra.Command, flag string, value T) *T {
-	if !command.Flags().Changed(flag) {
-		return nil
-	}
-	return &value
-}
-
 func (a *app) draftWriteCommand() *cobra.Command {
 	var typed typing
 	var base uint64

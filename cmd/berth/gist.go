@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"maps"
 	"slices"
-	"strconv"
 	"strings"
 
 	"github.com/berthworks/berth/events"
@@ -58,20 +57,4 @@ func gistOfValue(value json.RawMessage) string {
 		return fmt.Sprintf("%dB", *object.Size)
 	}
 	return string(value)
-}
-
-func words(args []string) string {
-	quoted := make([]string, len(args))
-	for i, arg := range args {
-		quoted[i] = word(arg)
-	}
-	return strings.Join(quoted, " ")
-}
-
-// word quotes text unless it reads as one word without that.
-func word(text string) string {
-	if quoted := strconv.Quote(text); text == "" || strings.Contains(text, " ") || len(quoted) != len(text)+2 {
-		return quoted
-	}
-	return text
 }

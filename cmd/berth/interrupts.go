@@ -70,3 +70,14 @@ func (i *interrupts) exit(err error) error {
 	}
 	return withStatus(statusBerthFailed, err)
 }
+
+// untilInterrupted lets work that has temporary files end by itself on Ctrl-C.
+func untilInterrupted(ctx context.Context) (_ context.Context, stop func()) {
+	_, signals := watchInterrupts(ctx)
+	return signals.first, signals.stop
+}
+
+func interrupted(ctx context.Context) error {
+	signal, _ := errors.AsType[caught](context.Cause(ctx))
+	return &exit{status: statusSignalBase + int(signal)}
+}

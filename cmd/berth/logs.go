@@ -91,16 +91,20 @@ func (a *app) printExec(exec protocol.Exec) error {
 		about = append(about, "in "+word(exec.Cwd))
 	}
 	text := a.out.paint(bold, "$ "+scrub.Line(commandOf(exec))) + "  " + a.out.paint(faint, "# "+scrub.Line(strings.Join(about, ", "))) + "\n"
+	_, err := io.WriteString(a.out, text+a.out.outputsOf(exec))
+	return err
+}
+
+func (s screen) outputsOf(exec protocol.Exec) (text string) {
 	for _, output := range []protocol.Output{exec.Stdout, exec.Stderr} {
 		if len(output.Data) > 0 {
 			text += strings.TrimSuffix(scrub.Text(string(output.Data)), "\n") + "\n"
 		}
 		if output.Truncated {
-			text += a.out.paint(faint, "("+whatIsMissing(exec, output)+")") + "\n"
+			text += s.paint(faint, "("+whatIsMissing(exec, output)+")") + "\n"
 		}
 	}
-	_, err := io.WriteString(a.out, text)
-	return err
+	return text
 }
 
 func (a *app) showOutput(ctx context.Context, c *client.Client, execs iter.Seq2[protocol.Exec, error], ref string) error {
@@ -157,7 +161,7 @@ func findExec(execs iter.Seq2[protocol.Exec, error], ref string) (id string, _ e
 func withheld(exec protocol.Exec) bool { return len(exec.Args) == 0 && !exec.Erased }
 
 func whatIsMissing(exec protocol.Exec, output protocol.Output) string {
-	size := counted(int(output.Size), "byte") + " of output"
+	size := numberOf(output.Size, "byte") + " of output"
 	switch {
 	case output.Erased:
 		return size + ", erased"

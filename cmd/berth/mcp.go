@@ -6,7 +6,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strings"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -87,7 +86,7 @@ your own token, or by berth mcp revoke.`,
 		Example: "  berth mcp issue dev > .mcp.json",
 		Args:    takes(1, 1), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			server := strings.TrimSpace(os.Getenv("BERTH_URL"))
+			server := otherServer()
 			if !usesOtherServer() {
 				status, err := c.Status(ctx)
 				if err != nil {
@@ -104,7 +103,7 @@ your own token, or by berth mcp revoke.`,
 				_ = a.err.linef("The token is shown only this once; keep it out of git. End it with: berth mcp revoke %s %s", token.Box, token.ID)
 			}
 			return a.out.jsonValue(map[string]any{"mcpServers": map[string]any{"berth-" + token.Box: map[string]any{
-				"type": "http", "url": strings.TrimRight(server, "/") + token.Path, "headers": map[string]string{"Authorization": "Bearer " + token.Token},
+				"type": "http", "url": server + token.Path, "headers": map[string]string{"Authorization": "Bearer " + token.Token},
 			}}})
 		}),
 	}

@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"io"
 
 	"github.com/spf13/cobra"
@@ -92,7 +91,7 @@ func (a *app) replayExport(ctx context.Context, path, givenKey string) error {
 		if err := a.out.linef("signer: %s", signerText(replay.Signer, replay.Confirmed)); err != nil || !replay.Equal {
 			return err
 		}
-		return a.out.linef("replayed %s in %d ms: the proofs hold, and the ledger is equal to the server's", countOf(replay.Events, "event"), replay.ElapsedMs)
+		return a.out.linef("replayed %s in %d ms: the proofs hold, and the ledger is equal to the server's", numberOf(replay.Events, "event"), replay.ElapsedMs)
 	})
 	if err != nil || replay.Equal {
 		return err
@@ -113,11 +112,4 @@ func lossText(lost events.LostRange) string {
 		held = span("event", lost.FirstPosition, lost.LastPosition)
 	}
 	return span("commit", lost.FirstCommit, lost.LastCommit) + ", with " + held
-}
-
-func span(noun string, first, last uint64) string {
-	if first == last {
-		return fmt.Sprintf("%s %d", noun, first)
-	}
-	return fmt.Sprintf("%ss %d to %d", noun, first, last)
 }

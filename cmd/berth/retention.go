@@ -2,7 +2,6 @@ package main
 
 import (
 	"context"
-	"fmt"
 	"strconv"
 	"strings"
 
@@ -65,7 +64,7 @@ func (a *app) answerRetention(all protocol.Retentions, err error) error {
 		rows := make([][]string, len(all.Classes))
 		for i, one := range all.Classes {
 			if rows[i] = []string{string(one.Class), "for ever"}; one.Days != 0 {
-				rows[i][1] = counted(one.Days, "day")
+				rows[i][1] = numberOf(one.Days, "day")
 			}
 		}
 		return a.out.table([]string{"CLASS", "KEPT"}, rows)
@@ -109,16 +108,9 @@ func (a *app) printErasure(erasure protocol.Erasure, r protocol.EraseRequest) er
 		return a.out.linef("nothing to erase")
 	}
 	done := map[bool]string{false: "erased", true: "would erase"}[r.DryRun]
-	err := a.out.linef("%s %s, each of one class, actor and day", done, counted(len(erasure.Keys), "key"))
+	err := a.out.linef("%s %s, each of one class, actor and day", done, numberOf(len(erasure.Keys), "key"))
 	if len(erasure.Kept) > 0 {
 		err = a.out.linef("still in use, and so kept: %s", scrub.Shorten(strings.Join(erasure.Kept, ", "), 1000))
 	}
 	return err
-}
-
-func counted(n int, noun string) string {
-	if n == 1 {
-		return "1 " + noun
-	}
-	return fmt.Sprintf("%d %ss", n, noun)
 }

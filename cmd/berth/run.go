@@ -3,13 +3,13 @@ package main
 import (
 	"context"
 	"errors"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -83,23 +83,8 @@ func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.B
 }
 
 func renewLease(ctx context.Context, c *client.Client, box string, lease time.Duration) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		ticker := time.NewTicker(lease / 4)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ticker.C:
-				// If the box has gone, the command's result says why.
-				_ = c.Heartbeat(ctx, protocol.HeartbeatRequest{Box: box, Holder: runHolder})
-			case <-ctx.Done():
-				return
-			}
-		}
+	return timespan.Repeat(ctx, lease/4, func(ctx context.Context) {
+		// If the box has gone, the command's result says why.
+		_ = c.Heartbeat(ctx, protocol.HeartbeatRequest{Box: box, Holder: runHolder})
 	})
-	return func() {
-		cancel()
-		renewing.Wait()
-	}
 }

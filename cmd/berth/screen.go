@@ -1,8 +1,11 @@
 package main
 
 import (
+	"bufio"
 	"bytes"
+	"cmp"
 	"encoding/json"
+	"errors"
 	"fmt"
 	"io"
 	"os"
@@ -153,17 +156,6 @@ func (s screen) timeOrNever(t *time.Time) string {
 	return s.time(*t)
 }
 
-// progress redraws one line on a terminal, and clears it when done reaches total.
-func (s screen) progress(what string, done, total uint64) {
-	switch {
-	case !s.terminal:
-	case done < total:
-		fmt.Fprintf(s, "\r%s: %d%% (%d of %d)\x1b[K", what, done*100/total, done, total)
-	default:
-		fmt.Fprint(s, "\r\x1b[K")
-	}
-}
-
 // answer prints value if JSON was asked for, and otherwise calls text.
 func (a *app) answer(value any, text func() error) error {
 	if a.json {
@@ -172,24 +164,57 @@ func (a *app) answer(value any, text func() error) error {
 	return text()
 }
 
-// busy shows on a terminal for how long some work has been going on, until done is called.
-func (s screen) busy(what string) (done func()) {
+// copyLines changes nothing, unless a terminal would act on it.
+func (s screen) copyLines(from io.Reader) error {
 	if !s.terminal {
-		return func() {}
+		_, err := io.Copy(s, from)
+		return err
 	}
-	stop, began := make(chan struct{}), time.Now()
-	go func() {
-		for {
-			select {
-			case <-time.After(time.Second):
-				fmt.Fprintf(s, "\r%s: %v\x1b[K", what, time.Since(began).Round(time.Second))
-			case <-stop:
-				return
-			}
+	for lines := bufio.NewReader(from); ; {
+		line, err := lines.ReadString('\n')
+		if errors.Is(err, io.EOF) {
+			return nil
+		} else if err == nil {
+			err = s.linef("%s", strings.TrimSuffix(line, "\n"))
 		}
-	}()
-	return func() {
-		stop <- struct{}{}
-		fmt.Fprint(s, "\r\x1b[K")
+		if err != nil {
+			return err
+		}
 	}
+}
+
+// exact prints someone's text: as it is to a pipe, and to a terminal with nothing that would act there.
+func (s screen) exact(text string) error {
+	if s.terminal && text != "" {
+		text = strings.TrimSuffix(scrub.Text(text), "\n") + "\n"
+	}
+	_, err := io.WriteString(s, text)
+	return err
+}
+
+// passage prints someone's text under a heading, and indented so that it cannot pass for one.
+func (s screen) passage(heading, text string, attachments []string) error {
+	var whole strings.Builder
+	whole.WriteString(s.paint(bold, scrub.Line(heading)) + "\n")
+	if s.terminal {
+		text = scrub.Text(text)
+	}
+	for line := range strings.Lines(text) {
+		whole.WriteString("    " + strings.TrimSuffix(line, "\n") + "\n")
+	}
+	for _, path := range attachments {
+		whole.WriteString(s.paint(faint, "  + "+scrub.Line(path)) + "\n")
+	}
+	_, err := io.WriteString(s, whole.String())
+	return err
+}
+
+// stream is like exact, for content that a pipe can take as it comes.
+func (s screen) stream(content io.Reader) error {
+	if !s.terminal {
+		_, err := io.Copy(s, content)
+		return err
+	}
+	text, err := io.ReadAll(content)
+	return cmp.Or(err, s.exact(string(text)))
 }

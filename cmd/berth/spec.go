@@ -71,7 +71,7 @@ func (a *app) readWholeSpec(ctx context.Context, file string) (manifest.Loaded, 
 	if err == nil {
 		loaded.Spec, err = loaded.WithPolicyFiles()
 	}
-	a.listSpecProblems(file, loaded, err)
+	a.listFindings(file, loaded.Warnings, err)
 	return loaded, err
 }
 
@@ -88,7 +88,7 @@ func (a *app) checkSpec(ctx context.Context, file string) error {
 	} else if verdict.Errors = coded(err).Problems; len(verdict.Errors) == 0 {
 		return err // no manifest was read
 	}
-	a.listSpecProblems(file, loaded, err)
+	a.listFindings(file, loaded.Warnings, err)
 	return errors.Join(err, a.answer(verdict, func() error {
 		if err != nil {
 			return nil
@@ -97,19 +97,19 @@ func (a *app) checkSpec(ctx context.Context, file string) error {
 	}))
 }
 
-// listSpecProblems tells people a manifest's warnings and errors, a line each. With --json the errors are in the failure.
-func (a *app) listSpecProblems(file string, loaded manifest.Loaded, err error) {
-	if a.json {
-		return
-	}
-	list := func(label string, problems []protocol.Problem) {
-		for _, p := range problems {
-			p.Message = label + p.Message
+// listProblems tells people of those in a file, a line each. With --json the errors are in the failure.
+func (a *app) listProblems(file, label string, problems []protocol.Problem) {
+	for _, p := range problems {
+		if p.Message = label + p.Message; !a.json {
 			_ = a.err.linef("%s", yamldoc.Describe(file, p)) // there is nowhere left to complain
 		}
 	}
-	if list("warning: ", loaded.Warnings); err != nil {
-		list("", coded(err).Problems)
+}
+
+// listFindings lists the warnings about a file, and the problems for which it was refused.
+func (a *app) listFindings(file string, warnings []protocol.Problem, refusal error) {
+	if a.listProblems(file, "warning: ", warnings); refusal != nil {
+		a.listProblems(file, "", coded(refusal).Problems)
 	}
 }
 

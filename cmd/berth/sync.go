@@ -6,7 +6,6 @@ import (
 	"os"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -14,6 +13,7 @@ import (
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/deviceagent"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const progressPoll = 200 * time.Millisecond
@@ -178,23 +178,14 @@ func startHere(ctx, keyed context.Context, c *client.Client, r protocol.SyncStar
 // flush shows its progress on a terminal.
 func (a *app) flush(c *client.Client, ctx context.Context, r protocol.PairingRequest) ([]protocol.Pairing, error) { //nolint:revive // it is a syncStep
 	const what = "Copying files"
-	watching, stop := context.WithCancel(ctx)
-	var watcher sync.WaitGroup
-	defer watcher.Wait()
-	defer stop()
-	watcher.Go(func() {
+	if a.err.terminal {
 		defer a.err.progress(what, 0, 0)
-		for a.err.terminal {
-			select {
-			case <-time.After(progressPoll):
-			case <-watching.Done():
-				return
-			}
-			if pairings, _ := c.Pairings(watching, r); len(pairings) > 0 {
+		defer timespan.Repeat(ctx, progressPoll, func(ctx context.Context) {
+			if pairings, _ := c.Pairings(ctx, r); len(pairings) > 0 {
 				a.err.progress(what, uint64(pairings[0].Done), uint64(pairings[0].Total))
 			}
-		}
-	})
+		})()
+	}
 	pairings, err := c.FlushSync(ctx, r)
 	if err == nil && len(pairings) == 0 {
 		err = protocol.Errorf(protocol.CodeNotPaired, "`berth sync start DIR BOX` makes another", "the pairing has ended")

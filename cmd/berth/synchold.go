@@ -3,14 +3,13 @@ package main
 import (
 	"context"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/deviceagent"
 	"github.com/berthworks/berth/internal/ident"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 // syncsHere returns the caller's pairings that sync a folder of this machine.
@@ -42,21 +41,11 @@ func holdSyncs(ctx context.Context, c *client.Client, syncs []protocol.Pairing, 
 		}
 		return nil
 	}
-	stop := make(chan struct{})
-	var renewing sync.WaitGroup
-	renewing.Go(func() {
-		for {
-			select {
-			case <-time.After(protocol.TransferLease / 5):
-				_ = send(false) // the next makes up for it
-			case <-stop:
-				return
-			}
-		}
+	stopRenewing := timespan.Repeat(context.WithoutCancel(ctx), protocol.TransferLease/5, func(context.Context) {
+		_ = send(false) // the next makes up for it
 	})
 	return func() {
-		close(stop)
-		renewing.Wait()
+		stopRenewing()
 		_ = send(true) // or else their leases end them
 	}, send(false)
 }

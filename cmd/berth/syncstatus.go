@@ -40,9 +40,9 @@ func (a *app) summaryOf(p protocol.Pairing) string {
 		if p.Conflicts+len(p.Problems)+len(p.Leftovers) > 0 {
 			state = "in step but for what follows"
 		}
-		return fmt.Sprintf("%s; %s, %s", state, numberOf(int(p.Files), "file"), units.BytesSize(float64(p.Bytes)))
+		return fmt.Sprintf("%s; %s, %s", state, numberOf(p.Files, "file"), units.BytesSize(float64(p.Bytes)))
 	case "copying":
-		return fmt.Sprintf("copying, %d of %s", p.Done, numberOf(int(p.Total), "file"))
+		return fmt.Sprintf("copying, %d of %s", p.Done, numberOf(p.Total, "file"))
 	case "waiting":
 		return "waiting for the box to run; `berth sync flush` wakes it"
 	case "offline":

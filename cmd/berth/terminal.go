@@ -1,7 +1,6 @@
 package main
 
 import (
-	"cmp"
 	"context"
 	"fmt"
 	"io"
@@ -74,7 +73,7 @@ func onlyTerminal(ctx context.Context, c *client.Client) (args []string, _ error
 		running, _ := c.Terminals(ctx, box.ID) // it may have ended meanwhile
 		for _, t := range running {
 			if t.Actor == status.Actor {
-				args, choices = []string{cmp.Or(box.Name, box.ID), t.Name}, append(choices, "`berth term "+cmp.Or(box.Name, box.ID)+" "+t.Name+"`")
+				args, choices = []string{labelOf(box), t.Name}, append(choices, "`berth term "+labelOf(box)+" "+t.Name+"`")
 			}
 		}
 	}

@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/docker/go-units"
+	"github.com/spf13/cobra"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/timespan"
@@ -120,4 +121,22 @@ func labelFlag(into *map[string]string) repeated {
 		(*into)[key] = value
 		return nil
 	}
+}
+
+// givenFlag refuses an empty value, so that a script's unset variable does not turn off a check or a filter.
+func givenFlag(into *string) repeated {
+	return func(text string) error {
+		if *into = text; text == "" {
+			return errors.New("it is empty")
+		}
+		return nil
+	}
+}
+
+// ifGiven tells a flag that was left out from one that is zero.
+func ifGiven[T any](command *cobra.Command, flag string, value T) *T {
+	if !command.Flags().Changed(flag) {
+		return nil
+	}
+	return &value
 }

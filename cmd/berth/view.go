@@ -71,7 +71,7 @@ func (a *app) view(ctx context.Context, c *client.Client, opened protocol.Termin
 		default:
 		}
 	})
-	local := openConsole(a.out, func() { leave(errDetached) })
+	local := openTTY(a.out, func() { leave(errDetached) })
 	defer local.close()
 
 	// Aside, since a write to a terminal that has stopped cannot be interrupted.

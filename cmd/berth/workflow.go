@@ -6,7 +6,6 @@ import (
 	"maps"
 	"os"
 	"slices"
-	"strings"
 
 	"github.com/spf13/cobra"
 
@@ -14,7 +13,6 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/workflowfile"
-	"github.com/berthworks/berth/internal/yamldoc"
 )
 
 // workflowVerdict is the answer of workflow check.
@@ -85,20 +83,8 @@ Its folders, tools and passed variables are taken as they are now; add it again 
 // readWorkflow lists the file's problems too.
 func (a *app) readWorkflow(ctx context.Context, c *client.Client, name string) (workflowfile.File, error) {
 	file, err := workflowfile.Load(name, func(id string) (protocol.Spec, error) { return c.Spec(ctx, id) })
-	a.listWorkflowProblems(name, "warning: ", file.Warnings)
-	if err != nil {
-		a.listWorkflowProblems(name, "", coded(err).Problems)
-	}
+	a.listFindings(name, file.Warnings, err)
 	return file, err
-}
-
-// listWorkflowProblems is for people. With --json the errors are in the failure.
-func (a *app) listWorkflowProblems(name, label string, problems []protocol.Problem) {
-	for _, p := range problems {
-		if p.Message = label + p.Message; !a.json {
-			_ = a.err.linef("%s", yamldoc.Describe(name, p)) // there is nowhere left to complain
-		}
-	}
 }
 
 // withLines places the problems that only a server can find in the file.
@@ -108,7 +94,7 @@ func (a *app) withLines(name string, file workflowfile.File, err error) error {
 	}
 	failure := *coded(err)
 	failure.Problems = file.Locate(failure.Problems)
-	a.listWorkflowProblems(name, "", failure.Problems)
+	a.listProblems(name, "", failure.Problems)
 	return &failure
 }
 
@@ -187,41 +173,4 @@ func triggersOf(on *events.Triggers) string {
 		return ""
 	}
 	return joinGiven("; ", joinGiven(" if ", on.Event, on.If), joinGiven(" in ", on.Cron, on.Timezone))
-}
-
-func joinGiven(separator string, parts ...string) string {
-	return strings.Join(slices.DeleteFunc(parts, func(part string) bool { return part == "" }), separator)
-}
-
-// completing offers what list gives as the first argument, and never starts a server.
-func completing(list func(context.Context, *client.Client) []cobra.Completion) cobra.CompletionFunc {
-	return func(command *cobra.Command, args []string, prefix string) (offers []cobra.Completion, _ cobra.ShellCompDirective) {
-		ctx, cancel := context.WithTimeout(command.Context(), completionWait)
-		defer cancel()
-		if c, err := client.New(client.Options{}); err == nil {
-			defer c.Close()
-			if len(args) == 0 {
-				offers = slices.DeleteFunc(list(ctx, c), func(offer cobra.Completion) bool { return !strings.HasPrefix(offer, prefix) })
-			}
-		}
-		return offers, cobra.ShellCompDirectiveNoFileComp
-	}
-}
-
-func registeredNames(ctx context.Context, c *client.Client) (names []cobra.Completion) {
-	workflows, _ := c.Workflows(ctx) // a shell has no place for an error
-	for _, workflow := range workflows {
-		if workflow.Yours {
-			names = append(names, workflow.Name)
-		}
-	}
-	return names
-}
-
-func recentRuns(ctx context.Context, c *client.Client) (ids []cobra.Completion) {
-	page, _ := c.WorkflowRuns(ctx, protocol.RunListRequest{All: true}) // a shell has no place for an error
-	for _, run := range page.Runs {
-		ids = append(ids, cobra.CompletionWithDesc(run.ID, run.Workflow+", "+string(run.State)))
-	}
-	return ids
 }

@@ -8,7 +8,6 @@ import (
 	"cmp"
 	"encoding/json"
 	"fmt"
-	"regexp"
 	"strings"
 	"unicode"
 	"unicode/utf8"
@@ -29,8 +28,8 @@ const (
 )
 
 var (
-	blockName = regexp.MustCompile(`^[a-z0-9][a-z0-9_.-]{0,62}$`)
-	heredoc   = regexp.MustCompile(`(^|\s)\d*<<-?["']?[A-Za-z_]`)
+	blockName = pattern(`^[a-z0-9][a-z0-9_.-]{0,62}$`)
+	heredoc   = pattern(`(^|\s)\d*<<-?["']?[A-Za-z_]`)
 )
 
 // Instruction is one line of a block, with the lines that continue it. It has one of Run, Env and Workdir.
@@ -49,7 +48,7 @@ type Assignment struct {
 
 // CheckName refuses what cannot name a block.
 func CheckName(name string) error {
-	if !blockName.MatchString(name) {
+	if !blockName().MatchString(name) {
 		return protocol.Invalid("name", "use a name such as ffmpeg or 10-rust", "must be 1 to 63 lower-case letters, digits, _, . and -, and start with a letter or digit")
 	}
 	return nil
@@ -149,7 +148,7 @@ func parseRun(line int, text string) (args []string, _ error) {
 	case strings.HasPrefix(text, "--"):
 		return nil, refuse(line, "remove the option", "RUN takes no options here, such as --mount or --network")
 	case json.Unmarshal([]byte(text), &args) != nil || text[0] != '[':
-		if heredoc.MatchString(text) {
+		if heredoc().MatchString(text) {
 			return nil, refuse(line, "write the file with printf", "RUN takes no here-document")
 		}
 		return []string{"/bin/sh", "-c", text}, nil
@@ -161,7 +160,7 @@ func parseRun(line int, text string) (args []string, _ error) {
 
 func parseEnv(line int, text string) (all []Assignment, err error) {
 	for text != "" {
-		name := variableName.FindString(text)
+		name := variableName().FindString(text)
 		rest, assigns := strings.CutPrefix(text[len(name):], "=")
 		// The older form is a name, a space and the rest of the line.
 		older := len(all) == 0 && strings.IndexAny(rest, " \t") == 0 && !assigns

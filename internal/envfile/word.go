@@ -3,12 +3,18 @@ package envfile
 import (
 	"regexp"
 	"strings"
+	"sync"
 )
 
 var (
-	variableName = regexp.MustCompile(`^[A-Za-z_][A-Za-z0-9_]*`)
-	reference    = regexp.MustCompile(`^\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^${}"'\\]*))?\})`)
+	variableName = pattern(`^[A-Za-z_][A-Za-z0-9_]*`)
+	reference    = pattern(`^\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)(?::-([^${}"'\\]*))?\})`)
 )
+
+// pattern is compiled at its first use, so that no start of the program pays for it.
+func pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
 
 // Word is a value in which variables are still to be replaced.
 type Word []part
@@ -58,8 +64,8 @@ func parseWord(line int, text string, endsAtSpace bool) (word Word, rest string,
 			quote = c
 		case c == '\\' && len(text) > 1 && (quote == 0 || strings.IndexByte(`"$\`, text[1]) >= 0):
 			plain, text = append(plain, text[1]), text[1:]
-		case c == '$' && reference.MatchString(text):
-			found := reference.FindStringSubmatch(text)
+		case c == '$' && reference().MatchString(text):
+			found := reference().FindStringSubmatch(text)
 			word, plain = append(word, part{text: string(plain)}, part{found[1] + found[2], found[3]}), nil
 			text = text[len(found[0])-1:]
 		case strings.HasPrefix(text, "${"):

@@ -18,6 +18,7 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/api/webterm"
 )
@@ -88,8 +89,7 @@ func (d *Door) handle(pattern string, serve func(http.ResponseWriter, *http.Requ
 			err = serve(w, r)
 		}
 		if err != nil {
-			failure := service.Coded(err)
-			writeJSON(w, statusOf(failure.Code), protocol.ErrorBody{Error: failure})
+			httpapi.WriteFailure(w, service.Coded(err))
 		}
 	})
 }
@@ -150,39 +150,18 @@ func (d *Door) signIn(w http.ResponseWriter, r *http.Request) error {
 	if err != nil {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "open the whole address that `berth console` prints", "that is no ticket: %v", err)
 	}
-	secret, err := d.config.Service.RedeemTicket(string(ticket))
-	if err == nil {
-		writeJSON(w, http.StatusOK, map[string]string{"token": secret})
+	secret, err := d.config.Service.RedeemConsoleTicket(string(ticket))
+	if err != nil {
+		return err
 	}
-	return err
+	return httpapi.WriteJSON(w, http.StatusOK, map[string]string{"token": secret})
 }
 
 func (d *Door) signOut(w http.ResponseWriter, r *http.Request) error {
-	session, err := d.config.Service.SignIn(r.Context(), strings.TrimPrefix(r.Header.Get("Authorization"), "Bearer "))
-	if err == nil {
-		session.SignOut()
-		writeJSON(w, http.StatusOK, protocol.Empty{})
+	session, err := d.config.Service.SignIn(r.Context(), httpapi.BearerToken(r))
+	if err != nil {
+		return err
 	}
-	return err
-}
-
-func writeJSON(w http.ResponseWriter, status int, value any) {
-	body, _ := service.Encode(value) // strings always encode
-	w.Header().Set("Content-Type", "application/json")
-	w.WriteHeader(status)
-	_, _ = w.Write(append(body, '\n')) // a browser that has left needs no answer
-}
-
-func statusOf(code protocol.Code) int {
-	switch code {
-	case protocol.CodeInvalidRequest:
-		return http.StatusBadRequest
-	case protocol.CodeUnauthenticated:
-		return http.StatusUnauthorized
-	case protocol.CodeForbidden:
-		return http.StatusForbidden
-	case protocol.CodeUnknownRoute:
-		return http.StatusNotFound
-	}
-	return http.StatusServiceUnavailable
+	session.SignOut()
+	return httpapi.WriteJSON(w, http.StatusOK, protocol.Empty{})
 }

@@ -5,10 +5,10 @@ import (
 	"errors"
 	"fmt"
 	"net/http"
-	"strconv"
 	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 )
 
@@ -111,8 +111,8 @@ func (d *door) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if f.status == http.StatusInternalServerError {
 		d.logger.Error("an E2B request failed", "route", r.Pattern, "code", protocol.CodeOf(err))
 	}
-	if coded, ok := errors.AsType[*protocol.Error](err); ok && coded.RetryAfterMs > 0 {
-		w.Header().Set("Retry-After", strconv.FormatInt((coded.RetryAfterMs+999)/1000, 10))
+	if coded, ok := errors.AsType[*protocol.Error](err); ok {
+		httpapi.SetRetryAfter(w, coded)
 	}
 	// These always encode, and a caller that has left needs no answer.
 	switch {

@@ -32,7 +32,7 @@ func (a Alone) Handler(listener Listener) http.Handler {
 		if failure.Code == protocol.CodeNoQuorum && !isOwner {
 			failure.Message = "the fleet has no leader, as too few of its servers are in touch; `berth ls` on a server's machine says which"
 		}
-		writeFailure(w, &failure)
+		WriteFailure(w, &failure)
 	})
 }
 
@@ -51,5 +51,5 @@ func (a Alone) answerOwner(w http.ResponseWriter, r *http.Request) bool {
 	default:
 		return false
 	}
-	return writeJSON(w, http.StatusOK, answer) == nil
+	return WriteJSON(w, http.StatusOK, answer) == nil
 }

@@ -22,12 +22,13 @@ func (h *handler) signIn(r *http.Request) (*service.Session, error) {
 	if r.Header.Get("Authorization") == "" && h.listener == PrivateSocket {
 		return h.service.Owner(), nil
 	}
-	return h.service.SignIn(r.Context(), bearerToken(r))
+	return h.service.SignIn(r.Context(), BearerToken(r))
 }
 
-func bearerToken(r *http.Request) string {
+// BearerToken returns the one in the header Authorization, or nothing.
+func BearerToken(r *http.Request) string {
 	if scheme, token, _ := strings.Cut(r.Header.Get("Authorization"), " "); strings.EqualFold(scheme, "Bearer") {
-		return token
+		return strings.TrimSpace(token)
 	}
 	return ""
 }

@@ -37,5 +37,5 @@ func (h *handler) receiveCloudEvent(w http.ResponseWriter, r *http.Request, call
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, published)
+	return WriteJSON(w, http.StatusOK, published)
 }

@@ -31,15 +31,15 @@ func (h *handler) enrolDevice(w http.ResponseWriter, r *http.Request, _ service.
 	if err != nil {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "send it again", "an enrolment has at most %d bytes, and comes at once: %v", maxEnrolment, err)
 	}
-	device, err := h.service.EnrolDevice(r.Context(), bearerToken(r), request)
+	device, err := h.service.EnrolDevice(r.Context(), BearerToken(r), request)
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, device)
+	return WriteJSON(w, http.StatusOK, device)
 }
 
 func (h *handler) linkDevice(w http.ResponseWriter, r *http.Request, _ service.Caller) error {
-	device, err := h.service.SignInDevice(r.Context(), bearerToken(r))
+	device, err := h.service.SignInDevice(r.Context(), BearerToken(r))
 	if err != nil {
 		return err
 	}

@@ -129,7 +129,7 @@ func (h *handler) operation(op service.Op) handlerFunc {
 			if caller.Ended().Err() == nil {
 				_ = control.SetWriteDeadline(time.Now().Add(bodyTimeout))
 			}
-			return writeJSON(w, http.StatusOK, answer)
+			return WriteJSON(w, http.StatusOK, answer)
 		})
 	}
 }
@@ -160,7 +160,8 @@ func ReadRequest(w http.ResponseWriter, r *http.Request, caller service.Caller) 
 	return request, nil
 }
 
-func writeJSON(w http.ResponseWriter, status int, value any) error {
+// WriteJSON answers with a value, and fails only if that cannot be encoded.
+func WriteJSON(w http.ResponseWriter, status int, value any) error {
 	body, err := service.Encode(value)
 	if err == nil {
 		writeBody(w, status, append(body, '\n'))
@@ -173,49 +174,4 @@ func writeBody(w http.ResponseWriter, status int, body []byte) {
 	w.Header().Set("Content-Length", strconv.Itoa(len(body)))
 	w.WriteHeader(status)
 	_, _ = w.Write(body) // a caller that has left needs no answer
-}
-
-func (h *handler) fail(w http.ResponseWriter, r *http.Request, failure *protocol.Error) {
-	if failure.Code == protocol.CodeInternal {
-		h.logger.Error("a request failed", "path", r.URL.Path, "error", failure.Message)
-	}
-	writeFailure(w, failure)
-}
-
-func writeFailure(w http.ResponseWriter, failure *protocol.Error) {
-	if failure.RetryAfterMs > 0 {
-		w.Header().Set("Retry-After", strconv.FormatInt((failure.RetryAfterMs+999)/1000, 10))
-	}
-	_ = writeJSON(w, statusOf(failure.Code), protocol.ErrorBody{Error: failure}) // three strings always encode
-}
-
-func statusOf(code protocol.Code) int {
-	switch code {
-	case protocol.CodeInvalidRequest, protocol.CodeBoxAmbiguous, protocol.CodeProviderUnknown, protocol.CodeManifestInvalid, protocol.CodeWorkflowInvalid:
-		return http.StatusBadRequest
-	case protocol.CodeUnauthenticated:
-		return http.StatusUnauthorized
-	case protocol.CodeForbidden, protocol.CodeImageForbidden, protocol.CodeDeviceRefused:
-		return http.StatusForbidden
-	case protocol.CodeUnknownRoute, protocol.CodeTokenNotFound, protocol.CodeBoxNotFound, protocol.CodeExecNotFound, protocol.CodeFileNotFound,
-		protocol.CodeSnapshotNotFound, protocol.CodeUploadNotFound, protocol.CodeRefUnresolvable, protocol.CodeSecretNotFound, protocol.CodeNoRestorePoint,
-		protocol.CodeImageNotFound, protocol.CodeBlockNotFound, protocol.CodeDraftNotFound, protocol.CodeConversationNotFound,
-		protocol.CodeDeviceNotFound, protocol.CodeNotPaired, protocol.CodeWorkflowNotFound, protocol.CodeRunNotFound, protocol.CodeNodeNotFound:
-		return http.StatusNotFound
-	case protocol.CodeBoxRemoved, protocol.CodeBoxExpired, protocol.CodeBoxGone, protocol.CodeBoxFailed, protocol.CodeContentErased:
-		return http.StatusGone
-	case protocol.CodeRequestTooLarge:
-		return http.StatusRequestEntityTooLarge
-	case protocol.CodeOverloaded, protocol.CodeCapacity, protocol.CodeQuotaExceeded:
-		return http.StatusTooManyRequests
-	case protocol.CodeInternal, protocol.CodeLogDamaged, protocol.CodeFormatTooNew:
-		return http.StatusInternalServerError
-	case protocol.CodeProviderFailed, protocol.CodeTransferFailed, protocol.CodeDeviceUnreachable, protocol.CodeDeviceFailed:
-		return http.StatusBadGateway
-	case protocol.CodeUnavailable, protocol.CodeNoQuorum:
-		return http.StatusServiceUnavailable
-	case protocol.CodeDiskFull:
-		return http.StatusInsufficientStorage
-	}
-	return http.StatusConflict // the request is sound, and the state of things refuses it
 }

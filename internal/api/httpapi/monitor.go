@@ -23,7 +23,7 @@ func monitorRoutes() []route {
 func probe(check func(*service.Service, context.Context) error) func(*handler, http.ResponseWriter, *http.Request, service.Caller) error {
 	return func(h *handler, w http.ResponseWriter, r *http.Request, _ service.Caller) error {
 		if err := check(h.service, r.Context()); err != nil {
-			return writeJSON(w, http.StatusServiceUnavailable, protocol.ErrorBody{Error: service.Coded(err)})
+			return WriteJSON(w, http.StatusServiceUnavailable, protocol.ErrorBody{Error: service.Coded(err)})
 		}
 		w.Header().Set("Content-Type", plainText)
 		_, _ = w.Write([]byte("ok\n")) // a caller that has left needs no answer

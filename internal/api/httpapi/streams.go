@@ -27,12 +27,9 @@ func (h *handler) execStream(w http.ResponseWriter, r *http.Request, caller serv
 	if err := h.service.CheckStream(r.Context(), caller, id); err != nil {
 		return err
 	}
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-		return protocol.Errorf(protocol.CodeInvalidRequest, "connect with a WebSocket client", "%s is a WebSocket", protocol.RouteExecStream)
-	}
-	socket, err := websocket.Accept(w, r, nil)
-	if err != nil {
-		return nil // Accept has answered
+	socket, err := acceptSocket(w, r)
+	if socket == nil {
+		return err
 	}
 	client := wsframes.New(socket)
 	defer context.AfterFunc(r.Context(), func() { _ = client.Close() })()
@@ -40,6 +37,15 @@ func (h *handler) execStream(w http.ResponseWriter, r *http.Request, caller serv
 		h.logger.Debug("a stream ended early", "exec", id, "error", err)
 	}
 	return nil
+}
+
+// acceptSocket returns neither a socket nor an error if it has refused the handshake itself.
+func acceptSocket(w http.ResponseWriter, r *http.Request) (*websocket.Conn, error) {
+	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
+		return nil, protocol.Errorf(protocol.CodeInvalidRequest, "connect with a WebSocket client", "%s is a WebSocket", r.URL.Path)
+	}
+	socket, _ := websocket.Accept(w, r, nil)
+	return socket, nil
 }
 
 func placeOf(query url.Values) protocol.PathRequest {
@@ -98,7 +104,7 @@ func (h *handler) storeUpload(w http.ResponseWriter, r *http.Request, caller ser
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, upload)
+	return WriteJSON(w, http.StatusOK, upload)
 }
 
 func sendBody(w http.ResponseWriter, media string, fill func(io.Writer) error) error {
@@ -122,7 +128,7 @@ func (h *handler) upload(w http.ResponseWriter, r *http.Request, caller service.
 	if err != nil {
 		return err
 	}
-	return writeJSON(w, http.StatusOK, written)
+	return WriteJSON(w, http.StatusOK, written)
 }
 
 func (h *handler) artifact(w http.ResponseWriter, r *http.Request, caller service.Caller) error {

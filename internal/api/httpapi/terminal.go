@@ -4,7 +4,6 @@ import (
 	"context"
 	"io"
 	"net/http"
-	"strings"
 
 	"github.com/coder/websocket"
 
@@ -27,12 +26,9 @@ func (h *handler) terminalStream(w http.ResponseWriter, r *http.Request, caller 
 	if err != nil {
 		return err
 	}
-	if !strings.EqualFold(r.Header.Get("Upgrade"), "websocket") {
-		return protocol.Errorf(protocol.CodeInvalidRequest, "connect with a WebSocket client", "%s is a WebSocket", protocol.RouteTerminalStream)
-	}
-	socket, err := websocket.Accept(w, r, nil)
-	if err != nil {
-		return nil // Accept has answered
+	socket, err := acceptSocket(w, r)
+	if socket == nil {
+		return err
 	}
 	open, cut := context.WithCancel(context.Background())
 	defer cut()

@@ -10,6 +10,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 func (h *handler) watchFiles(w http.ResponseWriter, r *http.Request, caller service.Caller) (err error) {
@@ -26,7 +27,7 @@ func (h *handler) watchFiles(w http.ResponseWriter, r *http.Request, caller serv
 		w.Header().Set("Cache-Control", "no-store")
 		w.Header().Set("X-Accel-Buffering", "no")
 		err := lines.send(protocol.WatchLine{})
-		defer lines.keepAlive(r.Context())()
+		defer timespan.Repeat(r.Context(), keepAliveInterval, func(context.Context) { _ = lines.send(protocol.WatchLine{}) })()
 		for err == nil {
 			var change protocol.FileChange
 			if change, err = next(); err == nil {
@@ -62,23 +63,4 @@ func (l *watchLines) send(line protocol.WatchLine) error {
 		return err
 	}
 	return control.Flush()
-}
-
-func (l *watchLines) keepAlive(ctx context.Context) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	var sending sync.WaitGroup
-	sending.Go(func() {
-		for ticks := time.Tick(keepAliveInterval); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticks:
-				_ = l.send(protocol.WatchLine{})
-			}
-		}
-	})
-	return func() {
-		cancel()
-		sending.Wait()
-	}
 }

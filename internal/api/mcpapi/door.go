@@ -122,12 +122,8 @@ func (d *Door) signIn(r *http.Request, private bool) (a *agent, token mcptoken.T
 	} else if r.URL.Path != protocol.RouteMCP {
 		return nil, token, protocol.Errorf(protocol.CodeUnknownRoute, "use "+protocol.RouteMCP+" or "+protocol.RouteMCPBox+"BOX", "there is no %.100q", r.URL.Path)
 	}
-	scheme, secret, _ := strings.Cut(r.Header.Get("Authorization"), " ")
-	if secret = strings.TrimSpace(secret); !strings.EqualFold(scheme, "Bearer") {
-		secret = ""
-	}
-	switch {
-	case scheme == "" && private:
+	switch secret := httpapi.BearerToken(r); {
+	case r.Header.Get("Authorization") == "" && private:
 		a.caller.Session = d.service.Owner()
 	case strings.HasPrefix(secret, service.MCPTokenPrefix):
 		token, a.caller.Session, err = d.service.SignInToBox(r.Context(), a.box, secret)

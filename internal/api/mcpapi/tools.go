@@ -5,7 +5,6 @@ import (
 	"errors"
 	"slices"
 	"strings"
-	"sync"
 	"time"
 
 	"github.com/go-json-experiment/json"
@@ -15,6 +14,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 // progressEvery keeps clients and proxies from giving up on a long call.
@@ -150,23 +150,11 @@ func reportProgress(ctx context.Context, request *mcp.CallToolRequest) (stop fun
 	if token == nil {
 		return func() {}
 	}
-	ctx, cancel := context.WithCancel(ctx)
-	var reporter sync.WaitGroup
-	reporter.Go(func() {
-		for began := time.Now(); ; {
-			select {
-			case <-ctx.Done():
-				return
-			case <-time.After(progressEvery):
-				// The call's own context learns of a client that has left.
-				_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(began).Seconds()})
-			}
-		}
+	began := time.Now()
+	return timespan.Repeat(ctx, progressEvery, func(ctx context.Context) {
+		// The call's own context learns of a client that has left.
+		_ = request.Session.NotifyProgress(ctx, &mcp.ProgressNotificationParams{ProgressToken: token, Progress: time.Since(began).Seconds()})
 	})
-	return func() {
-		cancel()
-		reporter.Wait()
-	}
 }
 
 // seconds checks an argument that is a duration.

@@ -20,7 +20,6 @@ const (
 	// e2bTokenHeader is where programs that are written for E2B send a port's token.
 	e2bTokenHeader = "E2b-Traffic-Access-Token"
 
-	apiTokenPrefix = "berth_"
 	secretLength   = 26
 	secretAlphabet = "abcdefghijklmnopqrstuvwxyz234567"
 )
@@ -115,7 +114,7 @@ func cutQueryTokens(query string) (rest string, tokens []string) {
 
 // holdsToken goes by a token's shape, which also covers those of other ports and servers.
 func holdsToken(text string) bool {
-	for _, prefix := range []string{apiTokenPrefix, service.PortTokenPrefix, service.MCPTokenPrefix, service.BoxTicketPrefix} {
+	for _, prefix := range []string{service.TokenPrefix, service.PortTokenPrefix, service.MCPTokenPrefix, service.BoxTicketPrefix} {
 		for _, rest, found := strings.Cut(text, prefix); found; _, rest, found = strings.Cut(rest, prefix) {
 			if len(rest) >= secretLength && consistsOf(rest[:secretLength], secretAlphabet) {
 				return true

@@ -15,6 +15,7 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 	"github.com/berthworks/berth/internal/rules/port"
 )
@@ -114,9 +115,7 @@ func (d *Door) fail(w http.ResponseWriter, r *http.Request, err error) {
 	if failure.Code == protocol.CodeUnauthenticated {
 		header.Set("WWW-Authenticate", protocol.HeaderPortToken)
 	}
-	if failure.RetryAfterMs > 0 {
-		header.Set("Retry-After", strconv.FormatInt((failure.RetryAfterMs+999)/1000, 10))
-	}
+	httpapi.SetRetryAfter(w, failure)
 	w.WriteHeader(statusOf(failure.Code))
 	_, _ = w.Write(append(body, '\n')) // a visitor who has left needs no answer
 }

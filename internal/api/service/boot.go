@@ -130,3 +130,11 @@ func (s *Service) Fork(ctx context.Context, caller Caller, r protocol.ForkReques
 	}
 	return s.onceBooted(ctx, answer, err)
 }
+
+func (s *Service) awaitBooted(ctx context.Context, id string) error {
+	row, err := s.awaitBox(ctx, id, func(b seenBox) bool { return b.State != protocol.BoxBooting })
+	if err == nil && row.Boot == "" && row.Error != nil {
+		return rules.ErrorOf(row.Error)
+	}
+	return err
+}

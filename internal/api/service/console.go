@@ -2,9 +2,7 @@ package service
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
-	"strings"
 	"sync"
 	"time"
 
@@ -75,13 +73,13 @@ func (s *Service) ConsoleTicket(ctx context.Context, caller Caller, _ protocol.E
 	if err != nil {
 		return protocol.ConsoleTicket{}, err
 	}
-	ticket := strings.ToLower(rand.Text())
+	ticket := newSecret()
 	s.sessions.lend(caller.Session, ticket, ticketLife, s.sessions.byLink, &caller.browsers.tickets)
 	return protocol.ConsoleTicket{URL: status.URL + protocol.RouteConsole + "#ticket=" + ticket, ExpiresAt: time.Now().Add(ticketLife).UTC()}, nil
 }
 
-// RedeemTicket uses up a ticket, and returns a secret that SignIn takes in the place of the token behind it.
-func (s *Service) RedeemTicket(ticket string) (secret string, err error) {
+// RedeemConsoleTicket uses up a ticket, and returns a secret that SignIn takes in the place of the token behind it.
+func (s *Service) RedeemConsoleTicket(ticket string) (secret string, err error) {
 	all, hash := &s.sessions, hashOf(ticket)
 	all.mu.Lock()
 	held := all.byLink[hash]

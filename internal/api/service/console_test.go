@@ -36,11 +36,11 @@ func TestTicketsAndBrowserSessionsExpire(t *testing.T) {
 
 		used, late := issue(), issue()
 		pass(2*time.Minute - time.Second)
-		secret, err := s.RedeemTicket(used)
+		secret, err := s.RedeemConsoleTicket(used)
 		want.NoError(t, err)
 		pass(time.Second)
 		want.Equal(t, len(s.sessions.byLink), 0)
-		_, err = s.RedeemTicket(late)
+		_, err = s.RedeemConsoleTicket(late)
 		want.Code(t, err, protocol.CodeUnauthenticated)
 
 		pass(12*time.Hour - 2*time.Second)

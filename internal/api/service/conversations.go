@@ -10,9 +10,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/ident"
-	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/conversation"
 	"github.com/berthworks/berth/internal/rules/draft"
@@ -44,7 +42,7 @@ func (s *Service) StartConversation(ctx context.Context, caller Caller, r protoc
 		s.dropIfRefused(ctx, start.Copy, err)
 		return begun, err
 	}
-	return begun, s.awaitBoot(ctx, begun.Box, "the conversation "+begun.ID+" has begun")
+	return begun, s.awaitOwnBox(ctx, begun.Box, "the conversation "+begun.ID+" has begun")
 }
 
 // copyFor has the files copied that a start needs, if any. A copy that a crash leaves unused expires.
@@ -62,14 +60,6 @@ func (s *Service) copyFor(ctx context.Context, caller Caller, start conversation
 	return id, s.awaitSaved(ctx, id)
 }
 
-func (s *Service) awaitSaved(ctx context.Context, id string) error {
-	row, err := s.awaitSnapshot(ctx, id, func(row box.Snapshot) bool { return row.State != box.SnapshotSaving })
-	if err == nil && row.Error != nil {
-		return rules.ErrorOf(row.Error)
-	}
-	return err
-}
-
 // dropIfRefused leaves a copy alone if the request may yet be made again under the same key.
 func (s *Service) dropIfRefused(ctx context.Context, copied string, err error) {
 	if copied != "" && isRefusal(err) {
@@ -83,12 +73,8 @@ func isRefusal(err error) bool {
 	return !slices.Contains(unsure, protocol.CodeOf(err))
 }
 
-func (s *Service) dropUnpinned(ctx context.Context, id string) {
-	_, _ = engine.Do[any](context.WithoutCancel(ctx), s.Engine, engine.Request{Actor: events.SystemActor, Command: box.DropUnpinned{Snapshot: id}}) // or it expires
-}
-
-// awaitBoot waits for a box that was made for a conversation. If that fails, done says what holds all the same.
-func (s *Service) awaitBoot(ctx context.Context, id, done string) error {
+// awaitOwnBox waits for a box that was made for a conversation. If that fails, done says what holds all the same.
+func (s *Service) awaitOwnBox(ctx context.Context, id, done string) error {
 	row, err := s.awaitBox(ctx, id, func(b seenBox) bool { return b.State != protocol.BoxBooting })
 	if err != nil || row.Boot != "" {
 		return err
@@ -175,6 +161,9 @@ func (s *Service) Post(ctx context.Context, caller Caller, r protocol.PostReques
 		return message, err
 	}
 	added, err := submitWords[conversation.Added](ctx, s, caller, events.ClassMessages, content, change{op: protocol.OpConversationPost, request: r.ID, command: post})
+	if isRefusal(err) {
+		s.Vault.Discard(&post.Content)
+	}
 	if err != nil {
 		return message, err
 	}
@@ -189,7 +178,7 @@ func (s *Service) Post(ctx context.Context, caller Caller, r protocol.PostReques
 func (s *Service) onceMarked(ctx context.Context, caller Caller, id string, added conversation.Added) (protocol.Transcript, error) {
 	_, err := s.awaitSnapshot(ctx, added.Mark, func(row box.Snapshot) bool { return row.State != box.SnapshotSaving })
 	if err == nil {
-		err = s.awaitBoot(ctx, added.Box, "the message was sent")
+		err = s.awaitOwnBox(ctx, added.Box, "the message was sent")
 	}
 	if err != nil {
 		return protocol.Transcript{}, err

@@ -14,7 +14,6 @@ import (
 	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/mux"
-	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/pairing"
 	"github.com/berthworks/berth/internal/state"
@@ -119,7 +118,7 @@ func (c *deviceCall) during(ctx context.Context, fits func(box.Box) bool, work f
 func (s *Service) wakePaired(ctx context.Context, actor string, row pairing.Pairing, paired box.Box) (_ box.Box, done func(), err error) {
 	done = func() {}
 	if paired.Spec.IdleMs != nil {
-		done = s.every(ctx, min(max(rules.Millis(*paired.Spec.IdleMs)/4, shortestBeat), longestBeat), actor, box.InUse{ID: row.Box})
+		done = s.every(ctx, beatFor(*paired.Spec.IdleMs), actor, box.InUse{ID: row.Box})
 	}
 	if !paired.Ready() || paired.Spec.IdleMs != nil {
 		var woken seenBox

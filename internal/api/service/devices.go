@@ -2,8 +2,6 @@ package service
 
 import (
 	"context"
-	"crypto/rand"
-	"strings"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -33,7 +31,7 @@ func deviceOps() []Op {
 
 // PairDevice implements protocol.OpDevicePair.
 func (s *Service) PairDevice(ctx context.Context, caller Caller, r protocol.PairRequest) (protocol.Invitation, error) {
-	token := "berthjoin_" + strings.ToLower(rand.Text())
+	token := "berthjoin_" + newSecret()
 	invite := device.Invite{Request: r, ID: ident.New(), Hash: hashOf(token)}
 	row, err := submit[device.Device](ctx, s, caller, change{op: protocol.OpDevicePair, request: r, command: invite})
 	if err != nil {

@@ -137,11 +137,7 @@ func (w *buildWork) bootBuilder(ctx context.Context, composition envfile.Composi
 			return err
 		}
 	}
-	row, err := w.awaitBox(ctx, w.build.Builder, func(b seenBox) bool { return b.State != protocol.BoxBooting })
-	if err == nil && row.Boot == "" && row.Error != nil {
-		return rules.ErrorOf(row.Error)
-	}
-	return err
+	return w.awaitBooted(ctx, w.build.Builder)
 }
 
 func (w *buildWork) runStep(ctx context.Context, step envfile.Step) ([]byte, error) {

@@ -2,8 +2,6 @@ package service
 
 import (
 	"context"
-	"crypto/rand"
-	"strings"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -17,7 +15,7 @@ func (s *Service) InviteNode(ctx context.Context, caller Caller, r protocol.Node
 	if err := node.CheckInvite(r); err != nil {
 		return protocol.NodeInvitation{}, err
 	}
-	secret := strings.ToLower(rand.Text())
+	secret := newSecret()
 	url, err := s.Server.OpenFleet(ctx, r.Role, secret)
 	if err != nil {
 		return protocol.NodeInvitation{}, err

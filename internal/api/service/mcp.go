@@ -2,9 +2,7 @@ package service
 
 import (
 	"context"
-	"crypto/rand"
 	"slices"
-	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/engine"
@@ -28,7 +26,7 @@ func mcpOps() []Op {
 
 // IssueMCPToken implements protocol.OpMCPIssue.
 func (s *Service) IssueMCPToken(ctx context.Context, caller Caller, r protocol.BoxRequest) (protocol.MCPToken, error) {
-	secret := MCPTokenPrefix + strings.ToLower(rand.Text())
+	secret := MCPTokenPrefix + newSecret()
 	issue := mcptoken.Issue{Box: r.Box, ID: ident.New(), Hash: hashOf(secret)}
 	row, err := submit[mcptoken.Token](ctx, s, caller, change{op: protocol.OpMCPIssue, request: r, command: issue})
 	if err != nil {

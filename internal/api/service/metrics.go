@@ -1,7 +1,6 @@
 package service
 
 import (
-	"cmp"
 	"context"
 	"strconv"
 	"sync"
@@ -9,16 +8,12 @@ import (
 
 	"github.com/prometheus/client_golang/prometheus"
 	"github.com/prometheus/client_golang/prometheus/collectors"
-	"golang.org/x/sync/singleflight"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 )
-
-// healthTimeout is how long the sequencer may take to answer before the server counts as stuck.
-const healthTimeout = 5 * time.Second
 
 // MetricsParts is what the service counts. Its labels never hold a caller's text, so their number is bounded.
 type MetricsParts struct {
@@ -27,8 +22,6 @@ type MetricsParts struct {
 	requests *prometheus.CounterVec
 	seconds  *prometheus.HistogramVec
 	byOp     sync.Map // of opMetrics, which saves each request two look-ups by label
-
-	probes singleflight.Group
 }
 
 type opMetrics struct {
@@ -111,26 +104,4 @@ func (s *Service) measureLedger(ctx context.Context, gauge func(name, help strin
 		}
 		return nil
 	})
-}
-
-// Healthy returns nil if the sequencer answers and can reach its log. Callers who ask at once share one turn in its queue.
-func (s *Service) Healthy(ctx context.Context) error {
-	_, err, _ := s.Metrics.probes.Do("", func() (any, error) {
-		ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), healthTimeout)
-		defer cancel()
-		return s.Engine.Status(ctx)
-	})
-	if err == nil || protocol.CodeOf(err) == protocol.CodeOverloaded { // a server that is only busy must not be restarted
-		return nil
-	}
-	// Anyone may ask, so the error's own words, which can name paths, are left out.
-	return protocol.Errorf(cmp.Or(protocol.CodeOf(err), protocol.CodeUnavailable), "run `berth doctor`, and see the server's messages", "the server cannot use its log")
-}
-
-// Ready returns nil if the server is healthy and takes every kind of command.
-func (s *Service) Ready(ctx context.Context) error {
-	if described, _ := s.Server.Describe(ctx); described.LowDisk {
-		return protocol.Errorf(protocol.CodeDiskFull, "remove boxes, or free other space", "the disk is nearly full")
-	}
-	return s.Healthy(ctx)
 }

@@ -134,10 +134,14 @@ func (s *Service) watchPass(pass *activePass, scope string, saw func(box.Box)) {
 	}))
 }
 
+func beatFor(idleMs int64) time.Duration {
+	return min(max(rules.Millis(idleMs)/4, shortestBeat), longestBeat)
+}
+
 func (s *Service) keepAwake(pass *activePass, idleMs *int64) {
 	every, beat := longestBeat, func() {}
 	if idleMs != nil {
-		every = min(max(rules.Millis(*idleMs)/4, shortestBeat), longestBeat)
+		every = beatFor(*idleMs)
 		beat = func() {
 			// One that fails is made up for by the next.
 			_, _ = engine.Do[any](pass.ended, s.Engine, engine.Request{Actor: events.SystemActor, Command: box.InUse{ID: pass.Box}})

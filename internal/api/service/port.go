@@ -2,8 +2,6 @@ package service
 
 import (
 	"context"
-	"crypto/rand"
-	"strings"
 	"sync"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -40,7 +38,7 @@ func (s *Service) Expose(ctx context.Context, caller Caller, r protocol.ExposeRe
 	if err := s.requireDialer(ctx, caller, r.Box); err != nil {
 		return protocol.Exposure{}, err
 	}
-	expose, token := port.Expose{Request: r}, PortTokenPrefix+strings.ToLower(rand.Text())
+	expose, token := port.Expose{Request: r}, PortTokenPrefix+newSecret()
 	if !r.Public {
 		expose.Hash = hashOf(token)
 	}

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/go-json-experiment/json"
+	"golang.org/x/sync/singleflight"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -23,6 +24,7 @@ import (
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/vault"
 	"github.com/berthworks/berth/internal/workers"
 )
@@ -31,25 +33,26 @@ const maxRequestKey = 200
 
 // Service carries out commands and queries.
 type Service struct {
-	Engine    *engine.Engine
-	Vault     *vault.Vault
-	Boxes     *workers.Boxes
-	Mirror    *mirror.Leader
-	Node      string
-	Server    Server
-	Audit     AuditParts
-	Backups   BackupParts
-	Metrics   MetricsParts
-	Egress    EgressParts
-	Ports     PortParts
-	Terminals TerminalParts
-	Merges    MergeParts
+	Engine  *engine.Engine
+	Vault   *vault.Vault
+	Boxes   *workers.Boxes
+	Mirror  *mirror.Leader
+	Node    string
+	Server  Server
+	Audit   AuditParts
+	Backups BackupParts
+	Metrics MetricsParts
+	Egress  EgressParts
+	Ports   PortParts
+	Merges  MergeParts
 
 	sessions sessions
 	// probedUpTo has, for each node whose last round of probes ran out of time, the id of the box to go on with.
 	probedUpTo sync.Map
 	links      deviceLinks
 	lenders    lenders
+	// healthChecks lets those who ask at once share one answer.
+	healthChecks singleflight.Group
 	// seekingTicket admits one search at a time, since strangers can ask for them and each visits every live box.
 	seekingTicket sync.Mutex
 	// erasing admits one erasure at a time, and none while keys are being copied.
@@ -114,26 +117,10 @@ func (s *Service) keepAlive(ctx context.Context, caller Caller, heartbeat rules.
 }
 
 func (s *Service) every(ctx context.Context, interval time.Duration, actor string, heartbeat rules.Command) (stop func()) {
-	ctx, cancel := context.WithCancel(ctx)
-	stopped := make(chan struct{})
-	go func() {
-		defer close(stopped)
-		ticker := time.NewTicker(interval)
-		defer ticker.Stop()
-		for {
-			select {
-			case <-ctx.Done():
-				return
-			case <-ticker.C:
-				// One that fails is made up for by the next.
-				_, _ = engine.Do[any](ctx, s.Engine, engine.Request{Actor: actor, Command: heartbeat})
-			}
-		}
-	}()
-	return func() {
-		cancel()
-		<-stopped
-	}
+	return timespan.Repeat(ctx, interval, func(ctx context.Context) {
+		// One that fails is made up for by the next.
+		_, _ = engine.Do[any](ctx, s.Engine, engine.Request{Actor: actor, Command: heartbeat})
+	})
 }
 
 // watching runs work with a context that ends when check fails after an event in scope, and then returns that failure.

@@ -258,7 +258,7 @@ func (w *stepWork) commandDevice(ctx context.Context, in string) error {
 	}
 	reply, err := w.CommandDevice(ctx, Caller{Session: w.owner.Session, RequestKey: "run-" + w.name()}, r)
 	if err == nil && !reply.OK {
-		err = failureOf(reply)
+		err = failureOfReply(reply)
 	}
 	return cmp.Or(err, w.output(map[string]any{"message": reply.Message}))
 }

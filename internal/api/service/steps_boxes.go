@@ -15,7 +15,6 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/ident"
-	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/workflow"
 	"github.com/berthworks/berth/internal/state"
@@ -67,14 +66,6 @@ func (w *stepWork) awaitCancelled(ctx context.Context, id string) error {
 	return err
 }
 
-func (w *stepWork) awaitBooted(ctx context.Context, id string) error {
-	row, err := w.awaitBox(ctx, id, func(b seenBox) bool { return b.State != protocol.BoxBooting })
-	if err == nil && row.Boot == "" && row.Error != nil {
-		return rules.ErrorOf(row.Error)
-	}
-	return err
-}
-
 // planBox brings back the box of an earlier round if it can, since the steps that succeeded have left their work there.
 func (w *stepWork) planBox(ctx context.Context, name string, earlier workflow.Held) (workflow.AddBox, error) {
 	add := workflow.AddBox{Job: w.job, RunBoxAdded: earlier.RunBoxAdded}
@@ -121,11 +112,7 @@ func (w *stepWork) snapshotOf(ctx context.Context, take box.TakeSnapshot) (strin
 			return "", err
 		}
 	}
-	row, err := w.awaitSnapshot(ctx, w.Attempt.Launched.Snapshot, func(row box.Snapshot) bool { return row.State != box.SnapshotSaving })
-	if err == nil && row.Error != nil {
-		err = rules.ErrorOf(row.Error)
-	}
-	return row.ID, err
+	return w.Attempt.Launched.Snapshot, w.awaitSaved(ctx, w.Attempt.Launched.Snapshot)
 }
 
 func (w *stepWork) keepSnapshot(ctx context.Context, in string) error {

@@ -23,7 +23,7 @@ func (s *Service) StartSync(ctx context.Context, caller Caller, r protocol.SyncS
 		return protocol.Pairing{}, err
 	}
 	if !row.Result.OK {
-		return protocol.Pairing{}, failureOf(protocol.DeviceReply{Refused: row.Result.Refused, Message: row.Result.Message})
+		return protocol.Pairing{}, failureOfReply(protocol.DeviceReply{Refused: row.Result.Refused, Message: row.Result.Message})
 	}
 	list, err := s.SyncStatus(ctx, caller, protocol.PairingRequest{Box: row.Box, Device: row.Device})
 	if err != nil {
@@ -34,7 +34,7 @@ func (s *Service) StartSync(ctx context.Context, caller Caller, r protocol.SyncS
 	return list.Pairings[0], nil
 }
 
-func failureOf(reply protocol.DeviceReply) error {
+func failureOfReply(reply protocol.DeviceReply) error {
 	if reply.Refused {
 		return protocol.Errorf(protocol.CodeDeviceRefused, "`berth device set`, on the device, shows and changes what it allows", "%s", reply.Message)
 	}
@@ -155,7 +155,7 @@ func (s *Service) give(ctx context.Context, id, name string, task devicelink.Tas
 	}
 	defer stream.Close()
 	if reply := s.ask(link, stream, task); !reply.OK {
-		return cmp.Or(ctx.Err(), failureOf(reply.DeviceReply))
+		return cmp.Or(ctx.Err(), failureOfReply(reply.DeviceReply))
 	}
 	return nil
 }

@@ -22,9 +22,6 @@ const (
 	recordingWait = 10 * time.Second
 )
 
-// TerminalParts is what the service keeps for terminals: nothing, since the ledger and the guests have it all.
-type TerminalParts struct{}
-
 // defaultShell is the box's SHELL, or else the better of the two that it may have.
 var defaultShell = []string{"sh", "-c", `exec "${SHELL:-$(command -v bash || echo sh)}"`}
 

@@ -12,8 +12,14 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
-// NewToken returns a secret of 130 random bits, which is why a plain hash of it can be stored.
-func NewToken() string { return "berth_" + strings.ToLower(rand.Text()) }
+// TokenPrefix starts every token for the API.
+const TokenPrefix = "berth_"
+
+// NewToken returns the secret of a token for the API.
+func NewToken() string { return TokenPrefix + newSecret() }
+
+// newSecret has 130 random bits, which is why a plain hash of it can be stored.
+func newSecret() string { return strings.ToLower(rand.Text()) }
 
 // CreateToken implements protocol.OpTokenCreate.
 func (s *Service) CreateToken(ctx context.Context, caller Caller, r protocol.TokenRequest) (protocol.Token, error) {

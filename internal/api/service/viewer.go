@@ -104,7 +104,7 @@ func (v *viewer) serve(ctx context.Context) error {
 			return err
 		}
 	}
-	return terminal.Write(v.client, terminal.ExitFrame(statusOf(ended.Result)))
+	return terminal.Write(v.client, terminal.ExitFrame(exitStatusOf(ended.Result)))
 }
 
 // greet checks a token in the Hello, although the door has admitted the caller by another way.
@@ -206,8 +206,8 @@ func (v *viewer) watch(ctx context.Context, boxID string) error {
 	return err
 }
 
-// statusOf is the exit status that the command line gives for a result.
-func statusOf(result *events.ExecFinished) int {
+// exitStatusOf is the exit status that the command line gives for a result.
+func exitStatusOf(result *events.ExecFinished) int {
 	switch {
 	case result.Error != nil && result.Error.Code == string(protocol.CodeCommandNotFound):
 		return 127

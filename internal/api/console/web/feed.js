@@ -18,7 +18,7 @@ const listeners = new Set();
  * @param {(event: API.Event) => void} listener
  * @param {() => void} [resumed] Called after a break, in which events may have been left out.
  */
-export function onEvent(signal, listener, resumed) {
+function onEvent(signal, listener, resumed) {
   if (signal.aborted) return;
   /** @param {API.Event} [event] */
   const hear = (event) => (event ? listener(event) : resumed?.());

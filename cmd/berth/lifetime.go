@@ -39,23 +39,23 @@ func (a *app) deadlineCommand() *cobra.Command {
 	return command
 }
 
-func (a *app) usageCommand() *cobra.Command {
+func (a *app) extendCommand() *cobra.Command {
 	return &cobra.Command{
-		Use:     "usage BOX",
-		Short:   "Show the processors and memory that a box uses",
-		Example: "  berth usage dev",
-		Args:    takes(1, 1), ValidArgsFunction: completeBox,
+		Use:     "extend BOX DURATION",
+		Short:   "Make a box's lifetime longer",
+		Long:    "Make a box's lifetime longer by DURATION, or endless with none.",
+		Example: "  berth extend dev 7d",
+		Args:    takes(2, 2), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			u, err := c.Usage(ctx, args[0])
+			by, err := parseTTL(args[1])
+			if err != nil {
+				return usageError{err}
+			}
+			box, err := c.Extend(a.keyed(ctx, ""), protocol.ExtendRequest{Box: args[0], ByMs: by})
 			if err != nil {
 				return err
 			}
-			return a.answer(u, func() error {
-				if u.CPUs == 0 {
-					return a.out.linef("%s has no processes", args[0])
-				}
-				return a.out.linef("%s uses %.2f of %v cpus, and %d of %d MiB with %d more in caches", args[0], u.CPUsUsed, u.CPUs, u.MemoryUsed>>20, u.MemoryBytes>>20, u.MemoryCached>>20)
-			})
+			return a.answer(box, func() error { return a.out.linef("%s expires: %s", labelOf(box), a.expiry(box)) })
 		}),
 	}
 }

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/term"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/scrub"
 )
 
 const (
@@ -57,32 +56,6 @@ func (a *app) readText() (*string, error) {
 		return nil, protocol.Invalid("text", "convert it, or put it in a file of the workspace and attach that", "must be UTF-8")
 	}
 	return new(string(text)), nil
-}
-
-// exact prints someone's text: as it is to a pipe, and to a terminal with nothing that would act there.
-func (s screen) exact(text string) error {
-	if s.terminal && text != "" {
-		text = strings.TrimSuffix(scrub.Text(text), "\n") + "\n"
-	}
-	_, err := io.WriteString(s, text)
-	return err
-}
-
-// passage prints someone's text under a heading, and indented so that it cannot pass for one.
-func (s screen) passage(heading, text string, attachments []string) error {
-	var whole strings.Builder
-	whole.WriteString(s.paint(bold, scrub.Line(heading)) + "\n")
-	if s.terminal {
-		text = scrub.Text(text)
-	}
-	for line := range strings.Lines(text) {
-		whole.WriteString("    " + strings.TrimSuffix(line, "\n") + "\n")
-	}
-	for _, path := range attachments {
-		whole.WriteString(s.paint(faint, "  + "+scrub.Line(path)) + "\n")
-	}
-	_, err := io.WriteString(s, whole.String())
-	return err
 }
 
 // opening returns the start of a text, for a cell of a table.
