@@ -24,7 +24,7 @@ func main() {
 
 func execute(ctx context.Context, args []string) int {
 	a := &app{out: newScreen(os.Stdout), err: newScreen(os.Stderr)}
-	root := a.rootCommand()
+	root := a.rootCommand(args...)
 	root.SetArgs(args)
 	command, err := root.ExecuteContextC(ctx)
 	if err == nil {
@@ -49,7 +49,8 @@ func asksForJSON(args []string) bool {
 	return slices.Contains(args, "--json")
 }
 
-func (a *app) rootCommand() *cobra.Command {
+// rootCommand has all commands, or for a command line about boxes, whose speed counts most, only that group.
+func (a *app) rootCommand(args ...string) *cobra.Command {
 	root := &cobra.Command{
 		Use:   "berth",
 		Short: "Run commands in isolated boxes, with every step kept as a durable event",
@@ -74,6 +75,9 @@ BERTH_URL and BERTH_TOKEN name another server.`,
 	cobra.EnableCommandSorting = false
 	add("Boxes", a.runCommand(), a.upCommand(), a.execCommand(), a.cpCommand(), a.lsCommand(), a.showCommand(), a.whyCommand(),
 		a.logsCommand(), a.attachCommand(), a.detachCommand(), a.rmCommand(), a.specCommand(), a.imageCommand())
+	if len(args) > 0 && slices.ContainsFunc(root.Commands(), func(command *cobra.Command) bool { return command.Name() == args[0] }) {
+		return root
+	}
 	add("Power, lifetime and size", append(a.powerCommands(), a.extendCommand(), a.deadlineCommand(), a.shapeCommand(), a.usageCommand(), a.gcCommand())...)
 	add("Network, secrets, ports and terminals", slices.Concat(a.egressCommands(), []*cobra.Command{a.secretCommand()}, a.portCommands(), a.terminalCommands())...)
 	add("Keeping work", a.diffCommand(), a.applyCommand(), a.snapshotCommand(), a.snapshotsCommand(), a.forkCommand(), a.undeleteCommand())

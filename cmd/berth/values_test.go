@@ -50,3 +50,13 @@ func TestEveryCommandHasAnExample(t *testing.T) {
 	}
 	check(new(app).rootCommand())
 }
+
+func BenchmarkCommandTree(b *testing.B) {
+	for _, name := range []string{"run", "help"} {
+		b.Run(name, func(b *testing.B) {
+			for b.Loop() {
+				new(app).rootCommand(name)
+			}
+		})
+	}
+}
