@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"regexp"
+	"sync"
 
 	"github.com/berthworks/berth/events/protocol"
 )
@@ -14,18 +15,23 @@ import (
 const maxInspected = 1 << 20
 
 var (
-	credentialName = regexp.MustCompile(`(^|/)(\.env(rc)?([._-][^/]*)?|[._]netrc|\.git-credentials|\.pypirc|\.pgpass|id_(rsa|dsa|ecdsa|ed25519)|` +
+	credentialName = pattern(`(^|/)(\.env(rc)?([._-][^/]*)?|[._]netrc|\.git-credentials|\.pypirc|\.pgpass|id_(rsa|dsa|ecdsa|ed25519)|` +
 		`\.aws/credentials|\.docker/config\.json|\.kube/config|[^/]*\.(env|p12|pfx))$`)
-	sampleName = regexp.MustCompile(`(^|/)(\.env(rc)?[._-](example|sample|template|dist)|(example|sample|template)\.env)$`)
+	sampleName = pattern(`(^|/)(\.env(rc)?[._-](example|sample|template|dist)|(example|sample|template)\.env)$`)
 
 	// These hold a credential only if they say so.
-	suspectName       = regexp.MustCompile(`(^|/)(\.npmrc|\.yarnrc\.yml|[^/]*\.(pem|key))$`)
-	credentialContent = regexp.MustCompile(`PRIVATE KEY-----|(?i:_auth(token)?|_password|npmAuth(token|ident))\s*[=:]\s*["']?[^\s$"']`)
+	suspectName       = pattern(`(^|/)(\.npmrc|\.yarnrc\.yml|[^/]*\.(pem|key))$`)
+	credentialContent = pattern(`PRIVATE KEY-----|(?i:_auth(token)?|_password|npmAuth(token|ident))\s*[=:]\s*["']?[^\s$"']`)
 
-	gitConfig = regexp.MustCompile(`(^|/)\.git/(modules/.+/)?config$|(^|/)\.git/FETCH_HEAD$`)
+	gitConfig = pattern(`(^|/)\.git/(modules/.+/)?config$|(^|/)\.git/FETCH_HEAD$`)
 	// gitCredential is the user and password of a URL, or a line that adds a header.
-	gitCredential = regexp.MustCompile(`(?im)(https?://)[^/@\s]+@|^[ \t]*extraheader[ \t]*=.*\n?`)
+	gitCredential = pattern(`(?im)(https?://)[^/@\s]+@|^[ \t]*extraheader[ \t]*=.*\n?`)
 )
+
+// pattern is compiled at its first use, so that no start of the program pays for it.
+func pattern(text string) func() *regexp.Regexp {
+	return sync.OnceValue(func() *regexp.Regexp { return regexp.MustCompile(text) })
+}
 
 func copyWorkspace(to *tar.Writer, from *tar.Reader) (leftOut []LeftOut, _ error) {
 	for {
@@ -66,18 +72,18 @@ func withoutCredentials(header *tar.Header, content io.Reader) (io.Reader, LeftO
 	switch {
 	case header.Typeflag != tar.TypeReg:
 		return content, LeftOut{}, nil
-	case credentialName.MatchString(name) && !sampleName.MatchString(name):
+	case credentialName().MatchString(name) && !sampleName().MatchString(name):
 		return nil, file, nil
-	case header.Size > maxInspected || !suspectName.MatchString(name) && !gitConfig.MatchString(name):
+	case header.Size > maxInspected || !suspectName().MatchString(name) && !gitConfig().MatchString(name):
 		return content, LeftOut{}, nil
 	}
 	text, err := io.ReadAll(content)
-	switch isGit := gitConfig.MatchString(name); {
-	case isGit && gitCredential.Match(text):
-		text = gitCredential.ReplaceAll(text, []byte("$1"))
+	switch isGit := gitConfig().MatchString(name); {
+	case isGit && gitCredential().Match(text):
+		text = gitCredential().ReplaceAll(text, []byte("$1"))
 		header.Size = int64(len(text))
 		return bytes.NewReader(text), LeftOut{Kind: "git credentials", Name: name, Remedy: "its URLs have lost their users and passwords; sign in again"}, err
-	case !isGit && credentialContent.Match(text):
+	case !isGit && credentialContent().Match(text):
 		return nil, file, err
 	}
 	return bytes.NewReader(text), LeftOut{}, err
