@@ -6,6 +6,7 @@
 package rules
 
 import (
+	"slices"
 	"strings"
 	"time"
 
@@ -169,4 +170,9 @@ type Use struct {
 	Subject, Box, Field string
 	Owner               string // who it belongs to
 	Content             events.Sealed
+}
+
+// IsOf reports whether the use is of that very content, which may be nil.
+func (u Use) IsOf(content *events.Sealed) bool {
+	return content != nil && content.Key == u.Content.Key && content.Blob == u.Content.Blob && slices.Equal(content.Data, u.Content.Data)
 }

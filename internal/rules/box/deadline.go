@@ -58,7 +58,7 @@ func (SetDeadline) Essential() {}
 
 // Decide implements rules.Command.
 func (c SetDeadline) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := reachLive(v, call.Actor, c.Box, MayExtend)
+	box, err := ReachLive(v, call.Actor, c.Box, MayExtend)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -96,11 +96,11 @@ func (c SetDeadline) Decide(v *state.View, call rules.Call) (rules.Decision, err
 // watchDeadline keeps the timer set for exactly as long as the box runs and can be stopped.
 func (e *evolution) watchDeadline(before *Box) {
 	box := &e.box
-	dueIn := func(d time.Duration) { box.Due = Mark{Position: e.fact.Position, Time: e.fact.Time.Add(d)} }
+	dueIn := func(d time.Duration) { box.Due = rules.EventRef{Position: e.fact.Position, Time: e.fact.Time.Add(d)} }
 	set, moved := e.fact.Payload.(*events.BoxDeadlineSet)
 	switch {
 	case moved && set.Deadline == nil:
-		box.Spec.Deadline, box.Due = nil, Mark{}
+		box.Spec.Deadline, box.Due = nil, rules.EventRef{}
 		rules.ClearTimer(e.tx, timerDeadline, box.ID)
 	case moved:
 		stretch := cmp.Or(box.Spec.Deadline, set.Deadline).AfterMs
@@ -130,7 +130,7 @@ func (e *evolution) watchDeadline(before *Box) {
 	}
 }
 
-func reachDeadline(v *state.View, id string) []rules.Draft {
+func fireDeadline(v *state.View, id string) []rules.Draft {
 	switch box, _ := Boxes.Get(v, id); box.Spec.Deadline.Then {
 	case events.TeardownPause:
 		return about(id, &events.BoxPauseRequested{Reason: events.ReasonDeadline})

@@ -83,14 +83,12 @@ func evolveBox(tx *state.Tx, fact rules.Fact, kind, id string) {
 	}
 }
 
-func (e *evolution) mark() Mark { return Mark{Position: e.fact.Position, Time: e.fact.Time} }
-
 func (e *evolution) cause(reason events.Reason) *Cause {
-	return &Cause{Mark: e.mark(), Actor: e.fact.Actor, Reason: reason}
+	return &Cause{EventRef: e.fact.Ref(), Actor: e.fact.Actor, Reason: reason}
 }
 
 func (e *evolution) create(spec *events.BoxBootRequested) {
-	e.box = Box{ID: e.fact.Box, Spec: *spec, Incarnation: e.fact.Incarnation, Owner: e.fact.Actor, Created: e.mark()}
+	e.box = Box{ID: e.fact.Box, Spec: *spec, Incarnation: e.fact.Incarnation, Owner: e.fact.Actor, Created: e.fact.Ref()}
 	if !spec.ExpiresAt.IsZero() {
 		e.box.TTLMs = spec.ExpiresAt.Sub(e.fact.Time).Milliseconds()
 	}
@@ -101,7 +99,7 @@ func (e *evolution) create(spec *events.BoxBootRequested) {
 func (e *evolution) beginLife() {
 	e.box.State = protocol.BoxBooting
 	e.enterLedger()
-	changeSnapshot(e.tx, e.box.Spec.From, func(s *Snapshot) { s.Readers = with(s.Readers, e.box.ID) })
+	changeSnapshot(e.tx, e.box.Spec.From, func(s *Snapshot) { s.Readers = rules.With(s.Readers, e.box.ID) })
 	e.begin(ActionBoot, maxLifecycleFailures)
 }
 
@@ -240,7 +238,7 @@ func (e *evolution) ending() {
 		box.Cause, box.EndReason = e.cause(""), cmp.Or(p.Reason, box.EndReason)
 		e.end(protocol.BoxGone)
 	case *events.BoxFound:
-		box.State, box.Ended, box.Spec.Name, box.Spec.From = protocol.BoxUnknown, Mark{}, p.Name, ""
+		box.State, box.Ended, box.Spec.Name, box.Spec.From = protocol.BoxUnknown, rules.EventRef{}, p.Name, ""
 		if _, kept := uploads.Get(&e.tx.View, box.Spec.Upload); !kept {
 			box.Spec.Upload = ""
 		}
@@ -260,7 +258,7 @@ func (e *evolution) ending() {
 			box.Read = e.fact.Position
 		}
 	case *events.BoxMergeStarted, *events.BoxMerged:
-		box.Active, box.Applied = e.mark(), false
+		box.Active, box.Applied = e.fact.Ref(), false
 	case *events.BoxWorkApplied:
 		box.Applied = box.Read > box.Active.Position
 		if box.State.Ended() {
@@ -291,7 +289,7 @@ func (e *evolution) end(at protocol.BoxState) {
 	}
 	e.leave(at, e.box.EndReason)
 	e.endStep()
-	e.box.Ended = e.mark()
+	e.box.Ended = e.fact.Ref()
 	Live.Delete(e.tx, state.NumberKey(e.box.Created.Position))
 	e.stopReading()
 	countUploadUsers(e.tx, e.box.Spec.Upload, -1)

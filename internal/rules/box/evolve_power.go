@@ -34,7 +34,7 @@ func (e *evolution) power() {
 		if box.Closing == events.TeardownPause {
 			box.Closing = ""
 		}
-		box.Active = e.mark() // or an idle box would be tried again at once
+		box.Active = e.fact.Ref() // or an idle box would be tried again at once
 		e.fail(&p.Error)
 	case *events.BoxSleepRequested:
 		if e.becauseOf(events.ReasonRequested, e.cause(p.Reason)); p.Reason == events.ReasonMove || p.Reason == events.ReasonDeadline {
@@ -53,7 +53,7 @@ func (e *evolution) power() {
 		e.fail(&p.Error)
 	case *events.BoxObserved:
 		if box.Cause = e.cause(""); p.State == string(protocol.BoxRunning) {
-			box.Active = e.mark()
+			box.Active = e.fact.Ref()
 		}
 		e.dropReshaping()
 		box.Boot = cmp.Or(p.Boot, box.Boot)
@@ -120,7 +120,7 @@ func (e *evolution) endStep() {
 }
 
 func (e *evolution) run(boot string) {
-	e.box.Boot, e.box.Active, e.box.Cause = boot, e.mark(), nil
+	e.box.Boot, e.box.Active, e.box.Cause = boot, e.fact.Ref(), nil
 	e.arrive(protocol.BoxRunning, nil)
 }
 

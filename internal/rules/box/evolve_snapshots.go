@@ -26,7 +26,7 @@ func (e *evolution) snapshot(id string, boxExists bool) {
 			snapshotNames.Put(e.tx, p.Name, id)
 		}
 		Snapshots.Put(e.tx, id, snapshot)
-		e.box.Snapshots = with(e.box.Snapshots, id)
+		e.box.Snapshots = rules.With(e.box.Snapshots, id)
 		if e.box.Move == nil {
 			e.takeSnapshot(snapshot)
 		}
@@ -36,7 +36,7 @@ func (e *evolution) snapshot(id string, boxExists bool) {
 		if s.State == SnapshotSaving {
 			rules.DropAction(e.tx, s.Created.Position)
 			// A probe that began meanwhile may have met the box frozen for the copy.
-			e.box.Snapshots, e.box.Changed = without(e.box.Snapshots, id), e.fact.Position
+			e.box.Snapshots, e.box.Changed = rules.Without(e.box.Snapshots, id), e.fact.Position
 			if s.Purpose != "" {
 				e.dispatchWaiting()
 			}
@@ -65,7 +65,7 @@ func (e *evolution) takeSnapshot(s Snapshot) {
 
 func (e *evolution) newSnapshot(id string) Snapshot {
 	countUploadUsers(e.tx, e.box.Spec.Upload, +1)
-	return Snapshot{ID: id, Box: e.box.ID, Actor: e.fact.Actor, Spec: e.box.Spec, TTLMs: e.box.TTLMs, Created: e.mark(), State: SnapshotSaving}
+	return Snapshot{ID: id, Box: e.box.ID, Actor: e.fact.Actor, Spec: e.box.Spec, TTLMs: e.box.TTLMs, Created: e.fact.Ref(), State: SnapshotSaving}
 }
 
 func (e *evolution) keep(s *Snapshot) {
@@ -142,5 +142,5 @@ func reprieveSnapshots(tx *state.Tx, fact rules.Fact) {
 
 // stopReading lets go of the snapshot that the box has booted from, or never will.
 func (e *evolution) stopReading() {
-	changeSnapshot(e.tx, e.box.Spec.From, func(s *Snapshot) { s.Readers = without(s.Readers, e.box.ID) })
+	changeSnapshot(e.tx, e.box.Spec.From, func(s *Snapshot) { s.Readers = rules.Without(s.Readers, e.box.ID) })
 }

@@ -23,19 +23,19 @@ func (e *evolution) terminal(id string) {
 		}
 	case *events.TerminalJoined:
 		exec.Connections = append(slices.Clip(exec.Connections), Connection{ID: p.Connection, Actor: e.fact.Actor, Control: p.Control})
-		exec.Viewed, e.box.Active = exec.Viewed || !p.Control, e.mark()
+		exec.Viewed, e.box.Active = exec.Viewed || !p.Control, e.fact.Ref()
 		e.setLease(timerConnection, connectionTarget(id, p.Connection), p.LeaseMs)
 		Execs.Put(e.tx, id, exec)
 	case *events.TerminalLeft:
 		exec.Connections = slices.DeleteFunc(slices.Clone(exec.Connections), func(c Connection) bool { return c.ID == p.Connection })
 		if exec.Result == nil {
-			e.box.Active = e.mark()
+			e.box.Active = e.fact.Ref()
 		}
 		rules.ClearTimer(e.tx, timerConnection, connectionTarget(id, p.Connection))
 		Execs.Put(e.tx, id, exec)
 	}
-	if e.box.Resting = without(e.box.Resting, id); asked.Shell && exec.Result == nil && exec.Cancel == nil && len(exec.Connections) == 0 {
-		e.box.Resting = with(e.box.Resting, id)
+	if e.box.Resting = rules.Without(e.box.Resting, id); asked.Shell && exec.Result == nil && exec.Cancel == nil && len(exec.Connections) == 0 {
+		e.box.Resting = rules.With(e.box.Resting, id)
 	}
 }
 

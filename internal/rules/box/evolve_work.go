@@ -1,25 +1,17 @@
 package box
 
 import (
-	"slices"
-
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules"
 )
 
-func with(ids []string, id string) []string { return append(slices.Clip(ids), id) }
-
-func without(ids []string, id string) []string {
-	return slices.DeleteFunc(slices.Clone(ids), func(other string) bool { return other == id })
-}
-
 func (e *evolution) exec(id string) {
 	if requested, creates := e.fact.Payload.(*events.ExecRequested); creates {
-		e.box.Execs, e.box.Active, e.box.Applied = with(e.box.Execs, id), e.mark(), false
+		e.box.Execs, e.box.Active, e.box.Applied = rules.With(e.box.Execs, id), e.fact.Ref(), false
 		if requested.LeaseMs != 0 {
 			e.setLease(timerExec, id, requested.LeaseMs)
 		}
-		Execs.Put(e.tx, id, e.dispatch(Exec{ID: id, Box: e.box.ID, Actor: e.fact.Actor, Requested: e.mark(), Request: *requested}))
+		Execs.Put(e.tx, id, e.dispatch(Exec{ID: id, Box: e.box.ID, Actor: e.fact.Actor, Requested: e.fact.Ref(), Request: *requested}))
 		return
 	}
 	exec, exists := Execs.Get(&e.tx.View, id)
@@ -46,7 +38,7 @@ func (e *evolution) exec(id string) {
 		if exec.Request.LeaseMs != 0 {
 			rules.ClearTimer(e.tx, timerExec, id)
 		}
-		exec.Result, e.box.Execs, e.box.Active = p, without(e.box.Execs, id), e.mark()
+		exec.Result, e.box.Execs, e.box.Active = p, rules.Without(e.box.Execs, id), e.fact.Ref()
 	}
 	Execs.Put(e.tx, id, exec)
 }
@@ -64,14 +56,14 @@ func (e *evolution) dispatch(exec Exec) Exec {
 }
 
 func (e *evolution) transfer(id string) {
-	e.box.Active = e.mark()
+	e.box.Active = e.fact.Ref()
 	switch p := e.fact.Payload.(type) {
 	case *events.TransferStarted:
-		e.box.Transfers, e.box.Applied = with(e.box.Transfers, id), e.box.Applied && p.Direction == events.OutOfBox
+		e.box.Transfers, e.box.Applied = rules.With(e.box.Transfers, id), e.box.Applied && p.Direction == events.OutOfBox
 		transfers.Put(e.tx, id, e.box.ID)
 		e.setLease(timerTransfer, id, p.LeaseMs)
 	case *events.TransferFinished:
-		e.box.Transfers = without(e.box.Transfers, id)
+		e.box.Transfers = rules.Without(e.box.Transfers, id)
 		transfers.Delete(e.tx, id)
 		rules.ClearTimer(e.tx, timerTransfer, id)
 	}

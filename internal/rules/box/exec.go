@@ -45,7 +45,7 @@ func (c StartExec) Decide(v *state.View, call rules.Call) (rules.Decision, error
 		return rules.Decision{}, limitReached(box, "running commands", maxExecs)
 	}
 	if c.Request.Holder != "" {
-		if err := box.requireHold(access.Of(v, call.Actor), c.Request.Holder); err != nil {
+		if err := box.requireAttachment(access.Of(v, call.Actor), c.Request.Holder); err != nil {
 			return rules.Decision{}, err
 		}
 	}

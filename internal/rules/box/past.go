@@ -7,6 +7,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/node"
 	"github.com/berthworks/berth/internal/state"
@@ -27,7 +28,7 @@ type moment struct {
 	Shares       []events.Grant    `json:"g,omitempty"`
 	Error        *events.Failure   `json:"f,omitzero"`
 	EndReason    events.Reason     `json:"r,omitzero"`
-	Ended        Mark              `json:"d,omitzero"`
+	Ended        rules.EventRef    `json:"d,omitzero"`
 	RestorePoint string            `json:"k,omitzero"`
 }
 
@@ -57,8 +58,8 @@ func timeOf(ms int64) time.Time {
 
 // life is one that has ended.
 type life struct {
-	Box     string `json:"box"`
-	Created Mark   `json:"created"`
+	Box     string         `json:"box"`
+	Created rules.EventRef `json:"created"`
 }
 
 var (
@@ -69,8 +70,6 @@ var (
 
 func timeKey(t time.Time) string { return state.NumberKey(uint64(max(t.UnixMilli(), 0))) }
 
-func latestFirst(t time.Time) string { return state.NumberKey(^uint64(max(t.UnixMilli(), 0))) }
-
 func (e *evolution) recordMoment() {
 	b := &e.box
 	now := moment{
@@ -80,12 +79,12 @@ func (e *evolution) recordMoment() {
 	for _, a := range b.Attachments {
 		now.Attachments = append(now.Attachments, pastHolder{a.Holder, a.Actor, millisOf(a.Since), a.LeaseMs, millisOf(a.ExpiresAt), a.Run})
 	}
-	moments.Put(e.tx, b.ID+"\x00"+latestFirst(e.fact.Time), now)
+	moments.Put(e.tx, b.ID+"\x00"+rules.LatestFirst(e.fact.Time), now)
 }
 
 func (e *evolution) recordNaming() {
 	ownNames.Put(e.tx, e.box.Owner+"/"+e.box.Spec.Name, e.box.ID)
-	namings.Put(e.tx, e.box.Spec.Name+"\x00"+latestFirst(e.fact.Time)+state.NumberKey(^e.fact.Position), e.box.ID)
+	namings.Put(e.tx, e.box.Spec.Name+"\x00"+rules.LatestFirst(e.fact.Time)+rules.NewestFirst(e.fact.Position), e.box.ID)
 }
 
 func (e *evolution) recordEnd() {
@@ -94,10 +93,10 @@ func (e *evolution) recordEnd() {
 
 // DescribeAt returns the box as it stood at a time, or false if it had not been asked for yet.
 func (b Box) DescribeAt(v *state.View, at time.Time) (protocol.Box, bool) {
-	for _, then := range moments.Scan(v, b.ID+"\x00", latestFirst(at)) {
+	for _, then := range moments.Scan(v, b.ID+"\x00", rules.LatestFirst(at)) {
 		b.Spec.Name, b.Spec.Provider, b.Spec.CPUs, b.Spec.MemoryMB = then.Name, then.Provider, then.Shape.CPUs, then.Shape.MemoryMB
 		b.State, b.NextShape, b.Execs, b.Shares, b.Error = then.State, then.NextShape, then.Execs, then.Shares, then.Error
-		b.Due = Mark{} // which moments do not keep
+		b.Due = rules.EventRef{} // which moments do not keep
 		b.EndReason, b.Ended, b.Step, b.RestorePoint, b.Spec.ExpiresAt = then.EndReason, then.Ended, 0, "", timeOf(then.ExpiresMs)
 		if then.State == protocol.BoxBooting {
 			b.Notes = nil
@@ -125,7 +124,7 @@ func ShowAt(v *state.View, actor, ref string, at time.Time) (protocol.Box, error
 	box, isID := Boxes.Get(v, ref)
 	if !isID || !sees(box) {
 		var found bool
-		if box, found = lastNamed(v, ref, latestFirst(at), sees); !found {
+		if box, found = lastNamed(v, ref, rules.LatestFirst(at), sees); !found {
 			var err error
 			if box, err = resolve(v, actor, ref, sees); err != nil {
 				return protocol.Box{}, err
@@ -148,7 +147,7 @@ func ShowAt(v *state.View, actor, ref string, at time.Time) (protocol.Box, error
 func MayHaveLived(v *state.View, at time.Time, after uint64) []string {
 	var lives []life
 	for key, id := range Live.Scan(v, "", state.NumberKey(after+1)) {
-		lives = append(lives, life{id, Mark{Position: state.KeyNumber(key)}})
+		lives = append(lives, life{id, rules.EventRef{Position: state.KeyNumber(key)}})
 	}
 	for _, ended := range endedLives.Scan(v, "", timeKey(at)) {
 		if ended.Created.Position > after && !ended.Created.Time.After(at) {

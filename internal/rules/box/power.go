@@ -78,7 +78,7 @@ func (c Extend) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			return rules.Decision{}, err
 		}
 	}
-	box, err := reachLive(v, call.Actor, c.Box, MayExtend)
+	box, err := ReachLive(v, call.Actor, c.Box, MayExtend)
 	if err != nil {
 		return rules.Decision{}, err
 	}

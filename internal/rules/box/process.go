@@ -10,10 +10,7 @@ import (
 
 // CheckProcess refuses a request that no state would accept, beyond what CheckExec does.
 func CheckProcess(p events.Process) error {
-	if len(p.Tag) > maxLabelValue || !printable(p.Tag) {
-		return invalid("the tag", "shorten it, and leave out control characters", "may have at most %d bytes of printable text", maxLabelValue)
-	}
-	return nil
+	return checkLabelValue("the tag", p.Tag)
 }
 
 // Processes returns the unfinished commands that run as processes, oldest first.

@@ -98,7 +98,7 @@ func checkNotCaptured(v *state.View, actor, ref string, named Box) error {
 	return protocol.Errorf(protocol.CodeBoxAmbiguous, "give the id of the one that you mean", "%q can mean your box %s, or box %s of %s", ref, own, named.ID, named.Owner)
 }
 
-// lastNamed looks back from a latestFirst key, or from now.
+// lastNamed looks back from a rules.LatestFirst key, or from now.
 func lastNamed(v *state.View, name, from string, sees func(Box) bool) (Box, bool) {
 	unseen := 0
 	for _, id := range namings.Scan(v, name+"\x00", from) {
@@ -120,7 +120,8 @@ func named(v *state.View, name string) (Box, bool) {
 	return box, box.Spec.Name == name // unless it was undeleted under another
 }
 
-func reachLive(v *state.View, actor, ref string, right Right) (Box, error) {
+// ReachLive is Reach for a box that is neither Leaving nor Disowned.
+func ReachLive(v *state.View, actor, ref string, right Right) (Box, error) {
 	box, err := Reach(v, actor, ref, right)
 	if err == nil && box.Leaving() {
 		return box, box.EndError()

@@ -181,3 +181,10 @@ func HoldingsOf(v *state.View) (held Holdings) {
 	}
 	return held
 }
+
+// MayDelete reports whether what an incarnation made for a box on a provider is ours, and not a restored copy's original's.
+func MayDelete(v *state.View, id, provider, incarnation string) bool {
+	last := lastRebirth(v)
+	box, _ := Boxes.Get(v, id)
+	return last.Position == 0 || incarnation == last.Incarnation || box.Adopted > last.Position || slices.Contains(last.Carried, provider)
+}

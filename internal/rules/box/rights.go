@@ -34,8 +34,8 @@ const (
 	MayExpose   Right = "expose"
 	MayRemove   Right = "rm"
 	MayUndelete Right = "undelete"
-	// mayManage is the owner's: to share the box, and to end what others have begun in it.
-	mayManage Right = "share"
+	// MayManage is the owner's and the admins': to share the box, change its environment, and end what others have begun in it.
+	MayManage Right = "share"
 
 	everyMember = "*"
 	everyRight  = "*"
@@ -191,7 +191,7 @@ func (r Right) verb() string {
 
 // requireOwn keeps those who are let into a box from ending or taking over what another has begun there.
 func (b Box) requireOwn(who access.Principal, actor, what string) error {
-	if actor == who.Name || b.Allows(who, mayManage) {
+	if actor == who.Name || b.Allows(who, MayManage) {
 		return nil
 	}
 	return protocol.Errorf(protocol.CodeForbidden, "leave that to them, or to the box's owner", "%s in box %s belongs to %s", what, b.label(), actor)

@@ -7,7 +7,6 @@ package box
 
 import (
 	"slices"
-	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -29,7 +28,7 @@ type Box struct {
 	Incarnation string                  `json:"incarnation"`
 	Owner       string                  `json:"owner"`
 	Shares      []events.Grant          `json:"shares,omitempty"`
-	Created     Mark                    `json:"created"`
+	Created     rules.EventRef          `json:"created"`
 	TTLMs       int64                   `json:"ttlMs,omitzero"` // its first lifetime, or 0 for none
 	Life        int                     `json:"life,omitzero"`  // new with each undelete and move
 	// Undeleted is the position at which it was last brought back.
@@ -56,9 +55,9 @@ type Box struct {
 	// Cause is why the box was last paused, put to sleep or removed.
 	Cause *Cause `json:"cause,omitzero"`
 	// Due is when its deadline is, with the event that said so.
-	Due Mark `json:"due,omitzero"`
+	Due rules.EventRef `json:"due,omitzero"`
 	// Active is the latest boot, waking, or start or end of work.
-	Active Mark `json:"active,omitzero"`
+	Active rules.EventRef `json:"active,omitzero"`
 
 	Attachments []Attachment `json:"attachments,omitempty"`
 	Execs       []string     `json:"execs,omitempty"`
@@ -83,15 +82,15 @@ type Box struct {
 	Read    uint64 `json:"read,omitzero"`
 	Applied bool   `json:"applied,omitzero"`
 
-	Purge        bool          `json:"purge,omitzero"`
-	EndReason    events.Reason `json:"endReason,omitzero"`
-	Ended        Mark          `json:"ended,omitzero"`
-	RestorePoint string        `json:"restorePoint,omitzero"` // the latest, which may have been dropped
+	Purge        bool           `json:"purge,omitzero"`
+	EndReason    events.Reason  `json:"endReason,omitzero"`
+	Ended        rules.EventRef `json:"ended,omitzero"`
+	RestorePoint string         `json:"restorePoint,omitzero"` // the latest, which may have been dropped
 }
 
 // Cause points at the event that set something going.
 type Cause struct {
-	Mark
+	rules.EventRef
 	Actor  string        `json:"actor"`
 	Reason events.Reason `json:"reason,omitzero"`
 	Holder string        `json:"holder,omitzero"` // of a closing: the last one
@@ -102,12 +101,6 @@ type Cause struct {
 type SavedShape struct {
 	events.Shape
 	Position uint64 `json:"position"`
-}
-
-// Mark points at an event.
-type Mark struct {
-	Position uint64    `json:"position"`
-	Time     time.Time `json:"time"`
 }
 
 // Attachment is a holder's claim on a box.
@@ -125,7 +118,7 @@ type Exec struct {
 	ID        string               `json:"id"`
 	Box       string               `json:"box"`
 	Actor     string               `json:"actor"`
-	Requested Mark                 `json:"requested"` // its position is also the id of the action that runs it
+	Requested rules.EventRef       `json:"requested"` // its position is also the id of the action that runs it
 	Request   events.ExecRequested `json:"request"`
 	// Boot is the run of the box's processes that the command was given to. It is empty while the command waits.
 	Boot         string                      `json:"boot,omitempty"`

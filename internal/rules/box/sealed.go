@@ -1,8 +1,6 @@
 package box
 
 import (
-	"slices"
-
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/state"
@@ -79,8 +77,7 @@ func Replaced(v *state.View, use rules.Use) bool {
 		return false
 	}
 	box, _ := Boxes.Get(v, use.Box)
-	now := headerValues(box.Spec.Headers)
-	return now == nil || now.Key != use.Content.Key || now.Blob != use.Content.Blob || !slices.Equal(now.Data, use.Content.Data)
+	return !use.IsOf(headerValues(box.Spec.Headers))
 }
 
 func (e *Exec) reseal(p *events.ContentResealed) {

@@ -26,7 +26,7 @@ func (c Share) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	case box.Spec.Policy != nil:
 		return rules.Decision{}, protocol.Errorf(protocol.CodeForbidden, "add a grant to the manifest, and boot a new box from it",
 			"the policy of box %s denies all that it does not grant", box.label())
-	case !box.Allows(access.Of(v, call.Actor), mayManage):
+	case !box.Allows(access.Of(v, call.Actor), MayManage):
 		return rules.Decision{}, protocol.Errorf(protocol.CodeForbidden, "ask its owner, "+box.Owner, "only its owner or an admin may share box %s", box.label())
 	}
 	had := slices.IndexFunc(box.Shares, func(grant events.Grant) bool { return grant.Principal == c.Principal })
@@ -73,7 +73,7 @@ func (c Share) revoke(v *state.View, box Box, shared bool) (rules.Decision, erro
 	return decided(box.ID, &events.BoxUnshared{Principal: c.Principal})
 }
 
-// evict ends the commands and holds that someone whose grant has changed may no longer have.
+// evict ends the commands and attachments that someone whose grant has changed may no longer have.
 func evict(v *state.View, box Box, actor string) (drafts []rules.Draft) {
 	who := access.Principal{Name: actor, Role: events.RoleMember}
 	for _, id := range box.Execs {

@@ -26,9 +26,9 @@ func (b Box) absenceOf(n node.Node) *protocol.Error {
 	return n.Absence("box " + b.label())
 }
 
-// reachPresent is reachLive for a command that needs the box's node.
+// reachPresent is ReachLive for a command that needs the box's node.
 func reachPresent(v *state.View, actor, ref string, right Right) (Box, error) {
-	box, err := reachLive(v, actor, ref, right)
+	box, err := ReachLive(v, actor, ref, right)
 	if absence := box.Absence(v); err == nil && absence != nil {
 		return box, absence
 	}

@@ -35,7 +35,7 @@ type Snapshot struct {
 	ForFork      bool                    `json:"forFork,omitzero"`
 	Purpose      events.SnapshotPurpose  `json:"purpose,omitzero"`
 	Applied      bool                    `json:"applied,omitzero"`
-	Created      Mark                    `json:"created"`
+	Created      rules.EventRef          `json:"created"`
 	ExpiresAt    time.Time               `json:"expiresAt,omitzero"`
 
 	State   SnapshotState   `json:"state"`

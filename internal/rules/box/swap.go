@@ -2,7 +2,6 @@ package box
 
 import (
 	"cmp"
-	"slices"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -12,9 +11,6 @@ import (
 
 // A box that is to have another system sleeps, and is booted on that. If the boot fails, it may have come up all the same,
 // so the box is put to sleep once more and wakes on the system that the ledger has.
-
-// MayManage is the right of a box's owner, and of admins.
-const MayManage = mayManage
 
 // Swap is a change of a box's system that has not ended.
 type Swap struct {
@@ -93,13 +89,6 @@ func (e *evolution) swapping() {
 		}
 		box.Swap = nil
 	}
-}
-
-// MayDelete reports whether what an incarnation made for a box on a provider is ours, and not a restored copy's original's.
-func MayDelete(v *state.View, id, provider, incarnation string) bool {
-	last := lastRebirth(v)
-	box, _ := Boxes.Get(v, id)
-	return last.Position == 0 || incarnation == last.Incarnation || box.Adopted > last.Position || slices.Contains(last.Carried, provider)
 }
 
 // CheckNotSwapping refuses a snapshot that would not know which system it is of.

@@ -38,7 +38,7 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 		}
 		return about(timer.Target, &events.BoxRemoveRequested{Reason: events.ReasonExpired})
 	case timerDeadline:
-		return reachDeadline(v, timer.Target)
+		return fireDeadline(v, timer.Target)
 	case timerIdle:
 		return about(timer.Target, &events.BoxPauseRequested{Reason: events.ReasonIdle})
 	case timerAttachment:

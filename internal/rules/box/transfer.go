@@ -30,12 +30,6 @@ type StartedTransfer struct {
 // Subject returns that of the transfer's events.
 func (t StartedTransfer) Subject() string { return transferSubject(t.ID) }
 
-// MayWatch refuses to go on with a watch on a box's files.
-func MayWatch(v *state.View, actor, id string) error {
-	_, err := reachPresent(v, actor, id, MayCopy)
-	return err
-}
-
 // Decide implements rules.Command.
 func (c StartTransfer) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	box, err := reachPresent(v, call.Actor, c.Box, MayCopy)
@@ -85,4 +79,10 @@ func (c TransferHeartbeat) Decide(*state.View, rules.Call) (rules.Decision, erro
 func transferCutOff() *events.TransferFinished {
 	return &events.TransferFinished{Error: rules.FailureOf(protocol.Errorf(protocol.CodeTransferFailed,
 		"copy the files again", "the server stopped during the transfer"))}
+}
+
+// MayWatch refuses to go on with a watch on a box's files.
+func MayWatch(v *state.View, actor, id string) error {
+	_, err := reachPresent(v, actor, id, MayCopy)
+	return err
 }

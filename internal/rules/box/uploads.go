@@ -16,8 +16,8 @@ type upload struct {
 	Actor string `json:"actor"`
 	Users int    `json:"users,omitzero"`
 	// Spared counts those who may come back for it. While there are any, only its timer deletes it, at SparedUntil.
-	Spared      int  `json:"spared,omitzero"`
-	SparedUntil Mark `json:"sparedUntil,omitzero"`
+	Spared      int            `json:"spared,omitzero"`
+	SparedUntil rules.EventRef `json:"sparedUntil,omitzero"`
 }
 
 var uploads = state.NewTable[upload]("upload")
@@ -97,7 +97,7 @@ func KeepUpload(tx *state.Tx, owner, id string, change int) {
 func SpareUpload(tx *state.Tx, fact rules.Fact, owner, id string, change int, within time.Duration) {
 	if archive, _ := uploads.Get(&tx.View, id); archive.Actor == owner {
 		if archive.Spared += change; change > 0 {
-			archive.SparedUntil = Mark{Position: fact.Position, Time: fact.Time.Add(within)}
+			archive.SparedUntil = rules.EventRef{Position: fact.Position, Time: fact.Time.Add(within)}
 		}
 		uploads.Put(tx, id, archive)
 		countUploadUsers(tx, id, 0)

@@ -138,8 +138,7 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	switch p := fact.Payload.(type) {
 	case *events.DeviceInvited:
 		row, known = Device{ID: id, Owner: fact.Actor, ExpiresAt: p.ExpiresAt}, true
-		ids, _ := owned.Get(&tx.View, row.Owner)
-		owned.Put(tx, row.Owner, append(slices.Clone(ids), id))
+		rules.Enter(tx, owned, row.Owner, id)
 		invitations.Put(tx, p.Hash, id)
 		rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerInvitation, Target: id, Due: p.ExpiresAt, Cause: fact.Position})
 	case *events.DeviceEnrolled:
@@ -149,7 +148,7 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	case *events.DeviceRevoked:
 		row.Revoked = p.Reason
 		ids, _ := owned.Get(&tx.View, row.Owner)
-		owned.Put(tx, row.Owner, slices.DeleteFunc(slices.Clone(ids), func(other string) bool { return other == id }))
+		owned.Put(tx, row.Owner, rules.Without(ids, id))
 		rules.ClearTimer(tx, timerInvitation, id)
 	default:
 		return

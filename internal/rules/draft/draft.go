@@ -4,7 +4,6 @@
 package draft
 
 import (
-	"math"
 	"strings"
 
 	"github.com/berthworks/berth/events"
@@ -73,10 +72,8 @@ func (o Owner) Subject() string { return subjectPrefix + o.Name }
 func (o Owner) key(id string) string { return o.Name + "/" + o.Token + "/" + id }
 
 func (o Owner) versionKey(id string, revision uint64) string {
-	return o.key(id) + "/" + newestFirst(revision)
+	return o.key(id) + "/" + rules.NewestFirst(revision)
 }
-
-func newestFirst(revision uint64) string { return state.NumberKey(math.MaxUint64 - revision) }
 
 // Counter returns the latest revision that was given out, to anyone.
 func Counter(v *state.View) uint64 {
@@ -143,5 +140,5 @@ func Replaced(v *state.View, use rules.Use) bool {
 		return false
 	}
 	current := ownerNamed(v, name).Current(v, use.Field)
-	return current == nil || current.Content.Blob != use.Content.Blob || string(current.Content.Data) != string(use.Content.Data)
+	return current == nil || !use.IsOf(&current.Content)
 }

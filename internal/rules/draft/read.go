@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strings"
 
+	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/retention"
 	"github.com/berthworks/berth/internal/state"
 )
@@ -84,7 +85,7 @@ func (o Owner) Changes(v *state.View, after uint64) (page []Version, ids []strin
 // History is List for the revisions of one draft that have not been erased.
 func (o Owner) History(v *state.View, id string, before uint64) (page []Version, next uint64) {
 	size, looked := 0, 0
-	for _, version := range versions.Scan(v, o.key(id)+"/", newestFirst(before-1)) { // 0 wraps around to the newest
+	for _, version := range versions.Scan(v, o.key(id)+"/", rules.NewestFirst(before-1)) { // 0 wraps around to the newest
 		if looked++; looked > pageVersions || size >= pageBytes {
 			return page, version.Revision + 1
 		}

@@ -93,7 +93,7 @@ func (Replace) Essential() {}
 
 // Decide implements rules.Command.
 func (c Replace) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	row, err := reachBox(v, call.Actor, c.Box)
+	row, err := box.ReachLive(v, call.Actor, c.Box, box.MayEgress)
 	hosts, malformed := normalizeAll(c.Allow)
 	if err = cmp.Or(err, malformed, retention.CheckKeys(v, c.Headers.Values)); err != nil {
 		return rules.Decision{}, err
@@ -116,20 +116,8 @@ func (c Replace) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	return decision, nil
 }
 
-func reachBox(v *state.View, actor, ref string) (box.Box, error) {
-	row, err := box.Reach(v, actor, ref, box.MayEgress)
-	switch {
-	case err != nil:
-	case row.Leaving():
-		err = row.EndError()
-	case row.Disowned:
-		err = row.NotAdopted()
-	}
-	return row, err
-}
-
 func reach(v *state.View, actor, ref string, list []string) (id string, hosts []string, err error) {
-	row, err := reachBox(v, actor, ref)
+	row, err := box.ReachLive(v, actor, ref, box.MayEgress)
 	switch {
 	case err != nil:
 		return "", nil, err

@@ -48,8 +48,6 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	environments.Put(tx, e.Box, e.Environment)
 }
 
-func (e *evolution) mark() box.Mark { return box.Mark{Position: e.fact.Position, Time: e.fact.Time} }
-
 func (e *evolution) prepareLater() {
 	rules.SetTimer(e.tx, rules.Timer{Set: Name, Kind: timerPrepare, Target: e.Box, Due: e.fact.Time.Add(prepareAfter), Cause: e.fact.Position})
 }
@@ -59,7 +57,7 @@ func (e *evolution) blocks() {
 	case *events.EnvironmentProposed:
 		e.dropProposal(p.Name)
 		texts.Put(e.tx, state.NumberKey(e.fact.Position), text{e.Box, e.fact.Actor, p.Text})
-		e.Proposed = with(e.Proposed, Block{Section: p.Section, Proposal: e.mark(), Actor: e.fact.Actor, Through: e.fact.Through})
+		e.Proposed = with(e.Proposed, Block{Section: p.Section, Proposal: e.fact.Ref(), Actor: e.fact.Actor, Through: e.fact.Through})
 	case *events.EnvironmentApproved:
 		if block, proposed := find(e.Proposed, p.Name); proposed {
 			e.Proposed, e.Approved = without(e.Proposed, p.Name), with(e.Approved, block)
@@ -94,7 +92,7 @@ func (e *evolution) building() {
 		e.Rebuild, e.RebuildError = true, nil
 	case *events.EnvironmentBuildRequested:
 		rules.ClearTimer(e.tx, timerPrepare, e.Box)
-		e.Build = &Build{Requested: e.mark(), Unattended: p.Unattended, Recipe: e.Recipe(&e.tx.View, e.row)}
+		e.Build = &Build{Requested: e.fact.Ref(), Unattended: p.Unattended, Recipe: e.Recipe(&e.tx.View, e.row)}
 		rules.AddAction(e.tx, rules.Action{ID: e.fact.Position, Set: Name, Kind: ActionBuild, Subject: e.fact.Subject, Box: e.Box, MaxFailures: maxFailures})
 	}
 	if !e.IsBuilding() {

@@ -57,9 +57,9 @@ type Environment struct {
 type Block struct {
 	events.Section
 	// Proposal points at its event, whose position is the key of its text.
-	Proposal box.Mark `json:"proposal"`
-	Actor    string   `json:"actor"`
-	Through  string   `json:"through,omitzero"`
+	Proposal rules.EventRef `json:"proposal"`
+	Actor    string         `json:"actor"`
+	Through  string         `json:"through,omitzero"`
 }
 
 // Swap is one that is under way.
@@ -70,8 +70,8 @@ type Swap struct {
 
 // Build is one run of a composition.
 type Build struct {
-	Requested  box.Mark `json:"requested"` // its position is also the id of its action
-	Unattended bool     `json:"unattended,omitzero"`
+	Requested  rules.EventRef `json:"requested"` // its position is also the id of its action
+	Unattended bool           `json:"unattended,omitzero"`
 	Recipe
 	events.EnvironmentComposed
 	Steps []events.EnvironmentStepStarted `json:"steps,omitempty"`

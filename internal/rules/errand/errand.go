@@ -5,7 +5,6 @@
 package errand
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -55,25 +54,15 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	case *events.DeviceCommandRequested:
 		row := Errand{DeviceCommandRequested: *p, ID: id, Box: fact.Box}
 		Errands.Put(tx, id, row)
-		ids, _ := underWay.Get(&tx.View, row.Device)
-		underWay.Put(tx, row.Device, append(slices.Clone(ids), id))
+		rules.Enter(tx, underWay, row.Device, id)
 		rules.SetTimer(tx, rules.Timer{Set: Name, Kind: timerDeadline, Target: id, Due: p.Deadline, Cause: fact.Position})
 	case *events.DeviceCommandFinished:
 		if row, known := Errands.Get(&tx.View, id); known {
 			row.Result = p
 			Errands.Put(tx, id, row)
-			row.end(tx)
+			rules.Strike(tx, underWay, row.Device, id)
 			rules.ClearTimer(tx, timerDeadline, id)
 		}
-	}
-}
-
-func (e Errand) end(tx *state.Tx) {
-	ids, _ := underWay.Get(&tx.View, e.Device)
-	if ids = slices.DeleteFunc(slices.Clone(ids), func(id string) bool { return id == e.ID }); len(ids) > 0 {
-		underWay.Put(tx, e.Device, ids)
-	} else {
-		underWay.Delete(tx, e.Device)
 	}
 }
 

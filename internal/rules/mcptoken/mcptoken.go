@@ -109,14 +109,10 @@ type Issue struct{ Box, ID, Hash string }
 
 // Decide implements rules.Command. Its answer is a Token, with another hash if an earlier request had the same key.
 func (c Issue) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	row, err := box.Reach(v, call.Actor, c.Box, box.MayExec)
+	row, err := box.ReachLive(v, call.Actor, c.Box, box.MayExec)
 	switch {
 	case err != nil:
 		return rules.Decision{}, err
-	case row.Leaving():
-		return rules.Decision{}, row.EndError()
-	case row.Disowned:
-		return rules.Decision{}, row.NotAdopted()
 	case len(valid(v, row.ID)) >= maxPerBox:
 		return rules.Decision{}, protocol.Errorf(protocol.CodeLimitReached, "end some with `berth mcp revoke`", "box %s already has %d MCP tokens, the most allowed", c.Box, maxPerBox)
 	}

@@ -95,11 +95,9 @@ func Names(v *state.View) []string {
 	return names
 }
 
-func silenceKey(t time.Time) string { return state.NumberKey(^uint64(max(t.UnixMilli(), 0))) }
-
 // SilentAt returns since when a node had been silent at a time, or the zero time.
 func SilentAt(v *state.View, name string, at time.Time) time.Time {
-	for _, since := range silences.Scan(v, name+"\x00", silenceKey(at)) {
+	for _, since := range silences.Scan(v, name+"\x00", rules.LatestFirst(at)) {
 		return since
 	}
 	return time.Time{}
@@ -147,15 +145,15 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 		n.NodeDescribed = *p
 	case *events.NodeFellSilent:
 		n.SilentSince, n.SilentAt = fact.Time, fact.Position
-		silences.Put(tx, name+"\x00"+silenceKey(fact.Time), n.SilentSince)
+		silences.Put(tx, name+"\x00"+rules.LatestFirst(fact.Time), n.SilentSince)
 	case *events.NodeReturned:
 		n.SilentSince = time.Time{}
-		silences.Put(tx, name+"\x00"+silenceKey(fact.Time), n.SilentSince)
+		silences.Put(tx, name+"\x00"+rules.LatestFirst(fact.Time), n.SilentSince)
 	case *events.NodeDrainSet:
 		n.Draining, n.DrainedAt = p.Draining, fact.Position
 	case *events.NodeRemoved:
 		n.Removed, n.RemovedAt, n.Draining = true, fact.Position, false
-		roster.Put(tx, "", slices.DeleteFunc(slices.Clone(Names(&tx.View)), func(other string) bool { return other == name }))
+		roster.Put(tx, "", rules.Without(Names(&tx.View), name))
 	}
 	Nodes.Put(tx, name, n)
 }

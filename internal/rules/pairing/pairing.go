@@ -37,18 +37,18 @@ type Rules struct{ rules.Passive }
 // Pairing is one that has not ended.
 type Pairing struct {
 	events.PairingStarted
-	ID      string   `json:"id"`
-	Box     string   `json:"box"`
-	Owner   string   `json:"owner"`
-	Started box.Mark `json:"started"`
-	Holds   []Hold   `json:"holds,omitempty"`
-	Halted  string   `json:"halted,omitzero"`
+	ID      string         `json:"id"`
+	Box     string         `json:"box"`
+	Owner   string         `json:"owner"`
+	Started rules.EventRef `json:"started"`
+	Holds   []Hold         `json:"holds,omitempty"`
+	Halted  string         `json:"halted,omitzero"`
 }
 
 // Hold is one that stands.
 type Hold struct {
 	events.PairingHeld
-	box.Mark
+	rules.EventRef
 	Actor string `json:"actor"`
 }
 
@@ -87,20 +87,6 @@ func listed(v *state.View, index state.Table[[]string], key string) (all []Pairi
 	return all
 }
 
-func enter(tx *state.Tx, index state.Table[[]string], key, id string) {
-	ids, _ := index.Get(&tx.View, key)
-	index.Put(tx, key, append(slices.Clone(ids), id))
-}
-
-func strike(tx *state.Tx, index state.Table[[]string], key, id string) {
-	ids, _ := index.Get(&tx.View, key)
-	if ids = slices.DeleteFunc(slices.Clone(ids), func(other string) bool { return other == id }); len(ids) > 0 {
-		index.Put(tx, key, ids)
-	} else {
-		index.Delete(tx, key)
-	}
-}
-
 // concernsPairings reports whether an event may change the state of a box, its restore point, or who may use it.
 func concernsPairings(fact rules.Fact) bool {
 	return fact.Box != "" && (strings.HasPrefix(fact.Subject, box.Subject("")) || strings.HasPrefix(fact.Subject, box.SnapshotSubject("")))
@@ -119,12 +105,12 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 
 func evolvePairing(tx *state.Tx, fact rules.Fact, id string) {
 	row, known := Pairings.Get(&tx.View, id)
-	mark := box.Mark{Position: fact.Position, Time: fact.Time}
+	ref := fact.Ref()
 	if started, starts := fact.Payload.(*events.PairingStarted); starts {
 		owner, _ := device.Devices.Get(&tx.View, started.Device)
-		row, known = Pairing{PairingStarted: *started, ID: id, Box: fact.Box, Owner: owner.Owner, Started: mark}, true
-		enter(tx, byBox, row.Box, id)
-		enter(tx, byDevice, row.Device, id)
+		row, known = Pairing{PairingStarted: *started, ID: id, Box: fact.Box, Owner: owner.Owner, Started: ref}, true
+		rules.Enter(tx, byBox, row.Box, id)
+		rules.Enter(tx, byDevice, row.Device, id)
 	}
 	if !known {
 		return
@@ -134,9 +120,9 @@ func evolvePairing(tx *state.Tx, fact rules.Fact, id string) {
 	case *events.PairingChanged:
 		row.Ignore, row.Deliver, row.Mirroring, row.IgnoredPorts = p.Ignore, p.Deliver, p.Mirroring, p.IgnoredPorts
 	case *events.PairingHeld:
-		row.Holds = append(slices.Clone(row.Holds), Hold{*p, mark, fact.Actor})
+		row.Holds = append(slices.Clone(row.Holds), Hold{*p, ref, fact.Actor})
 		slices.SortStableFunc(row.Holds, func(a, b Hold) int { return cmp.Compare(rank(a.Hold), rank(b.Hold)) })
-		if timer, ends := row.endOf(Hold{*p, mark, fact.Actor}); ends {
+		if timer, ends := row.endOf(Hold{*p, ref, fact.Actor}); ends {
 			rules.SetTimer(tx, timer)
 		}
 	case *events.PairingReleased:
@@ -148,8 +134,8 @@ func evolvePairing(tx *state.Tx, fact rules.Fact, id string) {
 	case *events.PairingEnded:
 		row.release(tx, func(Hold) bool { return true })
 		rules.ClearTimer(tx, timerUnreachable, id)
-		strike(tx, byBox, row.Box, id)
-		strike(tx, byDevice, row.Device, id)
+		rules.Strike(tx, byBox, row.Box, id)
+		rules.Strike(tx, byDevice, row.Device, id)
 		Pairings.Delete(tx, id)
 		return
 	}

@@ -28,16 +28,7 @@ func Between(v *state.View, device, box string) (Pairing, bool) {
 
 // Usable returns the box with which someone may be paired. A pairing reaches as far into it as a command does.
 func Usable(v *state.View, actor, ref string) (box.Box, error) {
-	row, err := box.Reach(v, actor, ref, box.MayExec)
-	switch {
-	case err != nil:
-		return row, err
-	case row.Leaving():
-		return row, row.EndError()
-	case row.Disowned:
-		return row, row.NotAdopted()
-	}
-	return row, nil
+	return box.ReachLive(v, actor, ref, box.MayExec)
 }
 
 // Change returns the event, if one is needed, after which a pairing has the settings that edit leaves.

@@ -64,16 +64,12 @@ type Exposed struct {
 // Decide implements rules.Command.
 func (c Expose) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	r := c.Request
-	row, err := box.Reach(v, call.Actor, r.Box, box.MayExpose)
+	row, err := box.ReachLive(v, call.Actor, r.Box, box.MayExpose)
 	if err = cmp.Or(checkNumber(r.Port), err); err != nil {
 		return rules.Decision{}, err
 	}
 	was, known := find(v, row.ID, r.Port)
 	switch {
-	case row.Leaving():
-		return rules.Decision{}, row.EndError()
-	case row.Disowned:
-		return rules.Decision{}, row.NotAdopted()
 	case !known && len(open(v, row.ID)) >= maxPerBox:
 		return rules.Decision{}, protocol.Errorf(protocol.CodeLimitReached, "close one with `berth unexpose`", "box %s already has %d exposed ports, the most allowed", r.Box, maxPerBox)
 	case !r.Public && len(tokensFor(v, row.ID, r.Port)) >= maxTokensPerPort:

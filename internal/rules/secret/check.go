@@ -47,7 +47,7 @@ func Check(r protocol.SecretRequest) (bindings []events.Binding, _ error) {
 		return nil, protocol.Errorf(protocol.CodeRequestTooLarge, "copy large files in with `berth cp`", "a secret may have %d KiB", MaxValue>>10)
 	case strings.ContainsAny(r.Value, "\x00\r\n"):
 		return nil, invalid("store it on one line, in base64 if need be", "the value of %s has a line break or a NUL", r.Name)
-	case len(r.Hosts) > 0 && strings.ContainsFunc(r.Value, func(c rune) bool { return c < ' ' && c != '\t' || c == 0x7f }):
+	case len(r.Hosts) > 0 && strings.ContainsFunc(r.Value, isUnfitForHeader):
 		return nil, invalid("copy it again, without that", "the value of %s has a control character, which no header can carry", r.Name)
 	case len(r.Hosts) > maxHosts:
 		return nil, protocol.Errorf(protocol.CodeRequestTooLarge, "name fewer", "a secret may be bound to %d hosts", maxHosts)

@@ -26,7 +26,7 @@ func CheckHeaders(headers protocol.Headers) (hosts []string, _ error) {
 			if name = strings.ToLower(name); name == "" || strings.Trim(name, lower+digits+"-_.") != "" || slices.Contains(framing, name) {
 				return nil, invalid("use letters, digits and hyphens, and none of "+strings.Join(framing, ", "), "a header for %s has a name that cannot be set", host)
 			}
-			if strings.ContainsFunc(value, func(c rune) bool { return c < ' ' && c != '\t' || c == 0x7f }) {
+			if strings.ContainsFunc(value, isUnfitForHeader) {
 				return nil, invalid("copy it again, without that", "a header for %s has a control character", host)
 			}
 		}
@@ -47,3 +47,5 @@ func ofHeaders(headers *events.Headers) []Secret {
 	}
 	return []Secret{secret}
 }
+
+func isUnfitForHeader(c rune) bool { return c < ' ' && c != '\t' || c == 0x7f }

@@ -2,7 +2,6 @@
 package spec
 
 import (
-	"slices"
 	"strings"
 
 	"github.com/berthworks/berth/events"
@@ -92,5 +91,5 @@ func Uses(v *state.View) (uses []rules.Use) {
 // Replaced reports whether a use is that of a manifest which has been registered anew since.
 func Replaced(v *state.View, use rules.Use) bool {
 	spec, ok := named(v, use.Subject)
-	return ok && (spec.FrontMatter.Blob != use.Content.Blob || !slices.Equal(spec.FrontMatter.Data, use.Content.Data))
+	return ok && !use.IsOf(&spec.FrontMatter)
 }

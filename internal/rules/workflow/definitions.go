@@ -1,7 +1,6 @@
 package workflow
 
 import (
-	"slices"
 	"strings"
 	"time"
 
@@ -104,8 +103,7 @@ func evolveDefinition(tx *state.Tx, fact rules.Fact, id string) {
 		d.countUser(tx, +1)
 		d.schedule(tx, fact, p.NextAt)
 		if on := d.triggers().Event; on != "" {
-			listening, _ := triggers.Get(&tx.View, on)
-			triggers.Put(tx, on, append(slices.Clone(listening), id))
+			rules.Enter(tx, triggers, on, id)
 		}
 	case *events.WorkflowFired:
 		d.schedule(tx, fact, p.NextAt)
@@ -113,21 +111,8 @@ func evolveDefinition(tx *state.Tx, fact rules.Fact, id string) {
 		registered.Delete(tx, d.nameKey())
 		d.countUser(tx, -1)
 		rules.ClearTimer(tx, timerCron, id)
-		strike(tx, triggers, d.triggers().Event, id)
+		rules.Strike(tx, triggers, d.triggers().Event, id)
 	}
-}
-
-func strike[T comparable](tx *state.Tx, table state.Table[[]T], key string, one T) {
-	all, known := table.Get(&tx.View, key)
-	if all = without(all, one); len(all) > 0 {
-		table.Put(tx, key, all)
-	} else if known {
-		table.Delete(tx, key)
-	}
-}
-
-func without[T comparable](all []T, one T) []T {
-	return slices.DeleteFunc(slices.Clone(all), func(other T) bool { return other == one })
 }
 
 func (d Definition) schedule(tx *state.Tx, fact rules.Fact, next time.Time) {
@@ -265,7 +250,7 @@ func (d Definition) checkRoom(v *state.View, replaced Definition) error {
 	switch {
 	case others >= maxRegistered:
 		return protocol.Errorf(protocol.CodeLimitReached, "remove one with `berth workflow rm`", "%s already has %d registered workflows, the most allowed", d.Owner, maxRegistered)
-	case len(without(listening, replaced.ID)) >= maxTriggers:
+	case len(rules.Without(listening, replaced.ID)) >= maxTriggers:
 		return protocol.Errorf(protocol.CodeLimitReached, "let one of them start the others as children", "%d workflows already start on %s, the most allowed", maxTriggers, on)
 	}
 	return nil

@@ -41,7 +41,7 @@ func List(v *state.View, actor string, r protocol.RunListRequest) protocol.RunPa
 		index = allRuns
 	}
 	if r.Before > 0 {
-		from = newestFirst(r.Before - 1)
+		from = rules.NewestFirst(r.Before - 1)
 	}
 	all, looked, steps := access.Of(v, actor).ReadsAll(), 0, 0
 	for key, id := range index.Scan(v, "", from) {

@@ -34,8 +34,6 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	}
 }
 
-func newestFirst(position uint64) string { return state.NumberKey(^position) }
-
 func evolveRun(tx *state.Tx, fact rules.Fact, id string) {
 	var known bool
 	e := evolution{tx: tx, fact: fact}
@@ -49,15 +47,14 @@ func evolveRun(tx *state.Tx, fact rules.Fact, id string) {
 		return
 	}
 	run := &e.run
-	run.Latest = box.Mark{Position: fact.Position, Time: fact.Time}
+	run.Latest = fact.Ref()
 	switch p := fact.Payload.(type) {
 	case *events.RunStarted:
 		e.start(p)
 	case *events.RunWoken:
 		rules.ClearTimer(tx, timerWake, id)
 	case *events.RunSignalled:
-		kept, _ := signals.Get(&tx.View, id+"/"+p.Name)
-		signals.Put(tx, id+"/"+p.Name, append(slices.Clone(kept), p.Data))
+		rules.Enter(tx, signals, id+"/"+p.Name, p.Data)
 		run.Signals++
 		e.wake()
 	case *events.RunBoxAdded:
@@ -97,7 +94,7 @@ func (e *evolution) start(p *events.RunStarted) {
 	if with.Inputs != nil || with.Event != nil {
 		givens.Put(e.tx, run.ID, with)
 	}
-	allRuns.Put(e.tx, newestFirst(e.fact.Position), run.ID)
+	allRuns.Put(e.tx, rules.NewestFirst(e.fact.Position), run.ID)
 	access.Owners.Put(e.tx, e.fact.Subject, run.Owner)
 	if e.live(); e.fact.Actor == events.SystemActor {
 		e.wake()
@@ -105,7 +102,7 @@ func (e *evolution) start(p *events.RunStarted) {
 }
 
 func (e *evolution) live() {
-	liveRuns.Put(e.tx, newestFirst(e.run.Started.Position), e.run.ID)
+	liveRuns.Put(e.tx, rules.NewestFirst(e.run.Started.Position), e.run.ID)
 	count(e.tx, owned, e.run.Owner, +1)
 	e.definition.countUser(e.tx, +1)
 	if timeout := e.definition.Workflow.TimeoutMs; timeout > 0 {
@@ -139,7 +136,7 @@ func (e *evolution) spareUploads(change int) {
 func (e *evolution) finish(p *events.RunFinished) {
 	run := &e.run
 	run.Result = p
-	liveRuns.Delete(e.tx, newestFirst(run.Started.Position))
+	liveRuns.Delete(e.tx, rules.NewestFirst(run.Started.Position))
 	count(e.tx, owned, run.Owner, -1)
 	e.definition.countUser(e.tx, -1)
 	rules.ClearTimer(e.tx, timerTimeout, run.ID)

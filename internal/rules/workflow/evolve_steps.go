@@ -98,8 +98,7 @@ func (s *stepEvolution) begin(number int) {
 		s.setTimer(timerStep, s.key(), attempt.Until)
 	case kindWait:
 		if attempt.State = events.RunWaiting; s.Step.Wait.Event != "" {
-			waiting, _ := waiters.Get(&s.tx.View, s.Step.Wait.Event)
-			waiters.Put(s.tx, s.Step.Wait.Event, append(slices.Clone(waiting), s.waiter()))
+			rules.Enter(s.tx, waiters, s.Step.Wait.Event, s.waiter())
 		} else if s.run.Signals > 0 {
 			s.wake()
 		}
@@ -126,14 +125,14 @@ func (s *stepEvolution) end(p *events.StepFinished) {
 	}
 	if p.Artifact != nil {
 		Artifacts.Put(s.tx, s.run.ID+"/"+p.Artifact.Name, *p.Artifact)
-		s.run.Artifacts = append(without(s.run.Artifacts, p.Artifact.Name), p.Artifact.Name)
+		s.run.Artifacts = append(rules.Without(s.run.Artifacts, p.Artifact.Name), p.Artifact.Name)
 	}
 	if attempt.Backoff {
 		attempt.State, attempt.EndedAt, attempt.Until = events.RunWaiting, time.Time{}, s.fact.Time.Add(rules.Millis(p.RetryInMs))
 		s.setTimer(timerStep, s.key(), attempt.Until)
 		return
 	}
-	if s.run.Active = without(s.run.Active, s.Ref); s.Ref.Item == 0 {
+	if s.run.Active = rules.Without(s.run.Active, s.Ref); s.Ref.Item == 0 {
 		s.progress.State = p.State
 		return
 	}
@@ -164,7 +163,7 @@ func (s *stepEvolution) standDown() {
 			s.Attempt.Claim = 0 // so that its worker learns that its result does not count
 		}
 	case kindWait:
-		strike(s.tx, waiters, s.Step.Wait.Event, s.waiter())
+		rules.Strike(s.tx, waiters, s.Step.Wait.Event, s.waiter())
 	default:
 		rules.DropAction(s.tx, s.Attempt.Position)
 	}

@@ -6,6 +6,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -46,7 +47,7 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 		return []rules.Draft{p.failForGood(outcome.Err)}
 	case outcome.Err != nil:
 		return []rules.Draft{p.fail(outcome.Err)}
-	case ending.Artifact != nil && len(without(p.Run.Artifacts, ending.Artifact.Name)) >= maxArtifacts:
+	case ending.Artifact != nil && len(rules.Without(p.Run.Artifacts, ending.Artifact.Name)) >= maxArtifacts:
 		return []rules.Draft{p.failForGood(protocol.Errorf(protocol.CodeLimitReached, "keep a folder as one", "a run may have %d artifacts", maxArtifacts))}
 	}
 	return []rules.Draft{p.finish(*ending)}
@@ -93,7 +94,7 @@ func (c Launch) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 }
 
 func (r Run) attach(id string, used bool) rules.Draft {
-	return rules.Draft{Subject: "box/" + id, Box: id, Payload: &events.BoxAttached{Holder: r.Holder(), Run: r.ID, Joined: used, Extends: !used}}
+	return rules.Draft{Subject: box.Subject(id), Box: id, Payload: &events.BoxAttached{Holder: r.Holder(), Run: r.ID, Joined: used, Extends: !used}}
 }
 
 // AddBox gives a command that makes or joins a box, and has the run hold that. It does nothing if another step has been quicker.

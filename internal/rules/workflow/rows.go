@@ -16,7 +16,6 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules"
-	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/state"
 )
 
@@ -51,8 +50,8 @@ type Run struct {
 	ID         string            `json:"id"`
 	Owner      string            `json:"owner"`
 	Definition string            `json:"definition"`
-	Started    box.Mark          `json:"started"`
-	Latest     box.Mark          `json:"latest"`
+	Started    rules.EventRef    `json:"started"`
+	Latest     rules.EventRef    `json:"latest"`
 	Trigger    string            `json:"trigger,omitzero"`
 	Parent     *events.ParentRun `json:"parent,omitzero"`
 	Depth      int               `json:"depth,omitzero"`

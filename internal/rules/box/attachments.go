@@ -18,7 +18,7 @@ func attached(holder string, leaseMs int64, now time.Time) *events.BoxAttached {
 
 func attach(v *state.View, who access.Principal, box Box, holder string, leaseMs int64, now time.Time) (rules.Decision, error) {
 	present, renewal := box.attachment(holder)
-	if err := box.requireHold(who, holder); renewal && err != nil {
+	if err := box.requireAttachment(who, holder); renewal && err != nil {
 		return rules.Decision{}, err
 	}
 	if absence := box.Absence(v); absence != nil && !renewal { // a holder can keep the box through a silence
@@ -46,7 +46,7 @@ func (c Attach) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err := checkHolder(c.Holder, c.LeaseMs); err != nil {
 		return rules.Decision{}, err
 	}
-	box, err := reachLive(v, call.Actor, c.Box, MayAttach)
+	box, err := ReachLive(v, call.Actor, c.Box, MayAttach)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -61,18 +61,18 @@ func (Heartbeat) Essential() {}
 
 // Decide implements rules.Command.
 func (c Heartbeat) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	box, err := reachLive(v, call.Actor, c.Box, MayShow)
+	box, err := ReachLive(v, call.Actor, c.Box, MayShow)
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	if err := box.requireHold(access.Of(v, call.Actor), c.Holder); err != nil {
+	if err := box.requireAttachment(access.Of(v, call.Actor), c.Holder); err != nil {
 		return rules.Decision{}, err
 	}
 	return rules.Decision{Heartbeats: []string{rules.TimerKey(timerAttachment, attachmentTarget(box.ID, c.Holder))}}, nil
 }
 
-// requireHold refuses a holder who is not attached, or whose attachment is not for this actor to use.
-func (b Box) requireHold(who access.Principal, holder string) error {
+// requireAttachment refuses a holder who is not attached, or whose attachment is not for this actor to use.
+func (b Box) requireAttachment(who access.Principal, holder string) error {
 	attachment, held := b.attachment(holder)
 	if !held {
 		return protocol.Errorf(protocol.CodeNotAttached, "attach first, with `berth attach`", "%.140q is not attached to box %s", holder, b.label())
@@ -97,7 +97,7 @@ func (c Detach) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	who := access.Of(v, call.Actor)
 	if _, held := box.attachment(c.Holder); held {
-		err = box.requireHold(who, c.Holder)
+		err = box.requireAttachment(who, c.Holder)
 	}
 	if err == nil && c.Remove {
 		err = box.require(who, MayRemove)
