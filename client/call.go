@@ -15,9 +15,11 @@ import (
 	"time"
 
 	"github.com/cenkalti/backoff/v4"
+	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const maxErrorBody = 64 << 10
@@ -142,9 +144,7 @@ func (c *Client) persist(ctx context.Context, try func() error) error {
 		case down && !c.wasUp.Load(), !down && !isBrokenConnection(err):
 			return c.explain(err)
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !timespan.Pause(ctx, wait) {
 			return ctx.Err()
 		}
 	}
@@ -191,4 +191,13 @@ func isBrokenConnection(err error) bool {
 	_, stream := errors.AsType[streamError](err)
 	return network || stream || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		strings.Contains(err.Error(), "server closed idle connection") // net/http does not export this one
+}
+
+// dialSocket opens a WebSocket, or returns the server's refusal.
+func (c *Client) dialSocket(ctx context.Context, path string, subprotocols ...string) (*websocket.Conn, error) {
+	socket, response, err := websocket.Dial(ctx, c.base+path, &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header(), Subprotocols: subprotocols})
+	if err != nil && response != nil && response.Body != nil {
+		return nil, c.failureIn(response)
+	}
+	return socket, err
 }

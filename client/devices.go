@@ -5,8 +5,6 @@ import (
 	"io"
 	"strings"
 
-	"github.com/coder/websocket"
-
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/devicelink"
 	"github.com/berthworks/berth/internal/wsframes"
@@ -40,11 +38,8 @@ func (c *Client) EnrolDevice(ctx context.Context, r protocol.EnrolRequest) (prot
 
 // LinkDevice is for a device agent whose Options.Token is its key. It tries once.
 func (c *Client) LinkDevice(ctx context.Context) (io.ReadWriteCloser, error) {
-	options := &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header(), Subprotocols: []string{devicelink.Subprotocol}}
-	socket, response, err := websocket.Dial(ctx, c.base+protocol.RouteDeviceLink, options)
-	if err != nil && response != nil && response.Body != nil {
-		return nil, c.failureIn(response)
-	} else if err != nil {
+	socket, err := c.dialSocket(ctx, protocol.RouteDeviceLink, devicelink.Subprotocol)
+	if err != nil {
 		return nil, c.explain(err)
 	}
 	return wsframes.Bytes(socket), nil

@@ -46,21 +46,6 @@ func (c *Client) Collect(ctx context.Context, r protocol.CollectRequest) (protoc
 	return query[protocol.Collection](ctx, c, protocol.OpBoxCollect, r)
 }
 
-// Publish adds an event from outside.
-func (c *Client) Publish(ctx context.Context, r protocol.PublishRequest) (protocol.Published, error) {
-	return command[protocol.Published](ctx, c, protocol.OpEventPublish, r)
-}
-
-// AddSpec registers a manifest under its id.
-func (c *Client) AddSpec(ctx context.Context, r protocol.AddSpecRequest) (protocol.Spec, error) {
-	return command[protocol.Spec](ctx, c, protocol.OpSpecAdd, r)
-}
-
-// Spec returns a registered manifest, or protocol.CodeRefUnresolvable.
-func (c *Client) Spec(ctx context.Context, id string) (protocol.Spec, error) {
-	return query[protocol.Spec](ctx, c, protocol.OpSpecGet, protocol.SpecRequest{ID: id})
-}
-
 // SetDeadline sets when a box stops running.
 func (c *Client) SetDeadline(ctx context.Context, r protocol.DeadlineRequest) (protocol.Box, error) {
 	return command[protocol.Box](ctx, c, protocol.OpBoxDeadline, r)

@@ -10,7 +10,6 @@ import (
 	"net/url"
 	"sync"
 
-	"github.com/coder/websocket"
 	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -119,11 +118,8 @@ func (s *session) readInput(ctx context.Context) {
 }
 
 func (s *session) connect(ctx context.Context) error {
-	address := s.client.base + protocol.RouteExecStream + "?exec=" + url.QueryEscape(s.exec)
-	socket, response, err := websocket.Dial(ctx, address, &websocket.DialOptions{HTTPClient: s.client.http, HTTPHeader: s.client.header()})
-	if err != nil && response != nil && response.Body != nil {
-		return s.client.failureIn(response)
-	} else if err != nil {
+	socket, err := s.client.dialSocket(ctx, protocol.RouteExecStream+"?exec="+url.QueryEscape(s.exec))
+	if err != nil {
 		return err
 	}
 	conn := wsframes.New(socket)

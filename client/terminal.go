@@ -15,6 +15,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/terminal"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -88,9 +89,7 @@ func (c *Client) View(ctx context.Context, t protocol.Terminal, viewer Viewer) (
 		if time.Since(began) > healthyAfter {
 			wait = leastRejoinWait
 		}
-		select {
-		case <-time.After(wait):
-		case <-ctx.Done():
+		if !timespan.Pause(ctx, wait) {
 			return protocol.Exec{}, ctx.Err()
 		}
 	}
@@ -187,14 +186,10 @@ func (c *Client) dialTerminal(ctx context.Context, t protocol.Terminal, greeting
 	}
 	dialing, cancel := context.WithTimeout(ctx, terminal.Silence)
 	defer cancel()
-	address := c.base + protocol.RouteTerminalStream + terminalQuery(t.Box, t.Exec)
-	socket, response, err := websocket.Dial(dialing, address, &websocket.DialOptions{HTTPClient: c.http, HTTPHeader: c.header()})
-	switch {
-	case err != nil && response != nil && response.Body != nil:
-		return nil, c.failureIn(response)
-	case err != nil && dialing.Err() != nil:
+	socket, err := c.dialSocket(dialing, protocol.RouteTerminalStream+terminalQuery(t.Box, t.Exec))
+	if err != nil && protocol.CodeOf(err) == "" && dialing.Err() != nil {
 		return nil, streamError{err}
-	case err != nil:
+	} else if err != nil {
 		return nil, err
 	}
 	context.AfterFunc(ctx, func() { _ = socket.CloseNow() })

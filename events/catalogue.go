@@ -23,7 +23,8 @@ var ErrTooNew = errors.New("written by a newer berth")
 const payloadVersion = 1
 
 //go:generate go test -run TestTheCatalogueInTheManualIsCurrent -update
-var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes, mcpTypes, terminalTypes, draftTypes, deviceTypes, pairingTypes, workflowTypes, nodeTypes, moveTypes, environmentTypes),
+var catalogue = byType(append(slices.Concat(restoreTypes, egressTypes, portTypes, mcpTypes, terminalTypes, draftTypes, conversationTypes,
+	deviceTypes, pairingTypes, workflowTypes, nodeTypes, moveTypes, environmentTypes),
 	of[LogEpochStarted], of[LogRepaired],
 	of[ActionClaimed], of[ActionCompleted], of[ActionFailed],
 	of[BoxBootRequested], of[BoxBooted], of[BoxBootFailed],

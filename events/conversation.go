@@ -1,5 +1,9 @@
 package events
 
+var conversationTypes = []func() Payload{
+	of[ConversationStarted], of[ConversationSent], of[ConversationPosted], of[SnapshotPinned], of[BoxMergeStarted], of[BoxMerged],
+}
+
 // ConversationStarted ties a conversation to a box and to its origin, for good. The subject is "conversation/" and its id.
 type ConversationStarted struct {
 	ForkedFrom *ForkedFrom `json:"forkedFrom,omitzero"`

@@ -1,9 +1,6 @@
 package events
 
-var draftTypes = []func() Payload{
-	of[DraftWritten], of[DraftCleared], of[ConversationStarted], of[ConversationSent], of[ConversationPosted],
-	of[SnapshotPinned], of[BoxMergeStarted], of[BoxMerged],
-}
+var draftTypes = []func() Payload{of[DraftWritten], of[DraftCleared]}
 
 // DraftWritten replaces what someone has typed for a conversation. The subject is "draft/" and their name.
 type DraftWritten struct {

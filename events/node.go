@@ -80,3 +80,18 @@ func (*NodeDrainSet) EventType() string { return "node.drain_set" }
 
 // EventType returns "node.removed".
 func (*NodeRemoved) EventType() string { return "node.removed" }
+
+// Offer is what the rules need to know of a provider.
+type Offer struct {
+	Capacity Capacity `json:"capacity"`
+	Pause    bool     `json:"pause"`
+	// Move says that its boxes and saved files can be copied to another node.
+	Move bool `json:"move,omitzero"`
+}
+
+// Capacity is what a provider's boxes may have in all, while they have processes. A zero stands for no bound.
+type Capacity struct {
+	Boxes    int     `json:"boxes,omitzero"`
+	MemoryMB int64   `json:"memoryMb,omitzero"`
+	CPUs     float64 `json:"cpus,omitzero"`
+}

@@ -115,7 +115,7 @@ type Error struct {
 	Problems []Problem `json:"problems,omitempty" doc:"All that is wrong with a manifest or a workflow."`
 }
 
-// Problem is one mistake in a manifest.
+// Problem is one mistake in a manifest or a workflow.
 type Problem struct {
 	Field   string `json:"field" doc:"Dotted, and empty for the document as a whole."`
 	Line    int    `json:"line" doc:"From 1, or 0 where the manifest came as JSON."`

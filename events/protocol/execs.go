@@ -27,7 +27,7 @@ const (
 	ExecFinished ExecState = "finished"
 )
 
-// Exec is one run of a command. An exit code other than 0 is a result, and no error.
+// Exec is one command that a box was given. An exit code other than 0 is a result, and no error.
 type Exec struct {
 	ID           string    `json:"id"`
 	Box          string    `json:"box"`

@@ -1,4 +1,4 @@
-// Package ident makes random identifiers.
+// Package ident makes random identifiers, and the request keys that follow from others.
 package ident
 
 import (

@@ -10,7 +10,6 @@ package manifest
 
 import (
 	"encoding/json"
-	"fmt"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/yamldoc"
@@ -87,14 +86,8 @@ func checkSpec(r *yamldoc.Report, n *yamldoc.Node, field string) Spec {
 }
 
 func failureOf(r *yamldoc.Report, name string) error {
-	if len(r.Errors) == 0 {
-		return nil
+	if failure := r.Failure(protocol.CodeManifestInvalid, "correct the manifest; `berth spec schema` describes every field", name); failure != nil {
+		return failure
 	}
-	problems, count := yamldoc.ByLine(r.Errors), "1 error"
-	if len(problems) > 1 {
-		count = fmt.Sprintf("%d errors", len(problems))
-	}
-	err := protocol.Errorf(protocol.CodeManifestInvalid, "correct the manifest; `berth spec schema` describes every field", "%s has %s", name, count)
-	err.Problems = problems
-	return err
+	return nil
 }

@@ -11,19 +11,19 @@ import (
 // MaxCommand is the length past which a command is shortened in error text.
 const MaxCommand = 200
 
-// Shorten cuts a command after limit characters and says how many it had. It counts in UTF-16 units, as JavaScript
+// Shorten cuts a text after limit characters and says how many it had. It counts in UTF-16 units, as JavaScript
 // clients do, but never cuts a character in two.
-func Shorten(command string, limit int) string {
+func Shorten(text string, limit int) string {
 	length, cut := 0, -1
-	for offset, c := range command {
+	for offset, c := range text {
 		if length += utf16.RuneLen(c); length > limit && cut < 0 {
 			cut = offset
 		}
 	}
 	if cut < 0 {
-		return command
+		return text
 	}
-	return fmt.Sprintf("%s…(%d chars)", command[:cut], length)
+	return fmt.Sprintf("%s…(%d chars)", text[:cut], length)
 }
 
 // Command shortens each occurrence of a long command in a message.

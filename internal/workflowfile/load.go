@@ -2,7 +2,6 @@ package workflowfile
 
 import (
 	"errors"
-	"fmt"
 	"io"
 	"io/fs"
 	"os"
@@ -64,12 +63,8 @@ func parse(name string, data []byte, shape *yamldoc.Shape, readBoxes func(*yamld
 	if file.Warnings = yamldoc.ByLine(r.Warnings); len(r.Errors) == 0 {
 		return file, nil
 	}
-	problems, count := yamldoc.ByLine(r.Errors), "1 error"
-	if len(problems) > 1 {
-		count = fmt.Sprintf("%d errors", len(problems))
-	}
-	failure := protocol.Errorf(protocol.CodeWorkflowInvalid, "correct the file; `berth workflow schema` describes every key", "%s has %s", name, count)
-	failure.Problems = problems[:min(len(problems), maxProblems)]
+	failure := r.Failure(protocol.CodeWorkflowInvalid, "correct the file; `berth workflow schema` describes every key", name)
+	failure.Problems = failure.Problems[:min(len(failure.Problems), maxProblems)]
 	return File{Warnings: file.Warnings}, failure
 }
 

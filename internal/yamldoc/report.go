@@ -67,3 +67,17 @@ func Describe(file string, p protocol.Problem) string {
 	}
 	return file + ": " + p.Field + ": " + p.Message
 }
+
+// Failure returns the refusal of the named document with all its errors, or nil if it has none.
+func (r *Report) Failure(code protocol.Code, remedy, name string) *protocol.Error {
+	if len(r.Errors) == 0 {
+		return nil
+	}
+	problems, count := ByLine(r.Errors), "1 error"
+	if len(problems) > 1 {
+		count = fmt.Sprintf("%d errors", len(problems))
+	}
+	failure := protocol.Errorf(code, remedy, "%s has %s", name, count)
+	failure.Problems = problems
+	return failure
+}
