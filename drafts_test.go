@@ -131,7 +131,7 @@ func TestARepeatedWriteGetsItsFirstAnswer(t *testing.T) {
 		want.Equal(t, keyed.write(r), first)
 		r.Text = new("other words")
 		_, err := n.WriteDraft(keyed.ctx, r)
-		want.Code(t, err, protocol.CodeRequestKeyReuse)
+		want.Code(t, err, protocol.CodeRequestKeyReused)
 	}
 }
 

@@ -97,7 +97,7 @@ func TestARepeatedRequestRunsNothingAgain(t *testing.T) {
 	want.NoError(t, err)
 	want.Equal(t, again, first)
 	_, err = n.Run(keyed, shell(request.Box, "true"))
-	want.Code(t, err, protocol.CodeRequestKeyReuse)
+	want.Code(t, err, protocol.CodeRequestKeyReused)
 	want.Equal(t, n.sh(request.Box, "cat runs"), "once\n")
 }
 

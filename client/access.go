@@ -27,7 +27,7 @@ func (c *Client) Tokens(ctx context.Context) ([]protocol.Token, error) {
 
 // RevokeToken ends an actor's token, and cuts its connections.
 func (c *Client) RevokeToken(ctx context.Context, name string) (protocol.Token, error) {
-	return command[protocol.Token](ctx, c, protocol.OpTokenRevoke, protocol.RevokeRequest{Name: name})
+	return command[protocol.Token](ctx, c, protocol.OpTokenRevoke, protocol.RevokeTokenRequest{Name: name})
 }
 
 // Share lets another member into a box, or takes that back.

@@ -11,8 +11,8 @@ import (
 )
 
 // PairDevice invites one machine. The join URL is never given again.
-func (c *Client) PairDevice(ctx context.Context, r protocol.PairRequest) (protocol.Invitation, error) {
-	return command[protocol.Invitation](ctx, c, protocol.OpDevicePair, r)
+func (c *Client) PairDevice(ctx context.Context, r protocol.PairRequest) (protocol.DeviceInvitation, error) {
+	return command[protocol.DeviceInvitation](ctx, c, protocol.OpDevicePair, r)
 }
 
 // Devices lists the caller's devices, or for an admin or auditor everyone's.

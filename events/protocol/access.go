@@ -55,8 +55,8 @@ type TokenPage struct {
 	Next   string  `json:"next,omitempty" doc:"Set when there may be more: ask again with this as after."`
 }
 
-// RevokeRequest ends a token.
-type RevokeRequest struct {
+// RevokeTokenRequest ends a token.
+type RevokeTokenRequest struct {
 	Name string `json:"name"`
 }
 

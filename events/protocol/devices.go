@@ -49,8 +49,8 @@ type PairRequest struct {
 	TTLMs int64 `json:"ttlMs,omitzero" doc:"For how long it can be used. The default is 10 minutes."`
 }
 
-// Invitation is given only once.
-type Invitation struct {
+// DeviceInvitation is given only once.
+type DeviceInvitation struct {
 	Device    string    `json:"device" doc:"The id that the device will have."`
 	JoinURL   string    `json:"joinUrl" doc:"The server's URL, with the join token as its fragment."`
 	ExpiresAt time.Time `json:"expiresAt"`

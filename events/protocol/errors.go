@@ -12,13 +12,13 @@ type Code string
 
 // Codes for requests that no state of the server would accept.
 const (
-	CodeUsage           Code = "usage"
-	CodeInvalidRequest  Code = "invalid_request"
-	CodeRequestTooLarge Code = "request_too_large"
-	CodeUnauthenticated Code = "unauthenticated"
-	CodeUnknownRoute    Code = "unknown_route"
-	CodeRequestKeyReuse Code = "request_key_reused"
-	CodeEventIDReused   Code = "event_id_reused"
+	CodeUsage            Code = "usage"
+	CodeInvalidRequest   Code = "invalid_request"
+	CodeRequestTooLarge  Code = "request_too_large"
+	CodeUnauthenticated  Code = "unauthenticated"
+	CodeUnknownRoute     Code = "unknown_route"
+	CodeRequestKeyReused Code = "request_key_reused"
+	CodeEventIDReused    Code = "event_id_reused"
 )
 
 // Codes about who may do what.

@@ -49,7 +49,7 @@ func firstAnswer(v *state.View, request Request, now time.Time) (json.RawMessage
 		return nil, nil
 	}
 	if !slices.Contains(request.Digests, row.Digest) {
-		return nil, protocol.Errorf(protocol.CodeRequestKeyReuse, "use a new key for a new request",
+		return nil, protocol.Errorf(protocol.CodeRequestKeyReused, "use a new key for a new request",
 			"the request key %q was used at %s for a different request", request.Key, row.Time.Format(time.RFC3339))
 	}
 	return row.Value, nil

@@ -307,7 +307,7 @@ func TestRequestKeys(t *testing.T) {
 	_, err = keyed("ana", "no-op", detach, "detach")
 	want.NoError(t, err)
 	_, err = keyed("ana", "refused", detach, "detach")
-	want.Code(t, err, protocol.CodeRequestKeyReuse)
+	want.Code(t, err, protocol.CodeRequestKeyReused)
 	want.Equal(t, rig.Story(), "")
 
 	_, err = keyed("bo", "refused", attach, "attach")

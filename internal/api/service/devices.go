@@ -30,19 +30,19 @@ func deviceOps() []Op {
 }
 
 // PairDevice implements protocol.OpDevicePair.
-func (s *Service) PairDevice(ctx context.Context, caller Caller, r protocol.PairRequest) (protocol.Invitation, error) {
+func (s *Service) PairDevice(ctx context.Context, caller Caller, r protocol.PairRequest) (protocol.DeviceInvitation, error) {
 	token := "berthjoin_" + newSecret()
 	invite := device.Invite{Request: r, ID: ident.New(), Hash: hashOf(token)}
 	row, err := submit[device.Device](ctx, s, caller, change{op: protocol.OpDevicePair, request: r, command: invite})
 	if err != nil {
-		return protocol.Invitation{}, err
+		return protocol.DeviceInvitation{}, err
 	}
 	if row.ID != invite.ID {
-		return protocol.Invitation{}, protocol.Errorf(protocol.CodeAlreadyIssued, "if it never reached you, ask for another",
+		return protocol.DeviceInvitation{}, protocol.Errorf(protocol.CodeAlreadyIssued, "if it never reached you, ask for another",
 			"the join URL was made by an earlier request with this key, and is given only once")
 	}
 	server, err := s.Server.Describe(ctx)
-	return protocol.Invitation{Device: row.ID, JoinURL: server.URL + "/#" + token, ExpiresAt: row.ExpiresAt}, err
+	return protocol.DeviceInvitation{Device: row.ID, JoinURL: server.URL + "/#" + token, ExpiresAt: row.ExpiresAt}, err
 }
 
 // EnrolDevice uses a join token up. One that is not valid takes no turn in the sequencer's queue.

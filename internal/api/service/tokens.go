@@ -39,7 +39,7 @@ func (s *Service) CreateToken(ctx context.Context, caller Caller, r protocol.Tok
 }
 
 // RevokeToken implements protocol.OpTokenRevoke. Once it has answered, no door takes another request with that token.
-func (s *Service) RevokeToken(ctx context.Context, caller Caller, r protocol.RevokeRequest) (protocol.Token, error) {
+func (s *Service) RevokeToken(ctx context.Context, caller Caller, r protocol.RevokeTokenRequest) (protocol.Token, error) {
 	// An admin may revoke their own token, and is owed the answer.
 	row, err := submit[access.Token](context.WithoutCancel(ctx), s, caller, change{op: protocol.OpTokenRevoke, request: r, command: access.Revoke(r)})
 	if err != nil {

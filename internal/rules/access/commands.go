@@ -117,7 +117,7 @@ func decided(name string, drafts ...rules.Draft) (rules.Decision, error) {
 }
 
 // Revoke ends a token. One that has already ended is a success.
-type Revoke protocol.RevokeRequest
+type Revoke protocol.RevokeTokenRequest
 
 // Essential implements rules.Essential.
 func (Revoke) Essential() {}
