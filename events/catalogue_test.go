@@ -129,3 +129,11 @@ func (s *schema) kind() string {
 	}
 	return s.Type
 }
+
+func TestNoTypeOfTheCatalogueCanBePublished(t *testing.T) {
+	for _, name := range Types() {
+		if !IsReserved(name) {
+			t.Errorf("an event from outside could pass for %s", name)
+		}
+	}
+}

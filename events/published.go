@@ -35,8 +35,8 @@ func (p *Published) MarshalJSON() ([]byte, error) {
 
 // ownFamilies start the types of berth's own events, today's and those to come.
 var ownFamilies = []string{
-	"action", "audit", "berth", "box", "cleanup", "conversation", "device", "draft", "egress", "environment", "exec", "hold", "log", "node",
-	"pairing", "port", "retention", "run", "secret", "snapshot", "spec", "terminal", "token", "transfer", "upload", "workflow",
+	"action", "audit", "berth", "box", "cleanup", "conversation", "device", "draft", "egress", "environment", "exec", "hold", "log", "mcp",
+	"node", "pairing", "port", "retention", "run", "secret", "snapshot", "spec", "terminal", "token", "transfer", "upload", "workflow",
 }
 
 // IsReserved reports whether a type of event is kept for berth's own, and so cannot be published.
