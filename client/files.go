@@ -2,13 +2,14 @@ package client
 
 import (
 	"context"
-	"encoding/json"
 	"errors"
 	"io"
 	"io/fs"
 	"net/http"
 	"net/url"
 	"strconv"
+
+	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/events/protocol"
 )
@@ -58,7 +59,10 @@ func (c *Client) WriteFile(ctx context.Context, at protocol.PathRequest, mode fs
 func (c *Client) WriteFileWithMetadata(ctx context.Context, at protocol.PathRequest, mode fs.FileMode, metadata map[string]string, content io.Reader) (protocol.Written, error) {
 	how := url.Values{"mode": {strconv.FormatUint(uint64(mode.Perm()), 8)}}
 	if len(metadata) > 0 {
-		encoded, _ := json.Marshal(metadata) // strings always encode
+		encoded, err := json.Marshal(metadata)
+		if err != nil {
+			return protocol.Written{}, protocol.Invalid("metadata", "give other bytes in base64", "must have keys and values in UTF-8")
+		}
 		how.Set("metadata", string(encoded))
 	}
 	return upload[protocol.Written](ctx, c, protocol.RouteFile+queryOf(at)+"&"+how.Encode(), content)

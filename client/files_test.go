@@ -77,7 +77,9 @@ func TestFiles(t *testing.T) {
 			want.Equal(t, file.Owner, owner)
 			want.Equal(t, file.Metadata, metadata)
 		}
-		want.Code(t, failure(n.WriteFileWithMetadata(n.Ctx, at("f"), 0o600, map[string]string{"overlay.opaque": "y"}, strings.NewReader("x"))), protocol.CodeInvalidRequest)
+		for _, bad := range []map[string]string{{"overlay.opaque": "y"}, {"key": "\xff"}, {"\xff": "value"}} {
+			want.Code(t, failure(n.WriteFileWithMetadata(n.Ctx, at("f"), 0o600, bad, strings.NewReader("x"))), protocol.CodeInvalidRequest)
+		}
 	})
 
 	t.Run("a read-only box is listed and not changed", func(t *testing.T) {

@@ -3,7 +3,6 @@ package client
 import (
 	"context"
 	"io"
-	"net/http"
 	"net/url"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -56,15 +55,8 @@ func (c *Client) RetryRun(ctx context.Context, run string) (protocol.Run, error)
 }
 
 // ReadArtifact returns a file that a run has kept, or a folder as a tar archive.
-func (c *Client) ReadArtifact(ctx context.Context, run, name string) (content io.ReadCloser, err error) {
-	err = c.persist(ctx, func() error {
-		response, err := c.send(ctx, http.MethodGet, protocol.RouteArtifact+"?"+url.Values{"run": {run}, "name": {name}}.Encode(), "", nil) //nolint:bodyclose // the caller does
-		if err == nil {
-			content = response.Body
-		}
-		return err
-	})
-	return content, err
+func (c *Client) ReadArtifact(ctx context.Context, run, name string) (io.ReadCloser, error) {
+	return c.download(ctx, protocol.RouteArtifact+"?"+url.Values{"run": {run}, "name": {name}}.Encode())
 }
 
 // PollTasks is for a worker that does not use package tasks.
