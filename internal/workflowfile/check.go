@@ -37,7 +37,7 @@ var (
 	plainName    = nameRule{lazyPattern(`^[A-Za-z][A-Za-z0-9_-]{0,62}$`), "a name of up to 63 letters, digits, _ and - that begins with a letter"}
 	dottedName   = nameRule{lazyPattern(`^[A-Za-z][A-Za-z0-9_.-]{0,62}$`), "a name of up to 63 letters, digits, _, . and - that begins with a letter"}
 	variableName = nameRule{lazyPattern(`^[A-Za-z_][A-Za-z0-9_]*$`), "a variable's name, such as MY_VALUE"}
-	eventType    = nameRule{lazyPattern(`^[A-Za-z0-9_:-]+(\.[A-Za-z0-9_:-]+)*$`), "the type of an event, such as ci:pushed"}
+	eventType    = nameRule{lazyPattern(`^[A-Za-z0-9][A-Za-z0-9_:-]*(\.[A-Za-z0-9_:-]+)*$`), "the type of an event, such as ci:pushed"}
 )
 
 // checker collects the problems of one definition.
@@ -77,9 +77,18 @@ func (c *checker) fail(field, format string, args ...any) {
 }
 
 func (c *checker) publishable(field, name string) {
-	if c.name(field, name, eventType) && events.IsReserved(name) {
+	if c.eventName(field, name) && events.IsReserved(name) {
 		c.fail(field, "%q is kept for berth's own events, and cannot be published", name)
 	}
+}
+
+// eventName refuses a type that nobody could publish.
+func (c *checker) eventName(field, name string) bool {
+	if len(name) > maxEventType {
+		c.fail(field, "is longer than the limit of %d characters for the type of an event", maxEventType)
+		return false
+	}
+	return c.name(field, name, eventType)
 }
 
 func (c *checker) name(field, name string, rule nameRule) bool {
@@ -131,7 +140,7 @@ func (c *checker) triggers() {
 	}
 	switch {
 	case on.Event != "":
-		if sent := new(events.ConversationSent).EventType(); c.name("on.event", on.Event, eventType) && events.IsReserved(on.Event) && on.Event != sent {
+		if sent := new(events.ConversationSent).EventType(); c.eventName("on.event", on.Event) && events.IsReserved(on.Event) && on.Event != sent {
 			c.fail("on.event", "%q is kept for berth's own events, of which only %s can start a run; a wait step can hear the others", on.Event, sent)
 		}
 		c.condition("on.if", on.If, place{onlyEvent: true})

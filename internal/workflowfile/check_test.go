@@ -63,3 +63,18 @@ func TestDefinitionsAreHeldToTheLimits(t *testing.T) {
 		})
 	}
 }
+
+func TestOnlyTypesThatCanBePublishedPass(t *testing.T) {
+	longest := strings.Repeat("a", maxEventType)
+	for name, passes := range map[string]bool{"ci:done": true, "1.a-_": true, longest: true, longest + "a": false, "-a": false, "_a": false, ":a": false} {
+		for _, w := range []events.Workflow{
+			{Name: "triggered", Steps: []events.Step{{ID: "s", SleepMs: 1}}, On: &events.Triggers{Event: name}},
+			{Name: "waits", Steps: []events.Step{{ID: "s", Wait: &events.WaitStep{Event: name}}}},
+			{Name: "publishes", Steps: []events.Step{{ID: "s", Publish: &events.PublishStep{Type: name}}}},
+		} {
+			if problems := Check(protocol.Workflow{Workflow: w}); (len(problems) == 0) != passes {
+				t.Errorf("workflow %s with %q has the problems %v", w.Name, name, problems)
+			}
+		}
+	}
+}

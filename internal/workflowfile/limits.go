@@ -20,6 +20,7 @@ const (
 	maxAttempts     = 100
 	maxMillis       = 365 * 24 * 3600 * 1000
 	maxNesting      = 32
+	maxEventType    = 128
 	maxBytes        = 1 << 20
 	// maxOutlineBytes bounds the part of a definition that the log holds in the clear.
 	maxOutlineBytes = 48 << 10

@@ -214,7 +214,7 @@ func (c *checker) wait(field string, wait events.WaitStep, at place) {
 		meant, _ := spelling.Nearest(wait.Event, events.Types())
 		c.fail(field+".event", "%.70q would never come, since berth has no such event and nobody can publish it; the nearest is %s", wait.Event, meant)
 	default:
-		c.name(field+".event", wait.Event, eventType)
+		c.eventName(field+".event", wait.Event)
 		c.condition(field+".if", wait.If, at)
 	}
 }
