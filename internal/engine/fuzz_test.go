@@ -2,6 +2,7 @@ package engine
 
 import (
 	"encoding/json"
+	"strings"
 	"testing"
 
 	"github.com/berthworks/berth/events"
@@ -15,7 +16,7 @@ func FuzzCommit(f *testing.F) {
 	const head = `{"format":1,"number":1,"previous":"","time":"2026-01-01T00:00:00Z",`
 	for _, seed := range []string{
 		head + `"events":[{"position":1,"type":"box.attached","version":1,"box":"b","data":{"holder":"}"}},{"position":2,"type":"other","version":9,"data":[]}]}`,
-		head + `"loss":{"throughPosition":7}}`, head + `"events":[{"position":2}]}`, `{"format":2,"events":3}`, `null`,
+		head + `"loss":{"throughPosition":7}}`, head + `"events":[{"position":2}]}`, `{"format":2,"events":3}`, `null`, `{"time":"` + strings.Repeat("a", 5000) + `"}`,
 	} {
 		f.Add([]byte(seed))
 	}

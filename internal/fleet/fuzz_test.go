@@ -11,7 +11,7 @@ import (
 // FuzzInvitation wants a join URL to survive being written again, and a refusal not to repeat it.
 func FuzzInvitation(f *testing.F) {
 	rest := "/worker/abc/" + strings.Repeat("0a", 32) + "/hush"
-	for _, seed := range []string{"berth://a.test:1" + rest, "\ufeff berth://[::1]:1" + rest + "/\r\n", "berth://a.test" + rest, "https://a.test:1" + rest, "berth://a.test:1" + rest + "%3f"} {
+	for _, seed := range []string{"berth://a.test:1" + rest, "\ufeff berth://[::1]:1" + rest + "/\r\n", "berth://a.test" + rest, "https://a.test:1" + rest, "berth://a.test:1" + rest + " #"} {
 		f.Add(seed)
 	}
 	f.Fuzz(func(t *testing.T, text string) {

@@ -35,7 +35,7 @@ func ParseInvitation(text string) (Invitation, error) {
 		return Invitation{}, malformed
 	}
 	parts := strings.Split(strings.Trim(parsed.Path, "/"), "/")
-	if _, _, err := net.SplitHostPort(parsed.Host); err != nil || len(parts) != 4 {
+	if _, _, err := net.SplitHostPort(parsed.Host); err != nil || len(parts) != 4 || parsed.EscapedPath() != parsed.Path {
 		return Invitation{}, malformed
 	}
 	i := Invitation{parsed.Host, events.NodeRole(parts[0]), parts[1], parts[2], parts[3]}

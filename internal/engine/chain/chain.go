@@ -62,7 +62,7 @@ func Decode(number uint64, stored []byte) (*events.Commit, error) {
 		return nil, TooNew("commit %d has format %d, and this berth reads up to format %d", number, commit.Format, events.Format)
 	}
 	if err != nil {
-		return nil, Damaged(number, "it is not a commit (%v)", err)
+		return nil, Damaged(number, "it is not a commit (%.300v)", err)
 	}
 	if commit.Number != number {
 		return nil, Damaged(number, "commit %d is stored in its place", commit.Number)
@@ -76,9 +76,9 @@ func Payloads(commit *events.Commit) ([]events.Payload, error) {
 	for i := range commit.Events {
 		payload, err := commit.Events[i].Payload()
 		if errors.Is(err, events.ErrTooNew) {
-			return nil, TooNew("%v", err)
+			return nil, TooNew("%.300v", err)
 		} else if err != nil {
-			return nil, Damaged(commit.Number, "%v", err)
+			return nil, Damaged(commit.Number, "%.300v", err)
 		}
 		payloads[i] = payload
 	}
