@@ -89,6 +89,7 @@ func (c capped) bootLimits() []limit {
 		most("mounts", 64, c.boots("mounts", func(n int) any {
 			return listOf(n, func(i int) object { return object{"at": fmt.Sprint("/m", i), "linkTo": "/tmp"} })
 		})),
+		most("fallback providers", 8, c.boots("fallbacks", func(n int) any { return slices.Repeat([]string{"local"}, n) })),
 		most("a box's variables", 8192, c.boots("env", func(n int) any { return numbered(n, "K%d=") })),
 		most("a box's secrets", 64, c.boots("secrets", func(n int) any { return numbered(n, "S%d") })),
 		most("a box's network rules", 256, c.boots("allow", func(n int) any {

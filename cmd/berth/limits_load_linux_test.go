@@ -8,6 +8,7 @@ import (
 	"fmt"
 	"net"
 	"net/http"
+	"regexp"
 	"strings"
 	"sync"
 
@@ -25,7 +26,15 @@ func (c capped) dialNATS() (*nats.Conn, error) {
 	return conn, err
 }
 
-// natsLimits are those of docs/nats.md that get an answer of berth's.
+// refusedByNATS gives a code to NATS's own word that a limit is reached.
+func refusedByNATS(err error) error {
+	if err != nil && regexp.MustCompile(`(?i)maximum|authorization violation`).MatchString(err.Error()) {
+		return protocol.Errorf(protocol.CodeLimitReached, "use fewer", "%v", err)
+	}
+	return err
+}
+
+// natsLimits are those of docs/nats.md.
 func (c capped) natsLimits() []limit {
 	conn, err := c.dialNATS()
 	want.NoError(c.t, err)
@@ -38,7 +47,18 @@ func (c capped) natsLimits() []limit {
 			return err
 		}
 	}
+	member := c.as("connects")
+	subscribing, err := c.as("subscribes").dialNATS()
+	want.NoError(c.t, err)
 	return []limit{
+		count("a token's connections", 1024, func(int) error {
+			_, err := member.dialNATS()
+			return refusedByNATS(err)
+		}),
+		count("a connection's subscriptions", 1024, func(n int) error {
+			_, err := subscribing.SubscribeSync(fmt.Sprint("a.", n))
+			return refusedByNATS(cmp.Or(err, subscribing.Flush(), subscribing.LastError()))
+		}),
 		most("a request over NATS", 4<<20, request("berth.api.box.list", func(n int) []byte { return padded(n, "{}") })),
 		most("an event's data over NATS", 32<<10, request("berth.publish.a", func(n int) []byte { return []byte(`"` + letters(n-2) + `"`) })),
 	}
@@ -93,6 +113,8 @@ func (c capped) loadLimits() []limit {
 		most("a flood of null steps", 4<<20, c.flood(4<<20, "workflow.add", `{"steps":[`, "null", "]}")),
 		most("a flood of empty inputs", 4<<20, c.flood(4<<20, "run.start", `{"name":"w","inputs":{"a":[`, "{}", "]}}")),
 		most("a flood of data", 4<<20, c.flood(4<<20, "event.publish", `{"type":"a","data":[`, `"`+letters(1000)+`"`, "]}")),
+		count("a box's watches", 16, c.holds("GET /v1/file.watch?path=.&box="+c.box(object{})+" HTTP/1.1")),
+		count("a box's transfers", 64, c.holds("PUT "+protocol.RouteFile+"?path=a&box="+c.box(object{})+" HTTP/1.1\r\nContent-Length: 1\r\nExpect: 100-continue")),
 		count("a token's feeds", 64, c.as("follows").holds("GET "+protocol.RouteEvents+"?after=end&type=never HTTP/1.1")),
 		count("a token's requests under way", 1024, c.as("waits").holds("POST /v1/box.list HTTP/1.1\r\nContent-Length: 2\r\nExpect: 100-continue")),
 	}

@@ -102,6 +102,9 @@ func (c capped) definitionLimits() []limit {
 		most("a workflow's boxes", 16, with(func(n int) object { return object{"boxes": keyed(n, object{"use": "a"})} })),
 		most("a workflow's inputs", 64, with(func(n int) object { return object{"inputs": keyed(n, object{})} })),
 		most("a workflow's duration", 365*dayMs, with(func(n int) object { return object{"timeoutMs": n} })),
+		most("a workflow's outline", 48<<10, with(func(n int) object {
+			return object{"outputs": object{"a": letters(n - len(`{"name":"w","steps":[{"id":"a","task":{"name":"a"}}],"outputs":{"a":""}}`))}}
+		})),
 		most("expressions", 4096, step(func(n int) object { return object{"task": object{"name": "a", "input": strings.Repeat("${{1}}", n)}} })),
 		most("a matrix's keys", 8, step(func(n int) object { return object{"matrix": keyed(n, []int{1})} })),
 		{name: "a matrix's combinations", last: 100_000, past: 100_001, try: step(func(n int) object {
@@ -157,6 +160,11 @@ func (c capped) fileLimits() []limit {
 	return []limit{
 		most("a manifest", 1<<20, manifest(func(n int) string { return string(padded(n, front(""))) })),
 		most("a manifest's depth", 32, manifest(func(n int) string { return front("metadata: {a: " + string(nested(n-2)) + "}") })),
+		most("a manifest's values", 10_000, manifest(func(n int) string {
+			const own = 7 // with the defaults that are added
+			return front("metadata: {a: [" + strings.Repeat("0,", n-own) + "]}")
+		})),
+		most("< in a row", 100, manifest(func(n int) string { return front("metadata: {a: 'b" + strings.Repeat("<", n) + "'}") })),
 		most("a manifest's key", 256, manifest(func(n int) string { return front("metadata: {" + letters(n) + ": 1}") })),
 		most("tabs in a line", 100, manifest(func(n int) string { return front("metadata: {a: 'b" + strings.Repeat("\t", n) + "'}") })),
 		most("a chain of references", 8, manifest(func(n int) string {
