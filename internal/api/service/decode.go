@@ -20,7 +20,11 @@ const (
 	maxValues, maxObjects = 65_536, 8192
 	// One token has only a few requests over smallRequest bytes read and decoded at a time.
 	smallRequest, maxLargeRequests = 64 << 10, 4
+	fewObjects                     = 256
 )
+
+// costlyDecodes makes requests with more than fewObjects take turns. Those who hold it wait for no peer.
+var costlyDecodes = make(chan struct{}, 2)
 
 var errNull, errTooMany = errors.New("null"), errors.New("too many values")
 
@@ -70,7 +74,7 @@ func (op Op) Decode(encoded []byte, request any) error {
 	if encoded = bytes.TrimSpace(bytes.TrimPrefix(encoded, []byte("\ufeff"))); len(encoded) == 0 {
 		return nil
 	}
-	err := json.Unmarshal(encoded, request, op.strictness(encoded))
+	err := op.unmarshal(encoded, request)
 	if err == nil {
 		return nil
 	} else if errors.Is(err, errTooMany) {
@@ -93,9 +97,17 @@ func (op Op) Decode(encoded []byte, request any) error {
 	return protocol.Invalid(field, remedy, "must be %s", describeType(mismatch.GoType))
 }
 
-func (op Op) strictness(encoded []byte) json.Options {
+func (op Op) unmarshal(encoded []byte, request any) error {
+	mostObjects := bytes.Count(encoded, []byte("{")) + bytes.Count(encoded, []byte("null"))
+	if mostObjects > fewObjects {
+		costlyDecodes <- struct{}{}
+		defer func() { <-costlyDecodes }()
+	}
 	// Counting is slow, and few requests could reach a limit.
-	counts := len(encoded) > 2*maxValues || bytes.Count(encoded, []byte("{"))+bytes.Count(encoded, []byte("null")) > maxObjects
+	return json.Unmarshal(encoded, request, op.strictness(len(encoded) > 2*maxValues || mostObjects > maxObjects))
+}
+
+func (op Op) strictness(counts bool) json.Options {
 	switch {
 	case op.Open && counts:
 		return json.WithUnmarshalers(json.JoinUnmarshalers(countValues(), refuseNull))
