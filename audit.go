@@ -10,6 +10,7 @@ import (
 	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/home"
 	"github.com/berthworks/berth/internal/state"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 // The audit tree is grown when someone asks for a proof. So that nobody waits long for that, it is also grown whenever a
@@ -61,12 +62,7 @@ func (t *term) auditHead(ctx context.Context) (head audit.Head, err error) {
 }
 
 func (t *term) growTree(ctx context.Context, notary *audit.Notary) {
-	for tried := uint64(0); ; {
-		select {
-		case <-time.After(treeInterval):
-		case <-ctx.Done():
-			return
-		}
+	for tried := uint64(0); timespan.Pause(ctx, treeInterval); {
 		head, err := t.auditHead(ctx)
 		if err == nil && head.Position >= tried+treeLag && t.reserve.Check() == nil {
 			tried, err = head.Position, notary.CatchUp(ctx, head)

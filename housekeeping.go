@@ -7,6 +7,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -29,12 +30,7 @@ func (t *term) startHousekeeping(startCtx context.Context) {
 	})
 	repeat := func(first, interval time.Duration, failure string, chore func(context.Context) error) {
 		chores.Go(func() {
-			for wait := first; ; wait = interval {
-				select {
-				case <-time.After(wait):
-				case <-ctx.Done():
-					return
-				}
+			for wait := first; timespan.Pause(ctx, wait); wait = interval {
 				if err := chore(ctx); err != nil && ctx.Err() == nil {
 					t.config.Logger.Warn(failure, "error", err)
 				}

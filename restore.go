@@ -5,149 +5,119 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"log/slog"
 	"os"
-	"path/filepath"
+	"path"
+	"slices"
 
-	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/backup"
 	"github.com/berthworks/berth/internal/crashpoint"
-	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/home"
-	"github.com/berthworks/berth/internal/logstore"
-	"github.com/berthworks/berth/internal/projections"
-	"github.com/berthworks/berth/internal/rules"
-	"github.com/berthworks/berth/internal/rules/all"
-	"github.com/berthworks/berth/internal/rules/box"
-	"github.com/berthworks/berth/internal/rules/workflow"
-	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/internal/workers"
-	"github.com/berthworks/berth/workers/provider"
+	"github.com/berthworks/berth/internal/hostfs"
+	"github.com/berthworks/berth/internal/reserve"
 )
 
-// maxKeyFile bounds a key in a backup, which a server reads into memory.
-const maxKeyFile = 64 << 10
+// A restore builds a whole home inside the empty one. It takes effect when that folder gets its second name, and from
+// then on it is finished by whoever next takes the home.
+const (
+	restoringHome = ".berth-restoring"
+	restoredHome  = ".berth-restored"
+)
 
-// builder is the backup.Sink that makes a home. Nothing in it is flushed.
-type builder struct {
-	ctx   context.Context
-	at    home.Dir
-	log   logstore.Loader
-	boxes *workers.Host
+// Restore makes an empty home a new incarnation of the server that a backup was taken of, whole or not at all. The boxes
+// that were live stay the original's until they are adopted. An empty dir means the default home.
+//
+// Like Start, it needs Init. Whoever can change a backup can do all that an admin can, so restore only your own.
+func Restore(ctx context.Context, dir string, from io.Reader) (protocol.Restored, error) {
+	at, err := home.Find(dir)
+	if err != nil {
+		return protocol.Restored{}, err
+	}
+	unlock, err := at.Lock()
+	if err != nil {
+		return protocol.Restored{}, err
+	}
+	defer unlock()
+	defer os.Remove(at.Path(path.Dir(home.Socket))) // which the lock has made, unless it holds something
+	report, err := restore(ctx, at, from)
+	if err != nil {
+		return protocol.Restored{}, explainRestore(ctx, at, err)
+	}
+	return report, nil
 }
 
-func localBoxes(at home.Dir) (*workers.Host, error) {
-	local, err := workers.Local(at.Path(home.Local), string(at), nil)
-	if err != nil {
-		return nil, err
+func restore(ctx context.Context, at home.Dir, from io.Reader) (protocol.Restored, error) {
+	if err := finishRestore(at); err != nil {
+		return protocol.Restored{}, err
 	}
-	return workers.NewHost(workers.HostConfig{Providers: []provider.Provider{local}}), nil
+	if err := checkEmpty(at); err != nil {
+		return protocol.Restored{}, err
+	}
+	reader, err := backup.NewReader(from)
+	if err != nil {
+		return protocol.Restored{}, err
+	}
+	report, err := build(ctx, home.Dir(at.Path(restoringHome)), reader)
+	if err == nil {
+		crashpoint.Reach("restore.built")
+		err = backup.Flush(at.Path(restoringHome))
+	}
+	if err == nil {
+		err = os.Rename(at.Path(restoringHome), at.Path(restoredHome))
+	}
+	report.Home = string(at)
+	return report, errors.Join(err, finishRestore(at))
 }
 
-// build makes a home of a backup, in a folder that does not exist.
-func build(ctx context.Context, at home.Dir, from *backup.Reader) (report protocol.Restored, err error) {
-	quiet := slog.New(slog.DiscardHandler)
-	boxes, err := localBoxes(at)
-	if err != nil {
-		return report, err
-	}
-	defer boxes.Close()
-	log, err := logstore.Open(ctx, logstore.Config{Dir: at.Path(home.Log), Unsynced: true, OnDiskFull: func() {}, Logger: quiet})
-	if err != nil {
-		return report, err
-	}
-	defer func() { err = errors.Join(err, log.Close()) }()
-	report.Backup, err = from.Drain(&builder{ctx, at, logstore.Loader{Store: log, Last: from.Header.Commit}, boxes})
-	if err != nil {
-		return report, err
-	}
-	crashpoint.Reach("restore.unpacked")
-
-	store, err := projections.Open(at.Path(home.Projections), quiet, func() {})
-	if err != nil {
-		return report, err
-	}
-	defer func() { err = errors.Join(err, store.Close()) }()
-	var missing []string
-	for _, item := range report.Backup.Missing {
-		if item.Kind == string(backup.Saved) {
-			missing = append(missing, item.Name)
+func checkEmpty(at home.Dir) error {
+	entries, err := os.ReadDir(string(at))
+	for _, entry := range entries {
+		if !slices.Contains([]string{path.Dir(home.Socket), home.ServerLog, "lost+found"}, entry.Name()) {
+			return protocol.Errorf(protocol.CodeHomeNotEmpty, "set BERTH_HOME to a new or empty folder",
+				"a backup is only restored into an empty home, and %s holds %.100q", at, entry.Name())
 		}
 	}
-	config := engine.Config{Log: log, Store: store, Rules: all.Sets(), Node: firstNode, AnchorPath: at.Path(home.Anchor)}
-	restored := &events.LogRestored{From: from.Header.Incarnation, TakenAt: from.Header.TakenAt, Carried: from.Header.Carried}
-	status, err := engine.Reincarnate(ctx, config, restored, func(v *state.View) (drafts []rules.Draft) {
-		drafts, report.UnknownBoxes = box.Disown(v, firstNode, missing)
-		return append(drafts, workflow.Disown(v)...)
-	})
-	report.Incarnation = status.Incarnation
-	return report, err
+	return err
 }
 
-// demolish deletes what build has begun in a part of a home.
-func demolish(at home.Dir, part string) error {
-	if at.Remove(part) == nil {
+func explainRestore(ctx context.Context, at home.Dir, err error) error {
+	failed, unfinished := errors.AsType[backup.Failed](err)
+	coded, _ := errors.AsType[*protocol.Error](err)
+	switch {
+	case ctx.Err() != nil:
+		return ctx.Err()
+	case unfinished:
+		return backup.Damaged("the server could not finish it: %.500s", failed.Cause.Message)
+	case coded != nil && coded.Code == protocol.CodeLogDamaged:
+		return backup.Damaged("%s", coded.Message)
+	case coded != nil:
+		return coded
+	case reserve.IsNoSpace(err):
+		return protocol.Errorf(protocol.CodeDiskFull, "free about twice the backup's size, then restore again", "there is no room in %s: %v", at, err)
+	}
+	return at.Unusable(err)
+}
+
+// finishRestore deletes a restore that has not taken effect, and moves one that has into place. It is safe to repeat.
+func finishRestore(at home.Dir) error {
+	if _, err := os.Stat(at.Path(restoringHome)); err == nil {
+		if err := demolish(at, restoringHome); err != nil {
+			return err
+		}
+	}
+	parts, err := os.ReadDir(at.Path(restoredHome))
+	if errors.Is(err, fs.ErrNotExist) {
 		return nil
 	}
-	// The files of a box's other users need the provider's help.
-	boxes, err := localBoxes(home.Dir(at.Path(part)))
+	if err == nil {
+		err = hostfs.SyncDir(string(at))
+	}
+	for i := 0; err == nil && i < len(parts); i++ {
+		crashpoint.Reach("restore.moving")
+		err = os.Rename(at.Path(restoredHome+"/"+parts[i].Name()), at.Path(parts[i].Name()))
+	}
 	if err != nil {
 		return err
 	}
-	defer boxes.Close()
-	return errors.Join(boxes.DeleteImported(context.Background(), ""), at.Remove(part))
-}
-
-func (b *builder) Commit(number uint64, stored []byte) error { return b.log.Add(b.ctx, number, stored) }
-
-// partOf returns the file in which a home keeps an item, if it is one file.
-func partOf(item backup.Item) string {
-	switch item.Kind {
-	case backup.Key:
-		return home.Keys + "/" + item.Name
-	case backup.Blob:
-		return home.Blobs + "/" + item.Name
-	case backup.AuditKey:
-		return home.AuditKey
-	case backup.Upload:
-		return home.Uploads + "/" + workers.UploadFile(item.Name)
-	}
-	return ""
-}
-
-func (b *builder) Item(item backup.Item, content io.Reader) error {
-	switch {
-	case b.ctx.Err() != nil:
-		return b.ctx.Err()
-	case item.Kind == backup.Saved:
-		return b.boxes.ImportSaved(b.ctx, item.Name, content)
-	case partOf(item) == "":
-		return nil
-	}
-	path := b.at.Path(partOf(item))
-	if err := os.MkdirAll(filepath.Dir(path), 0o700); err != nil {
-		return err
-	}
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|os.O_EXCL, 0o600)
-	if errors.Is(err, fs.ErrExist) {
-		return backup.Damaged("it holds the %s %s twice", item.Kind, item.Name)
-	} else if err != nil {
-		return err
-	}
-	size, err := io.Copy(file, content)
-	if size > maxKeyFile && (item.Kind == backup.Key || item.Kind == backup.AuditKey) {
-		err = backup.Damaged("it holds a key of %d bytes", size)
-	}
-	return errors.Join(err, file.Close())
-}
-
-func (b *builder) Void(item backup.Item) error {
-	switch {
-	case item.Kind == backup.Saved:
-		return b.boxes.DeleteImported(b.ctx, item.Name)
-	case partOf(item) == "":
-		return nil
-	}
-	return b.at.Remove(partOf(item))
+	return errors.Join(os.Remove(at.Path(restoredHome)), hostfs.SyncDir(string(at)))
 }

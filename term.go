@@ -148,7 +148,7 @@ func (t *term) openDoors(ctx context.Context) error {
 	if err := t.startAudit(ctx); err != nil {
 		return err
 	}
-	t.offerBackups()
+	t.service.Backups.AuditKey = t.home.Path(home.AuditKey)
 	// Before any door opens, so that nothing is read or sealed with a key which the log has given up.
 	if err := t.service.EraseExpired(ctx); err != nil {
 		t.config.Logger.Warn("an erasure could not be finished", "error", err)

@@ -13,6 +13,7 @@ import (
 	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/tartree"
 )
 
 // snapshot is a workspace at one time.
@@ -33,18 +34,6 @@ func badArchive(format string, args ...any) error {
 	return protocol.Errorf(protocol.CodeTransferFailed, "try again, or take the files out with `berth cp`", "the workspace came as a bad archive: "+format, args...)
 }
 
-// endless makes running out of input an error. Package tar takes an archive that is cut between entries for a whole
-// one, and all that follows would count as deleted.
-type endless struct{ io.Reader }
-
-func (e endless) Read(p []byte) (int, error) {
-	n, err := e.Reader.Read(p)
-	if errors.Is(err, io.EOF) {
-		err = badArchive("it is cut off")
-	}
-	return n, err
-}
-
 func (w *Work) read(open func() (io.ReadCloser, error), isStart bool) (*snapshot, error) {
 	stream, err := open()
 	if err != nil {
@@ -58,7 +47,7 @@ func (w *Work) read(open func() (io.ReadCloser, error), isStart bool) (*snapshot
 	} else if err != nil && !errors.Is(err, io.EOF) {
 		return nil, err
 	}
-	archive := tar.NewReader(endless{buffered})
+	archive := tartree.NewReader(buffered, badArchive("it is cut off"))
 	var entries, names, bytes int64
 	for {
 		header, err := archive.Next()

@@ -48,14 +48,8 @@ func LoadFiles(ctx context.Context, parent string, from Source) (*Work, error) {
 
 func (w *Work) filesOnly() bool { return errors.Is(w.history.err, errFilesOnly) }
 
-func (w *Work) loadFiles(from Source) (err error) {
-	if w.spool, err = newSpool(w.scratch.Path("spool")); err != nil {
-		return err
-	}
-	if w.start, err = w.read(from.Start, true); err != nil {
-		return err
-	}
-	if w.now, err = w.read(from.Workspace, false); err != nil {
+func (w *Work) loadFiles(from Source) error {
+	if err := w.readBoth(from); err != nil {
 		return err
 	}
 	if !maps.Equal(w.start.git, w.now.git) || !maps.Equal(w.start.nested, w.now.nested) {

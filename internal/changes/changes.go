@@ -97,19 +97,24 @@ func (w *Work) load(from Source) (err error) {
 	if w.target, err = findTarget(w.ctx, w.dir); err != nil {
 		return err
 	}
-	if w.spool, err = newSpool(w.scratch.Path("spool")); err != nil {
-		return err
-	}
-	if w.start, err = w.read(from.Start, true); err != nil {
-		return err
-	}
-	if w.now, err = w.read(from.Workspace, false); err != nil {
+	if err := w.readBoth(from); err != nil {
 		return err
 	}
 	if err := w.readHistory(); err != nil {
 		return err
 	}
 	return w.compare()
+}
+
+func (w *Work) readBoth(from Source) (err error) {
+	if w.spool, err = newSpool(w.scratch.Path("spool")); err != nil {
+		return err
+	}
+	if w.start, err = w.read(from.Start, true); err != nil {
+		return err
+	}
+	w.now, err = w.read(from.Workspace, false)
+	return err
 }
 
 // Close removes the temporary folder.

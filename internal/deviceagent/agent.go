@@ -12,8 +12,6 @@ import (
 	"sync"
 	"time"
 
-	"github.com/cenkalti/backoff/v4"
-
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/mux"
 	"github.com/berthworks/berth/internal/reserve"
@@ -39,28 +37,6 @@ type Config struct {
 	UntilIdle bool
 	// Space reads a drive. The default is the system's.
 	Space func(dir string) (free, total uint64, err error)
-}
-
-func patience(longest time.Duration) *backoff.ExponentialBackOff {
-	return backoff.NewExponentialBackOff(backoff.WithInitialInterval(50*time.Millisecond), backoff.WithMaxInterval(longest), backoff.WithMaxElapsedTime(0))
-}
-
-// rest waits, unless it is woken, and reports whether ctx still lasts.
-func rest(ctx context.Context, d time.Duration, wake <-chan struct{}) bool {
-	select {
-	case <-time.After(d):
-	case <-wake:
-	case <-ctx.Done():
-	}
-	return ctx.Err() == nil
-}
-
-// poke wakes whoever waits on a channel with room for one, now or when they next do.
-func poke(waiter chan<- struct{}) {
-	select {
-	case waiter <- struct{}{}:
-	default:
-	}
 }
 
 // Run serves as the enrolled device until ctx ends, or fails once the device has been revoked.

@@ -51,9 +51,7 @@ func (t *task) develop(ctx context.Context) error {
 
 // alone takes a lock, or says that another has it.
 func (h Home) alone(ctx context.Context, lock, what string) (unlock func(), _ error) {
-	ctx, cancel := context.WithTimeout(ctx, lockWait)
-	defer cancel()
-	unlock, err := h.lock(ctx, lock)
+	unlock, err := h.lockSoon(ctx, lock)
 	if errors.Is(err, context.DeadlineExceeded) {
 		return nil, fmt.Errorf("a %s is under way already", what)
 	}

@@ -28,6 +28,9 @@ type boxHost struct {
 	mu     sync.Mutex
 	opened *workers.Host // not before it is needed
 	cut    func()        // ends the latest lending
+	// withdrawn keeps a new lending from coming between a withdrawal and its sleep, which would wait for that one's end,
+	// with nobody left to follow the switch.
+	withdrawn bool
 }
 
 func (b *boxHost) open() (_ *workers.Host, err error) {
@@ -76,21 +79,37 @@ func (b *boxHost) followSwitch(ctx context.Context) {
 		if settings.ManageBoxes {
 			continue
 		}
-		if b.withdraw(); err == nil {
+		readmit := b.withdraw()
+		if err == nil {
 			b.sleep(ctx)
 		}
+		readmit()
 	}
 }
 
-// withdraw takes the provider back from the server that has it, if any does.
-func (b *boxHost) withdraw() {
+// withdraw takes the provider back from the server that has it, if any does, and lends it to none until readmit.
+func (b *boxHost) withdraw() (readmit func()) {
 	b.mu.Lock()
 	cut := b.cut
+	b.cut, b.withdrawn = nil, true
 	b.mu.Unlock()
 	if cut != nil {
 		b.ifOpen((*workers.Host).RecordEgress) // which needs the link still
 		cut()
 	}
+	return func() {
+		b.mu.Lock()
+		defer b.mu.Unlock()
+		b.withdrawn = false
+	}
+}
+
+// beginLending reports whether one may begin, which the next withdrawal then cuts.
+func (b *boxHost) beginLending(cut func()) bool {
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	b.cut = cut
+	return !b.withdrawn
 }
 
 // admitMount reads the settings at each boot and waking.
@@ -122,9 +141,9 @@ func (s *session) lend(taken func()) error {
 	defer b.lending.Unlock()
 	ctx, cut := context.WithCancel(s.ctx)
 	defer cut()
-	b.mu.Lock()
-	b.cut = cut // before the switch is read, so that no withdrawal falls between
-	b.mu.Unlock()
+	if !b.beginLending(cut) { // before the switch is read, so that no withdrawal falls between
+		return nil
+	}
 	if settings, err := s.Home.Settings(); !settings.ManageBoxes {
 		return err
 	}

@@ -2,12 +2,9 @@ package deviceagent
 
 import (
 	"cmp"
-	"context"
 	"errors"
 	"os"
 	"slices"
-	"sync"
-	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
@@ -31,37 +28,6 @@ type pair struct {
 func newPair(s *session, id string) *pair {
 	_ = os.MkdirAll(s.Home.path(pairingsDir, id), 0o700) // a sync that needs it says why not
 	return &pair{session: s, id: id}
-}
-
-// job is a goroutine that can be ended and waited for. The nil job has ended.
-type job struct {
-	cancel context.CancelFunc
-	done   sync.WaitGroup
-}
-
-func begin(ctx context.Context, work func(context.Context)) *job {
-	j := &job{}
-	ctx, j.cancel = context.WithCancel(ctx)
-	j.done.Go(func() { work(ctx) })
-	return j
-}
-
-func (j *job) end() {
-	if j != nil {
-		j.cancel()
-		j.done.Wait()
-	}
-}
-
-// keep returns a job that runs, or nil, as wanted.
-func (j *job) keep(ctx context.Context, wanted bool, work func(context.Context)) *job {
-	if !wanted {
-		j.end()
-		return nil
-	} else if j == nil {
-		return begin(ctx, work)
-	}
-	return j
 }
 
 // isHeld counts a hold that this version does not know. Under unreachable alone it goes on calling, as only an answer lifts that.
@@ -128,21 +94,4 @@ func wordsOf(err error) string {
 		return coded.Message + "; " + coded.Remedy
 	}
 	return scrub.Shorten(err.Error(), 2*maxSaid)
-}
-
-// persist calls try until ctx ends, with waits that grow while it fails soon. A word on wake starts them afresh.
-func persist(ctx context.Context, wake <-chan struct{}, try func() (promptly bool)) {
-	for policy := patience(30 * time.Second); ; {
-		began := time.Now()
-		if try() || time.Since(began) > steadyAfter {
-			policy.Reset()
-		}
-		select {
-		case <-time.After(policy.NextBackOff()):
-		case <-wake:
-			policy.Reset()
-		case <-ctx.Done():
-			return
-		}
-	}
 }

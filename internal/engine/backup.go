@@ -40,9 +40,6 @@ func (e *Engine) Copy(ctx context.Context, cut Cut, accept func(stored []byte) e
 	})
 }
 
-// Offer sends a commit and waits for nothing. The next Append that succeeds shows that all before it were stored.
-func (l *JetStream) Offer(commit []byte) error { return l.conn.Publish(logSubject, commit) }
-
 // Reincarnate checks and folds a log that was copied, and goes on with it as a new incarnation: it stores restored, fails
 // all pending actions, and stores the events that follow returns for the rows as they were. No timer fires and no action
 // is claimed, so config needs no Transport. It takes as many commits as it needs, and a log that it did not finish with
@@ -50,7 +47,7 @@ func (l *JetStream) Offer(commit []byte) error { return l.conn.Publish(logSubjec
 func Reincarnate(ctx context.Context, config Config, restored *events.LogRestored, follow func(*state.View) []rules.Draft) (_ Status, err error) {
 	config = config.withDefaults()
 	config.Transport = noWorkers{}
-	s, err := openSequencer(ctx, config, &watchers{}, &recent{})
+	s, err := openSequencer(ctx, config, &watchers{}, &tail{})
 	if err != nil {
 		return Status{}, err
 	}

@@ -61,7 +61,7 @@ func (s *sequencer) commit(ctx context.Context, d *draft, served int) error {
 	if s.dispatcher.committed(s.Transport); failure != nil {
 		s.abandon()
 	}
-	s.recent.add(d.facts, len(stored))
+	s.tail.add(d.facts, len(stored))
 	s.watchers.wakeFor(d.facts)
 	return nil
 }

@@ -54,7 +54,7 @@ type Engine struct {
 	rows     *state.Backlog
 	queue    chan *waiter
 	watchers watchers
-	recent   recent
+	tail     tail
 	stop     context.CancelFunc
 	stopped  chan struct{}
 	closeErr error
@@ -80,7 +80,7 @@ func (config Config) withDefaults() Config {
 func Open(ctx context.Context, config Config) (*Engine, error) {
 	config = config.withDefaults()
 	e := &Engine{config: config, queue: make(chan *waiter, queueLimit), stopped: make(chan struct{})}
-	s, err := openSequencer(ctx, config, &e.watchers, &e.recent)
+	s, err := openSequencer(ctx, config, &e.watchers, &e.tail)
 	if err != nil {
 		return nil, err
 	}

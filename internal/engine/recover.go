@@ -19,10 +19,10 @@ const LogSubject = "log/0"
 
 func isCoded(err error) bool { return protocol.CodeOf(err) != "" }
 
-func openSequencer(ctx context.Context, config Config, watchers *watchers, recent *recent) (*sequencer, error) {
+func openSequencer(ctx context.Context, config Config, watchers *watchers, tail *tail) (*sequencer, error) {
 	rows := state.NewBacklog(config.Store)
 	s := &sequencer{
-		Config: config, rows: rows, watchers: watchers, recent: recent, clock: clock{wall: config.Now},
+		Config: config, rows: rows, watchers: watchers, tail: tail, clock: clock{wall: config.Now},
 		fold:   fold{tx: rows.NewTx(), sets: config.Rules},
 		timers: timers{heard: map[string]time.Time{}},
 	}

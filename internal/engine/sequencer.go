@@ -33,7 +33,7 @@ type sequencer struct {
 	fold       fold
 	anchor     *chain.Anchor
 	watchers   *watchers
-	recent     *recent
+	tail       *tail
 	turns      turns
 	clock      clock
 	timers     timers

@@ -21,7 +21,7 @@ type Result struct {
 // OpenStepper is Open for a Stepper.
 func OpenStepper(ctx context.Context, config Config, entropy io.Reader) (*Stepper, error) {
 	config.chance = givenChance{entropy}
-	s, err := openSequencer(ctx, config.withDefaults(), &watchers{}, &recent{})
+	s, err := openSequencer(ctx, config.withDefaults(), &watchers{}, &tail{})
 	if err != nil {
 		return nil, err
 	}

@@ -10,7 +10,6 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/timespan"
 )
 
@@ -139,7 +138,7 @@ func peerID(name string) string {
 
 // Leads reports whether this server leads the stream.
 func (r *Replica) Leads() bool {
-	return r.running.Load().JetStreamIsStreamLeader(account, engine.StreamName)
+	return r.running.Load().JetStreamIsStreamLeader(account, StreamName)
 }
 
 // Attract asks the stream's leader to hand over to this server, and waits for that. It does nothing if this server leads,
@@ -190,7 +189,7 @@ func (r *Replica) handOver() {
 	if !now.Running() || now.NumRemotes() == 0 {
 		return
 	}
-	if r.Leads() && now.JetStreamStepdownStream(account, engine.StreamName) == nil {
+	if r.Leads() && now.JetStreamStepdownStream(account, StreamName) == nil {
 		await(ctx, func() bool { group := now.group(); return group.Leader != "" && group.Leader != group.ID })
 	}
 	if now.JetStreamIsLeader() && change(ctx, r.system, server.JSApiLeaderStepDown, nil) == nil {

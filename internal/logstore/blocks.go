@@ -31,7 +31,7 @@ const (
 )
 
 func streamDir(dir string) string {
-	return filepath.Join(dir, "jetstream", account, "streams", engine.StreamName)
+	return filepath.Join(dir, "jetstream", account, "streams", StreamName)
 }
 
 type block struct {

@@ -27,13 +27,11 @@ const (
 	heardWithin = 3 * time.Second
 	// changeTimeout bounds a change to the stream or to its servers.
 	changeTimeout = 10 * time.Second
-
-	logSubject = "berth.log.0"
 )
 
 var (
 	// ErrNoStream says that the cluster works and has no log yet.
-	ErrNoStream = errors.New("the cluster has no stream " + engine.StreamName)
+	ErrNoStream = errors.New("the cluster has no stream " + StreamName)
 
 	errNoQuorum = engine.ErrNoQuorum
 )
@@ -118,7 +116,7 @@ func apiRequest(subject string, body any) *nats.Msg {
 	return request
 }
 
-func aboutLog(subject string) string { return fmt.Sprintf(subject, engine.StreamName) }
+func aboutLog(subject string) string { return fmt.Sprintf(subject, StreamName) }
 
 // judgeRefusal tells an error that the next leader may not repeat from a final one.
 func judgeRefusal(refusal *server.ApiError) (verdict, error) {
@@ -252,7 +250,7 @@ func checkAck(reply []byte, number uint64) error {
 		return err
 	case ack.Error != nil:
 		return ack.Error
-	case ack.PubAck == nil || ack.Stream != engine.StreamName || ack.Sequence != number || ack.Duplicate:
+	case ack.PubAck == nil || ack.Stream != StreamName || ack.Sequence != number || ack.Duplicate:
 		return fmt.Errorf("commit %d was acknowledged with %s", number, reply)
 	}
 	return nil
@@ -288,7 +286,7 @@ func (c *cluster) create(ctx context.Context, replicas int) error {
 		return err
 	}
 	err := change(ctx, c.conn, aboutLog(server.JSApiStreamCreateT), server.StreamConfig{
-		Name: engine.StreamName, Subjects: []string{logSubject}, Storage: server.FileStorage, Replicas: replicas,
+		Name: StreamName, Subjects: []string{logSubject}, Storage: server.FileStorage, Replicas: replicas,
 		DenyDelete: true, DenyPurge: true, Discard: server.DiscardNew, AllowDirect: true,
 	})
 	if err == nil {

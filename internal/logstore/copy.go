@@ -110,7 +110,7 @@ func (c *cluster) appendAll(ctx context.Context, records []engine.Record) error 
 }
 
 func (s *Store) appendAll(ctx context.Context, records []engine.Record) error {
-	_, err := use(ctx, s, func(*engine.JetStream) (any, error) { return nil, publishAll(ctx, s.conn, records) })
+	_, err := use(ctx, s, func(*soleStream) (any, error) { return nil, publishAll(ctx, s.conn, records) })
 	return err
 }
 

@@ -49,7 +49,7 @@ func TestACopyGoesOnAfterAFailureAndWhileTheOriginalGrows(t *testing.T) {
 		end++
 		fill(t, from, end, end)
 		if next == 601 {
-			_ = f.replicas[f.leader()].running.Load().JetStreamStepdownStream(account, engine.StreamName)
+			_ = f.replicas[f.leader()].running.Load().JetStreamStepdownStream(account, StreamName)
 		}
 		return nil
 	}}, to)

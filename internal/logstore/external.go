@@ -15,7 +15,6 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/engine"
 )
 
 // minPayload is the largest commit with room for its header.
@@ -124,15 +123,15 @@ func (x *External) admit(ctx context.Context) error {
 		// Any of them may be given a replica.
 		return x.checkSync(ctx, nil)
 	case errors.As(err, &refusal) && !errors.Is(err, errNoQuorum):
-		return unfit("enable JetStream for this user's account", "NATS refuses to show stream %s: %v", engine.StreamName, err)
+		return unfit("enable JetStream for this user's account", "NATS refuses to show stream %s: %v", StreamName, err)
 	case err != nil:
 		return protocol.Errorf(protocol.CodeUnavailable,
 			"start a majority of the NATS servers, and let this user publish to $JS.API.> and "+logSubject+" and subscribe to _INBOX.>",
 			"JetStream does not answer: %v", err)
 	}
 	if fault := faultOf(info.Config); fault != "" {
-		return unfit("correct that with `nats stream edit "+engine.StreamName+"`, or give berth a NATS account of its own",
-			"stream %s could lose or change commits: %s", engine.StreamName, fault)
+		return unfit("correct that with `nats stream edit "+StreamName+"`, or give berth a NATS account of its own",
+			"stream %s could lose or change commits: %s", StreamName, fault)
 	}
 	return x.checkSync(ctx, info)
 }
@@ -183,7 +182,7 @@ func (x *External) Create(ctx context.Context) error {
 	}
 	if err := x.createPatiently(ctx, replicas); err != nil {
 		return protocol.Errorf(protocol.CodeUnavailable, "check that all NATS servers run, and that the account's JetStream limits leave room",
-			"cannot create stream %s with %d replicas: %v", engine.StreamName, replicas, err)
+			"cannot create stream %s with %d replicas: %v", StreamName, replicas, err)
 	}
 	return x.admit(ctx)
 }

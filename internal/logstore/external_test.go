@@ -125,7 +125,7 @@ func TestAStockClusterAnswersFromAnotherReplicaAfterAFlippedBit(t *testing.T) {
 	want.NoError(t, x.Create(ctx))
 	fill(t, x, 1, 20)
 	for _, s := range stock[:2] {
-		path := filepath.Join(s.Dir, "jetstream", "$G", "streams", engine.StreamName, "msgs", "1.blk")
+		path := filepath.Join(s.Dir, "jetstream", "$G", "streams", StreamName, "msgs", "1.blk")
 		eventually(t, "the commits on disk", func() error {
 			if data, _ := os.ReadFile(path); !bytes.Contains(data, commitNumbered(20)) {
 				return os.ErrNotExist

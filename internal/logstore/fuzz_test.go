@@ -6,13 +6,12 @@ import (
 	"slices"
 	"testing"
 
-	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/want"
 )
 
 // FuzzBlock damages a block between its records, or in them. It wants every record that was spared, and none that was not written.
 func FuzzBlock(f *testing.F) {
-	b := block{stream: engine.StreamName, index: 1}
+	b := block{stream: StreamName, index: 1}
 	const subject, header = "berth.log.0", "NATS/1.0\r\nA: b\r\n\r\n"
 	var whole []byte
 	var ends []int

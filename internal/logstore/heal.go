@@ -12,7 +12,6 @@ import (
 
 	"github.com/nats-io/nats-server/v2/server"
 
-	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/timespan"
@@ -304,7 +303,7 @@ func (r *Replica) rejoin(ctx context.Context) error {
 // mark goes last, and after a crash the rest is done again.
 func setAside(dir string) error {
 	aside := filepath.Join(dir, asideDir)
-	moves := map[string]string{streamDir(dir): engine.StreamName}
+	moves := map[string]string{streamDir(dir): StreamName}
 	for _, group := range raftDirs(dir) {
 		entries, err := os.ReadDir(group)
 		if err != nil {

@@ -3,8 +3,6 @@ package logstore
 import (
 	"context"
 	"time"
-
-	"github.com/berthworks/berth/internal/engine"
 )
 
 // A Loader waits for the store after this many commits or bytes, which keeps well within what JetStream queues.
@@ -25,7 +23,7 @@ type Loader struct {
 // Add takes the next commit. Once it has taken the last, all have been stored.
 func (l *Loader) Add(ctx context.Context, number uint64, commit []byte) error {
 	if l.unconfirmed += len(commit); number != l.Last && number%loadWindow != 0 && l.unconfirmed < loadWindowBytes {
-		_, err := use(ctx, l.Store, func(log *engine.JetStream) (any, error) { return nil, log.Offer(commit) })
+		_, err := use(ctx, l.Store, func(log *soleStream) (any, error) { return nil, log.offer(commit) })
 		return err
 	}
 	l.unconfirmed = 0

@@ -9,8 +9,6 @@ import (
 	"strings"
 	"sync/atomic"
 	"syscall"
-
-	"github.com/berthworks/berth/internal/engine"
 )
 
 // natsLogger passes on what the embedded server has to complain about.
@@ -39,7 +37,7 @@ func (l *natsLogger) Warnf(format string, args ...any) {
 	message := fmt.Sprintf(format, args...)
 	if strings.HasPrefix(message, "Error loading message for catchup") {
 		l.failedRead.Store(true)
-	} else if strings.HasPrefix(message, "Filestore ["+engine.StreamName+"] indexCacheBuf corrupt record") {
+	} else if strings.HasPrefix(message, "Filestore ["+StreamName+"] indexCacheBuf corrupt record") {
 		l.cutOff.Store(&message)
 	}
 	if !isRoutine(message) {

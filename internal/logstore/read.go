@@ -23,7 +23,7 @@ const (
 	// readSilence is how long a replica may say nothing before another is asked.
 	readSilence = time.Second
 
-	directGet = "$JS.API.DIRECT.GET." + engine.StreamName
+	directGet = "$JS.API.DIRECT.GET." + StreamName
 )
 
 var errSilent = errors.New("a replica did not answer")
@@ -133,6 +133,10 @@ func (c *cluster) readFromLeader(ctx context.Context, number uint64) (records []
 
 // readDirect makes a batched direct get. With an error it returns what came before.
 func readDirect(ctx context.Context, conn *nats.Conn, subject string, from uint64, limit int) ([]engine.Record, error) {
+	return readDirectWithin(ctx, conn, subject, from, limit, readSilence)
+}
+
+func readDirectWithin(ctx context.Context, conn *nats.Conn, subject string, from uint64, limit int, longestSilence time.Duration) ([]engine.Record, error) {
 	request := apiRequest(subject, server.JSApiMsgGetRequest{Seq: from, Batch: limit, MaxBytes: maxReadBytes})
 	request.Reply = conn.NewInbox()
 	replies := make(chan *nats.Msg, limit+1)
@@ -144,9 +148,9 @@ func readDirect(ctx context.Context, conn *nats.Conn, subject string, from uint6
 	if err := conn.PublishMsg(request); err != nil {
 		return nil, err
 	}
-	silence := time.NewTimer(readSilence)
+	silence := time.NewTimer(longestSilence)
 	defer silence.Stop()
-	for records := []engine.Record(nil); ; silence.Reset(readSilence) {
+	for records := []engine.Record(nil); ; silence.Reset(longestSilence) {
 		select {
 		case <-ctx.Done():
 			return records, ctx.Err()

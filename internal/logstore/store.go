@@ -56,7 +56,7 @@ type Store struct {
 	server *server.Server
 	conn   *nats.Conn
 	heard  *natsLogger
-	log    *engine.JetStream // nil while the server is down
+	log    *soleStream // nil while the server is down
 }
 
 // Open checks the store's files and starts the server. It creates the store if there is none.
@@ -96,11 +96,7 @@ func (s *Store) start(ctx context.Context) (err error) {
 		return err
 	}
 	// A new stream must never take the place of one that JetStream failed to load.
-	replicas := 1
-	if holdsRecords(s.config.Dir) {
-		replicas = 0
-	}
-	s.log, err = engine.OpenJetStream(ctx, s.conn, replicas)
+	s.log, err = openSoleStream(ctx, s.conn, !holdsRecords(s.config.Dir))
 	if errors.Is(err, jetstream.ErrStreamNotFound) {
 		return engine.Damaged(1, "JetStream cannot load the stream from "+streamDir(s.config.Dir))
 	}
@@ -194,7 +190,7 @@ func (s *Store) Append(ctx context.Context, number uint64, commit []byte) error 
 
 // append stops a server whose write has failed, so that the next call starts a new one.
 func (s *Store) append(ctx context.Context, number uint64, commit []byte) error {
-	broken, err := use(ctx, s, func(log *engine.JetStream) (bool, error) {
+	broken, err := use(ctx, s, func(log *soleStream) (bool, error) {
 		ctx, cancel := context.WithCancel(ctx)
 		defer cancel()
 		defer context.AfterFunc(s.heard.broken, cancel)()
@@ -214,16 +210,16 @@ func (s *Store) append(ctx context.Context, number uint64, commit []byte) error 
 
 // Last implements engine.Log.
 func (s *Store) Last(ctx context.Context) (uint64, error) {
-	return use(ctx, s, func(log *engine.JetStream) (uint64, error) { return log.Last(ctx) })
+	return use(ctx, s, func(log *soleStream) (uint64, error) { return log.Last(ctx) })
 }
 
 // Read implements engine.Log.
 func (s *Store) Read(ctx context.Context, from uint64, limit int) ([]engine.Record, error) {
-	return use(ctx, s, func(log *engine.JetStream) ([]engine.Record, error) { return log.Read(ctx, from, limit) })
+	return use(ctx, s, func(log *soleStream) ([]engine.Record, error) { return log.Read(ctx, from, limit) })
 }
 
 // use calls the log, and first starts the server if it is down.
-func use[T any](ctx context.Context, s *Store, call func(*engine.JetStream) (T, error)) (result T, err error) {
+func use[T any](ctx context.Context, s *Store, call func(*soleStream) (T, error)) (result T, err error) {
 	for {
 		s.mu.RLock()
 		if s.log != nil {

@@ -92,7 +92,7 @@ func TestTheLogSyncsEveryWriteAndOnlyGrows(t *testing.T) {
 	want.Equal(t, info.Config.SyncAlways, true)
 
 	js, _ := jetstream.New(store.conn)
-	stream, err := js.Stream(t.Context(), engine.StreamName)
+	stream, err := js.Stream(t.Context(), StreamName)
 	want.NoError(t, err)
 	for what, err := range map[string]error{
 		"a purge": stream.Purge(t.Context()), "a delete": stream.DeleteMsg(t.Context(), 1),

@@ -54,7 +54,7 @@ func Fill(ctx context.Context, archive *os.File, dir string, asOwner func(write 
 	for range count {
 		writers.Go(func() { run(f.writeBatches) })
 	}
-	run(func() error { return f.read(tar.NewReader(endless{bufio.NewReaderSize(archive, bufferSize)})) })
+	run(func() error { return f.read(NewReader(bufio.NewReaderSize(archive, bufferSize), errCutOff)) })
 	close(f.full)
 	if writers.Wait(); ctx.Err() == nil {
 		run(f.finish)

@@ -26,7 +26,7 @@ func Unpack(r io.Reader, dir string) error {
 	}
 	defer root.Close()
 	u := unpacker{root: root, buffer: make([]byte, bufferSize)}
-	archive := tar.NewReader(endless{bufio.NewReaderSize(r, bufferSize)})
+	archive := NewReader(bufio.NewReaderSize(r, bufferSize), errCutOff)
 	for {
 		entry, err := archive.Next()
 		switch {
@@ -43,13 +43,21 @@ func Unpack(r io.Reader, dir string) error {
 	}
 }
 
-// endless makes running out of input an error. Package tar takes an archive that is cut between entries for a whole one.
-type endless struct{ io.Reader }
+var errCutOff = fmt.Errorf("%w: it is cut off", ErrBadArchive)
+
+// NewReader returns a reader that fails with cutOff if the input ends before the end mark. Package tar takes an archive
+// that is cut between entries for a whole one.
+func NewReader(from io.Reader, cutOff error) *tar.Reader { return tar.NewReader(endless{from, cutOff}) }
+
+type endless struct {
+	from   io.Reader
+	cutOff error
+}
 
 func (e endless) Read(p []byte) (int, error) {
-	n, err := e.Reader.Read(p)
+	n, err := e.from.Read(p)
 	if errors.Is(err, io.EOF) {
-		err = fmt.Errorf("%w: it is cut off", ErrBadArchive)
+		err = e.cutOff
 	}
 	return n, err
 }
