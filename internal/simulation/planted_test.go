@@ -22,8 +22,8 @@ import (
 	"github.com/berthworks/berth/internal/want"
 )
 
-// seedsToFind is how many seeds a planted bug may survive.
-const seedsToFind = 400
+// seedsToFind is how many seeds a planted bug may survive. A few dozen do, but any change to the rules deals them anew.
+const seedsToFind = 2000
 
 var planted = []struct {
 	bug      string

@@ -78,7 +78,7 @@ func (p *pool) work() {
 	p.attempts = slices.DeleteFunc(p.attempts, func(a *attempt) bool { return a.ended })
 	for _, i := range w.Perm(len(p.attempts)) {
 		a := p.attempts[i]
-		if a.waits || w.odds != nil && w.oneIn(3) {
+		if a.waits || w.odds != nil && (w.oneIn(3) || a.revoked && !w.oneIn(3)) { // one that was told to stop may linger
 			continue
 		}
 		if a.outcome == nil && a.Action.Set == workflow.Name {

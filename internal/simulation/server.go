@@ -167,6 +167,7 @@ func (w *world) handOver() {
 	if next.server != nil {
 		next.bury()
 	}
+	old.server.queue = append(old.server.queue, &call{}) // a query, which it must not answer from its old rows
 	old.server.endsAt, w.leader = w.tick+2+w.IntN(6), next
 }
 

@@ -85,6 +85,9 @@ func (w *world) useBoxes() {
 		} else {
 			w.boot(name)
 		}
+		if w.oneIn(4) { // which overtakes the boot
+			w.ask(admin, box.Remove{Box: name, Force: true}).due += 2
+		}
 		return
 	}
 	exec := box.StartExec{ID: w.newID("e"), Box: name}
@@ -207,13 +210,16 @@ func (w *world) useDevices() {
 func (w *world) command(r protocol.DeviceCommandRequest) {
 	r.Device = recent(w, w.models.devices.enrolled)
 	give, reply := errand.Give{ID: w.newID("p"), Request: r, Answering: r.Device}, events.DeviceCommandFinished{OK: true}
+	const never = -1
 	wait := 0
 	if w.odds != nil {
-		give.Answering, wait = pick(w, r.Device, r.Device, r.Device, ""), pick(w, 0, 0, 0, 3, 15, 1000)
+		give.Answering, wait = pick(w, r.Device, r.Device, r.Device, ""), pick(w, 0, 0, 0, 3, 15, never)
 		reply = pick(w, reply, reply, reply, events.DeviceCommandFinished{Refused: w.oneIn(2), Message: "no"})
 	}
 	onAnswer(w, w.ask(admin, give), func(errand.Given) {
-		w.send(events.SystemActor, errand.Finish{ID: give.ID, Result: reply, LocalDir: "/site"}).due += wait
+		if wait != never {
+			w.send(events.SystemActor, errand.Finish{ID: give.ID, Result: reply, LocalDir: "/site"}).due += wait
+		}
 	})
 }
 
