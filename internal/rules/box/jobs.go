@@ -190,7 +190,7 @@ func settleExec(v *state.View, box Box, exec Exec, outcome rules.Outcome) []rule
 // Superseded implements rules.Set. An attempt that outlasted the box's removal may have made something all the same.
 func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
 	if action.Kind == ActionSnapshot {
-		if snapshot := snapshotNamed(v, action.Subject); snapshot.Error != nil {
+		if snapshot := snapshotNamed(v, action.Subject); snapshot.Error != nil || snapshot.State == SnapshotDeleting || snapshot.State == SnapshotDeleted {
 			return []rules.Draft{snapshot.cleanup()}
 		}
 	}

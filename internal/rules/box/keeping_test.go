@@ -6,6 +6,8 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/action"
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
@@ -112,4 +114,24 @@ func TestAPurgeOverrulesARemovalThatCannotKeepTheWorkspace(t *testing.T) {
 	s.Must(box.Remove{Box: "dev", Purge: true})
 	s.cleansUp(events.LitterSnapshot, "id1-0")
 	s.Refused(protocol.CodeNoRestorePoint, box.Undelete{Box: "dev"})
+}
+
+func TestACopyThatEndsAfterItsSnapshotWasGivenUpIsDeleted(t *testing.T) {
+	for name, deleted := range map[string]bool{"being deleted": false, "deleted": true} {
+		t.Run(name, func(t *testing.T) {
+			s := running(t, "")
+			s.Must(box.TakeSnapshot{ID: "s1", Request: protocol.SnapshotRequest{Box: "dev"}})
+			silent := s.take(box.ActionSnapshot)
+			s.Pass(action.Lease)
+			s.work(box.ActionSnapshot, &events.SnapshotSaved{})
+			s.Must(box.DropSnapshot{Snapshot: "s1"})
+			if cleanup := s.take(box.ActionCleanup); deleted {
+				s.Finish(cleanup, nil)
+			}
+			s.Story()
+			want.Equal(t, s.Report(silent, rules.Outcome{Result: &events.SnapshotSaved{}}), false)
+			s.work(box.ActionCleanup, nil)
+			s.told("cleanup.requested cleanup.done")
+		})
+	}
 }
