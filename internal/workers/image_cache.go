@@ -76,17 +76,3 @@ func SavedImage(pinned string) string {
 	}
 	return local.SavedImage(pinned)
 }
-
-// copyImage gives a node an image that no registry has.
-func copyImage(ctx context.Context, from, to mover, pinned string) error {
-	if imager, can := remote.As[provider.Imager](to); can && SavedImage(pinned) != "" {
-		if _, err := imager.Pull(ctx, provider.ImageSource{Name: pinned}, nil); protocol.CodeOf(err) != protocol.CodeImageNotFound {
-			return err
-		}
-		// One that neither node has must not keep saved files from moving. Their boot says what it lacks.
-		if err := copySaved(ctx, from, to, SavedImage(pinned), ""); protocol.CodeOf(err) != protocol.CodeSnapshotNotFound {
-			return err
-		}
-	}
-	return nil
-}

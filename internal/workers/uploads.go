@@ -1,7 +1,6 @@
 package workers
 
 import (
-	"context"
 	"errors"
 	"io"
 	"io/fs"
@@ -79,7 +78,7 @@ func (b *Boxes) localUpload(id string) (string, error) {
 	return path, missingUpload(err)
 }
 
-func (b *Boxes) deleteUpload(_ context.Context, id string) error {
+func (b *Boxes) deleteUpload(id string) error {
 	path := b.uploadPath(id)
 	return errors.Join(b.mirror.Erase(mirror.UploadPath(id)), hostfs.RemoveAll(b.uploads, path+".part"), hostfs.RemoveAll(b.uploads, path))
 }

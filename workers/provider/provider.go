@@ -31,7 +31,8 @@ var (
 	ErrAsleep = errors.New("the box has no running processes")
 )
 
-// Provider hosts boxes. It may also be a Sleeper, a Shaper, a Meter, a Keeper, an Imager and a Networker.
+// Provider hosts boxes. It may also be a Sleeper, a Shaper, a Meter, a Keeper, a Marker, an Editor, an Imager, an
+// ImageLister and a Networker.
 type Provider interface {
 	// ID is the name that users choose the provider by, such as "local".
 	ID() string

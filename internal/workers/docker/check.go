@@ -2,9 +2,9 @@ package docker
 
 import (
 	"context"
-	"errors"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -35,10 +35,8 @@ func (p *docker) Check(ctx context.Context) []protocol.Check {
 }
 
 func finding(name string, otherwise protocol.CheckStatus, fine string, err error) protocol.Check {
-	if refusal, is := errors.AsType[*protocol.Error](err); is {
-		return protocol.Check{Name: name, Status: otherwise, Detail: refusal.Message, Remedy: refusal.Remedy}
-	} else if err != nil {
-		return protocol.Check{Name: name, Status: otherwise, Detail: err.Error(), Remedy: "try again, and look at the Docker daemon's log"}
+	if err != nil {
+		return providerkit.Finding(name, otherwise, err, "try again, and look at the Docker daemon's log")
 	}
 	return protocol.Check{Name: name, Status: protocol.CheckOK, Detail: fine}
 }

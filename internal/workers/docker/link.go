@@ -10,6 +10,7 @@ import (
 	"strings"
 	"time"
 
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/workers/guest/client"
 	"github.com/berthworks/berth/internal/workers/guest/hosted"
 	"github.com/berthworks/berth/internal/workers/guest/relay"
@@ -76,10 +77,7 @@ func (p *docker) linkTo(ctx context.Context, b box) (l *link, err error) {
 		if !errors.Is(err, errPaused) && !hasStatus(err, conflict) {
 			return l, err
 		}
-		select {
-		case <-time.After(thawPoll):
-		case <-ctx.Done():
-		}
+		timespan.Pause(ctx, thawPoll)
 	}
 	return l, nil
 }

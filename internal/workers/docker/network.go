@@ -4,17 +4,16 @@ import (
 	"cmp"
 	"context"
 	"errors"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
-	"strings"
 	"sync"
 	"sync/atomic"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/workers/guest/relay"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -27,6 +26,7 @@ const (
 
 // network is a box's way out, carried by whichever relay the run has. It is its own net.PacketConn.
 type network struct {
+	providerkit.NameFile
 	p    *docker
 	box  box
 	boot string
@@ -50,7 +50,10 @@ func (p *docker) OpenNetwork(ctx context.Context, ref provider.Ref) (provider.Ne
 		return nil, protocol.Errorf(protocol.CodeCannotEnforce, "leave out either the network rules or config.runtime",
 			"a box under gVisor can have no network, since gVisor cannot divert its connections")
 	}
-	n := &network{p: p, box: box(ref), boot: c.boot(), queries: make(chan relay.Notice, maxQueries), hasStrays: make(chan struct{}, 1)}
+	n := &network{
+		NameFile: providerkit.NameFile(p.note(box(ref), namesNote)), p: p, box: box(ref), boot: c.boot(),
+		queries: make(chan relay.Notice, maxQueries), hasStrays: make(chan struct{}, 1),
+	}
 	if !c.State.Paused {
 		if err := n.openPackets(ctx); err != nil {
 			return nil, err
@@ -240,27 +243,4 @@ func (l *listener) Addr() net.Addr { return &net.TCPAddr{} }
 func (l *listener) Close() error {
 	l.stop()
 	return nil
-}
-
-// AddName marks both ends of a line, so that one that a full disk cut short is no name, and spoils no other.
-func (n *network) AddName(name string) error {
-	file, err := os.OpenFile(n.p.note(n.box, namesNote), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return err
-	}
-	_, err = file.WriteString("\n" + name + ";")
-	return errors.Join(err, file.Close())
-}
-
-func (n *network) Names() (names []string, err error) {
-	lines, err := os.ReadFile(n.p.note(n.box, namesNote))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for line := range strings.SplitSeq(string(lines), "\n") {
-		if name, whole := strings.CutSuffix(line, ";"); whole {
-			names = append(names, name)
-		}
-	}
-	return names, err
 }

@@ -3,18 +3,17 @@ package docker
 import (
 	"cmp"
 	"context"
-	"fmt"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
 const (
 	// minMemoryBytes has room for the guest and its relay, which count against a container's limit.
-	minMemoryBytes   = 24 << 20
-	minCPUs, maxCPUs = 0.01, 1 << 16
-	cpuPeriod        = 100_000
-	noQuota          = -1
+	minMemoryBytes = 24 << 20
+	cpuPeriod      = 100_000
+	noQuota        = -1
 )
 
 func (d daemon) limits(spec provider.Spec) (r resources, err error) {
@@ -24,11 +23,11 @@ func (d daemon) limits(spec provider.Spec) (r resources, err error) {
 		return r, protocol.Errorf(protocol.CodeCannotEnforce, remedy, "the Docker daemon cannot limit memory")
 	case spec.CPUs != 0 && !d.CPULimit:
 		return r, protocol.Errorf(protocol.CodeCannotEnforce, remedy, "the Docker daemon cannot limit processors")
-	case spec.MemoryBytes != 0 && spec.MemoryBytes < minMemoryBytes:
-		return r, protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %d MiB or more", minMemoryBytes>>20), "the memory limit is too small")
-	case spec.CPUs != 0 && !(spec.CPUs >= minCPUs && spec.CPUs <= maxCPUs):
-		return r, protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %v to %v", minCPUs, maxCPUs), "the number of processors is out of range")
-	case spec.CPUs != 0:
+	}
+	if err := providerkit.CheckLimits(spec, minMemoryBytes); err != nil {
+		return r, err
+	}
+	if spec.CPUs != 0 {
 		r.CPUPeriod, r.CPUQuota = cpuPeriod, int64(spec.CPUs*cpuPeriod)
 	}
 	r.Memory, r.MemorySwap = spec.MemoryBytes, spec.MemoryBytes
@@ -66,8 +65,7 @@ func (p *docker) Reshape(ctx context.Context, spec provider.Spec) error {
 			if usage, err := p.usage(ctx, c); err != nil {
 				return err
 			} else if usage.MemoryUsed > to.Memory {
-				return protocol.Errorf(protocol.CodeCannotEnforce, "end some of its commands, or set the limit for its next restart",
-					"the box uses more than %d MiB of memory", spec.MemoryBytes>>20)
+				return providerkit.MemoryInUse(spec)
 			}
 		}
 		return p.limit(ctx, d, c, to)

@@ -9,13 +9,13 @@ package e2b
 import (
 	"cmp"
 	"context"
-	"errors"
 	"log/slog"
 	"net/http"
 	"sync"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -97,11 +97,9 @@ func (c *cloud) Check(ctx context.Context) []protocol.Check {
 		_, listErr := account.page(ctx, nil, "")
 		err = cmp.Or(err, listErr)
 	}
-	switch refusal, refused := errors.AsType[*protocol.Error](err); {
-	case refused:
-		check.Status, check.Detail, check.Remedy = protocol.CheckLimited, refusal.Message, refusal.Remedy
+	switch {
 	case err != nil:
-		check.Status, check.Detail, check.Remedy = protocol.CheckLimited, err.Error(), "check that this machine reaches "+c.hosts.api
+		check = providerkit.Finding(c.ID(), protocol.CheckLimited, err, "check that this machine reaches "+c.hosts.api)
 	case len(accounts) == 0 && c.ID() == Alias:
 		return nil
 	case len(accounts) == 0:

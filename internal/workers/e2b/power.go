@@ -14,14 +14,21 @@ const glance = 3 * time.Second
 
 func (c *cloud) Pause(ctx context.Context, ref provider.Ref) error {
 	return c.change(ctx, ref, func(b *box) error {
-		f, err := b.find(ctx)
+		f, err := b.findAwake(ctx)
 		if err != nil {
 			return err
-		} else if b.noted().Stopped == provider.Asleep && f.isPaused() {
-			return provider.ErrAsleep
 		}
 		return b.stop(ctx, f, provider.Paused)
 	})
+}
+
+// findAwake is find for a box that must have processes, paused or not.
+func (b *box) findAwake(ctx context.Context) (found, error) {
+	f, err := b.find(ctx)
+	if err == nil && b.noted().Stopped == provider.Asleep && f.isPaused() {
+		err = provider.ErrAsleep
+	}
+	return f, err
 }
 
 // Sleep is a pause without memory. A sandbox that is paused already loses its memory when it wakes.
@@ -46,11 +53,9 @@ func (b *box) stop(ctx context.Context, f found, state provider.State) error {
 
 func (c *cloud) Resume(ctx context.Context, ref provider.Ref) error {
 	return c.change(ctx, ref, func(b *box) error {
-		f, err := b.find(ctx)
+		f, err := b.findAwake(ctx)
 		if err != nil {
 			return err
-		} else if b.noted().Stopped == provider.Asleep && f.isPaused() {
-			return provider.ErrAsleep
 		}
 		return b.wake(ctx, &f)
 	})

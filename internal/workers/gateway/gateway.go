@@ -19,6 +19,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules/egress"
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -70,6 +71,7 @@ type Gateway struct {
 
 	listening sync.Mutex
 	listens   bool
+	warned    sync.Once // that it cannot listen
 	// collecting makes Record wait for strays that have been read and not yet counted.
 	collecting sync.Mutex
 }
@@ -127,7 +129,7 @@ func (g *Gateway) Listen(ctx context.Context) error {
 func (g *Gateway) listenOrWarn() bool {
 	err := g.Listen(g.ctx)
 	if err != nil && g.ctx.Err() == nil {
-		g.tally.warned.Do(func() {
+		g.warned.Do(func() {
 			g.config.Logger.Warn("a box's connections cannot be accepted", "box", g.config.Box, "error", err)
 		})
 	}
@@ -158,12 +160,7 @@ func (g *Gateway) collectStrays() {
 	}
 }
 
-func (g *Gateway) rest() {
-	select {
-	case <-time.After(pause):
-	case <-g.ctx.Done():
-	}
-}
+func (g *Gateway) rest() { timespan.Pause(g.ctx, pause) }
 
 // Record stores the decisions that have been made so far.
 func (g *Gateway) Record() error {

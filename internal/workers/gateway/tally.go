@@ -13,6 +13,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/internal/rules/egress"
+	"github.com/berthworks/berth/internal/timespan"
 )
 
 const (
@@ -99,9 +100,7 @@ func (t *tally) recordNowAndThen(ctx context.Context, logger *slog.Logger) {
 		case <-ctx.Done():
 			return
 		}
-		select {
-		case <-time.After(recordEvery):
-		case <-ctx.Done():
+		if !timespan.Pause(ctx, recordEvery) {
 			return
 		}
 		entries, err := t.record()

@@ -1,6 +1,6 @@
 // Package image reads OCI images from registries and archives, and trusts neither.
 //
-//	found, err := image.OpenArchive(path) // or image.Fetch
+//	found, err := image.OpenArchive(ctx, path) // or image.Fetch
 //	defer found.Close()
 //	size, err := found.Unpack(ctx, progress, applyLayer)
 //

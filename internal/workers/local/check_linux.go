@@ -12,6 +12,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/workers/guest/confine"
 	"github.com/berthworks/berth/internal/workers/local/cgroup"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -58,10 +59,7 @@ func (p *local) Check(ctx context.Context) []protocol.Check {
 }
 
 func finding(name string, status protocol.CheckStatus, err error) protocol.Check {
-	if refusal, ok := errors.AsType[*protocol.Error](err); ok {
-		return protocol.Check{Name: name, Status: status, Detail: refusal.Message, Remedy: refusal.Remedy}
-	}
-	return protocol.Check{Name: name, Status: status, Detail: err.Error(), Remedy: "try again, and look at the server's log"}
+	return providerkit.Finding(name, status, err, "try again, and look at the server's log")
 }
 
 func checkOverlay(notes []string) protocol.Check {

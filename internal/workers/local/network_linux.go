@@ -4,17 +4,16 @@ package local
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
-	"io/fs"
 	"net"
 	"net/netip"
 	"os"
-	"strings"
 	"syscall"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/berthworks/berth/internal/workers/guest/client"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -70,35 +69,22 @@ func (n *network) Strays() (dialed []netip.AddrPort) {
 			if err != nil {
 				return
 			}
-			if tcpAt := int(packet[0]&0x0f) * 4; tcpAt >= 20 && size >= tcpAt+4 {
-				dialed = append(dialed, netip.AddrPortFrom(netip.AddrFrom4([4]byte(packet[16:20])), binary.BigEndian.Uint16(packet[tcpAt+2:])))
+			if to, ok := client.Dialed(packet[:size]); ok {
+				dialed = append(dialed, to)
 			}
 		}
 	})
 	return dialed
 }
 
-// AddName needs no flush, since the caches that the names explain end with the host's kernel.
+func (n *network) nameFile() providerkit.NameFile { return providerkit.NameFile(n.box.path(namesFile)) }
+
 func (n *network) AddName(name string) error {
-	file, err := os.OpenFile(n.box.path(namesFile), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o600)
-	if err != nil {
-		return pathless("note a name", err)
-	}
-	// With a mark at both ends, a line that a full disk cut short is no name, and spoils no other.
-	_, err = file.WriteString("\n" + name + ";")
-	return pathless("note a name", errors.Join(err, file.Close()))
+	return pathless("note a name", n.nameFile().AddName(name))
 }
 
-func (n *network) Names() (names []string, err error) {
-	lines, err := os.ReadFile(n.box.path(namesFile))
-	if errors.Is(err, fs.ErrNotExist) {
-		return nil, nil
-	}
-	for line := range strings.SplitSeq(string(lines), "\n") {
-		if name, whole := strings.CutSuffix(line, ";"); whole {
-			names = append(names, name)
-		}
-	}
+func (n *network) Names() ([]string, error) {
+	names, err := n.nameFile().Names()
 	return names, pathless("read the box's names", err)
 }
 

@@ -5,19 +5,15 @@ package local
 import (
 	"context"
 	"errors"
-	"fmt"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/workers/guest/confine"
 	"github.com/berthworks/berth/internal/workers/local/cgroup"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
-const (
-	minMemoryBytes = 4 << 20
-	minCPUs        = 0.01
-	maxCPUs        = 1 << 16
-)
+const minMemoryBytes = 4 << 20
 
 func (p *local) Reshape(ctx context.Context, spec provider.Spec) error {
 	return p.whileRunning(ctx, spec.Ref, func(_ box, r run) error {
@@ -26,8 +22,7 @@ func (p *local) Reshape(ctx context.Context, spec provider.Spec) error {
 		}
 		err := r.Cgroups.Reshape(cgroup.Limits{MemoryBytes: spec.MemoryBytes, CPUs: spec.CPUs})
 		if errors.Is(err, cgroup.ErrMemoryInUse) {
-			return protocol.Errorf(protocol.CodeCannotEnforce, "end some of its commands, or set the limit for its next restart",
-				"the box uses more than %d MiB of memory", spec.MemoryBytes>>20)
+			return providerkit.MemoryInUse(spec)
 		}
 		if err != nil {
 			return explain(confine.Fail(confine.StepCgroups, "change the box's limits", err))
@@ -42,10 +37,6 @@ func checkLimits(spec provider.Spec, has func(cgroup.Controller) bool) error {
 		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or "+cgroupRemedy, "there is no cgroup to limit memory with")
 	case spec.CPUs != 0 && !has(cgroup.CPU):
 		return protocol.Errorf(protocol.CodeCannotEnforce, "leave the limit out, or "+cgroupRemedy, "there is no cgroup to limit processors with")
-	case spec.MemoryBytes != 0 && spec.MemoryBytes < minMemoryBytes:
-		return protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %d MiB or more", minMemoryBytes>>20), "the memory limit is too small")
-	case spec.CPUs != 0 && !(spec.CPUs >= minCPUs && spec.CPUs <= maxCPUs):
-		return protocol.Errorf(protocol.CodeCannotEnforce, fmt.Sprintf("ask for %v to %v", minCPUs, maxCPUs), "the number of processors is out of range")
 	}
-	return nil
+	return providerkit.CheckLimits(spec, minMemoryBytes)
 }

@@ -13,6 +13,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/terminal"
+	"github.com/berthworks/berth/internal/workers/guest/wire"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -194,8 +195,7 @@ func (f *frames) Send(frame protocol.Frame) error {
 
 func (f *frames) Receive() (protocol.Frame, error) {
 	frame, err := protocol.ReadFrame(f.pipe)
-	// Above all, a node must not forge the result that the server sends down the same stream.
-	if err == nil && frame.Kind != protocol.FrameStdout && frame.Kind != protocol.FrameStderr && frame.Kind != protocol.FrameAck {
+	if err == nil && !wire.SoundFrame(frame) {
 		return protocol.Frame{}, fmt.Errorf("%w: a node may not send kind %d", protocol.ErrBadFrame, frame.Kind)
 	}
 	return frame, err
@@ -203,7 +203,7 @@ func (f *frames) Receive() (protocol.Frame, error) {
 
 func (b *box) Stat(ctx context.Context, path string) (file protocol.FileInfo, _ error) {
 	err := b.ask(ctx, callStat, request{Path: []byte(path)}, &file)
-	return checked(file, err, soundFile(file))
+	return checked(file, err, wire.SoundStat(file) && isTime(file.ModTime))
 }
 
 func (b *box) ReadFile(ctx context.Context, path string) (io.ReadCloser, error) {
@@ -265,7 +265,7 @@ func (b *box) OpenSync(ctx context.Context) (provider.Tunnel, error) {
 
 func (b *box) Listening(ctx context.Context) (ports []uint16, _ error) {
 	err := b.ask(ctx, callListening, request{}, &ports)
-	return checked(ports, err, soundPorts(ports))
+	return checked(ports, err, wire.SoundPorts(ports))
 }
 
 func (b *box) Terminal(ctx context.Context, id string) (io.ReadWriteCloser, error) {

@@ -5,7 +5,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"slices"
 	"strings"
 	"time"
@@ -17,11 +16,10 @@ import (
 )
 
 const (
-	maxWord     = 128
-	maxNotes    = 16
-	maxChecks   = 64
-	maxListed   = 65536
-	maxExitCode = 255
+	maxWord   = 128
+	maxNotes  = 16
+	maxChecks = 64
+	maxListed = 65536
 )
 
 var errMalformed = errors.New("the node gave a malformed answer")
@@ -108,25 +106,8 @@ func soundRefs(refs []provider.Ref) bool {
 	})
 }
 
-func soundFile(f protocol.FileInfo) bool {
-	return f.Size >= 0 && f.Mode <= uint32(fs.ModePerm) && isTime(f.ModTime) &&
-		(f.Kind == protocol.FileRegular || f.Kind == protocol.FileFolder || f.Kind == protocol.FileOther)
-}
-
-func soundPorts(ports []uint16) bool {
-	var last uint16
-	for _, port := range ports {
-		if port <= last {
-			return false
-		}
-		last = port
-	}
-	return len(ports) <= wire.MaxPorts
-}
-
 func checkResult(r provider.Result, err error) (provider.Result, error) {
-	sound := r.ExitCode >= 0 && r.ExitCode <= maxExitCode && r.Signal >= 0 && r.Signal <= wire.MaxSignal &&
-		(r.PID == 0 || wire.IsPID(r.PID)) && isTime(r.Started) && isTime(r.Ended) && !r.Ended.Before(r.Started)
+	sound := wire.SoundEnding(r.PID, r.ExitCode, r.Signal) && isTime(r.Started) && isTime(r.Ended) && !r.Ended.Before(r.Started)
 	for _, output := range []*provider.Output{&r.Stdout, &r.Stderr} {
 		if sound = sound && int64(len(output.Head)) == min(output.Size, provider.CaptureLimit); len(output.Head) == 0 {
 			output.Head = nil

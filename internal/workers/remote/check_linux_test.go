@@ -18,7 +18,7 @@ import (
 // answeredBy returns a box whose node serves every call that way.
 func answeredBy(t *testing.T, answer func(*nodelink.Stream)) *box {
 	routes := nodelink.Routes{}
-	for _, handlers := range []map[method]handler{providerHandlers, boxHandlers, fileHandlers} {
+	for _, handlers := range []map[method]handler{providerHandlers, boxHandlers, fileHandlers, processHandlers} {
 		for m := range handlers {
 			m.onLink().HandleStream(routes, func(_ context.Context, _ request, stream *nodelink.Stream) { answer(stream) })
 		}

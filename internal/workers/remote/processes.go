@@ -18,10 +18,10 @@ const (
 	maxPIDs     = 1024
 )
 
-func init() {
-	boxHandlers[callPIDs] = askingBox(noProcesses, func(c *served, b provider.Processes) (any, error) { return b.PIDs(c.ctx) })
-	boxHandlers[callSteer] = askingBox(noProcesses, func(c *served, b provider.Processes) (any, error) { return nil, b.Steer(c.ctx, c.Exec, c.Steering) })
-	boxHandlers[callFollow] = inBox(noProcesses, (*served).follow)
+var processHandlers = map[method]handler{
+	callPIDs:   askingBox(noProcesses, func(c *served, b provider.Processes) (any, error) { return b.PIDs(c.ctx) }),
+	callSteer:  askingBox(noProcesses, func(c *served, b provider.Processes) (any, error) { return nil, b.Steer(c.ctx, c.Exec, c.Steering) }),
+	callFollow: inBox(noProcesses, (*served).follow),
 }
 
 func (c *served) follow(b provider.Processes) {

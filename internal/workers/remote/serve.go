@@ -39,7 +39,7 @@ func Serve(routes nodelink.Routes, config Config) (described []Description) {
 		one.ID = cmp.Or(config.As, one.ID)
 		byID[one.ID], described = p, append(described, one)
 	}
-	for _, handlers := range []map[method]handler{providerHandlers, boxHandlers, fileHandlers, imageHandlers} {
+	for _, handlers := range []map[method]handler{providerHandlers, boxHandlers, fileHandlers, processHandlers, imageHandlers} {
 		for m, handle := range handlers {
 			m.onLink().HandleStream(routes, func(ctx context.Context, r request, stream *nodelink.Stream) {
 				c := &served{request: r, config: &config, stream: stream, p: byID[r.Provider]}
@@ -132,7 +132,7 @@ func with[T any](handle func(*served, T)) handler {
 		if able, can := c.p.(T); can {
 			handle(c, able)
 		} else {
-			c.reply(nil, lacks("cannot do that on its node", "use a box of another provider"))
+			c.reply(nil, lacks("cannot do that on its node", tryAnother))
 		}
 	}
 }

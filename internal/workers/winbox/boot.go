@@ -13,6 +13,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/tartree"
+	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/winpath"
 	"github.com/berthworks/berth/internal/workers/winbox/winguest"
 	"github.com/berthworks/berth/workers/provider"
@@ -140,23 +141,14 @@ func (p *Provider) awaitGuest(ctx context.Context, r record) error {
 			}
 			asked = time.Now()
 		}
-		if err := pause(ctx, readyPoll); err != nil {
-			return err
+		if !timespan.Pause(ctx, readyPoll) {
+			return ctx.Err()
 		}
 	}
 	if err != nil {
 		return err
 	}
 	return c.greet(ctx)
-}
-
-func pause(ctx context.Context, d time.Duration) error {
-	select {
-	case <-time.After(d):
-		return nil
-	case <-ctx.Done():
-		return ctx.Err()
-	}
 }
 
 // halt returns once a box has no sandbox. It stops none but the box's own.
@@ -171,7 +163,8 @@ func (p *Provider) halt(ctx context.Context, r record) error {
 		case err != nil || !slices.Contains(running, r.Sandbox):
 			return err
 		case stopped:
-			err = pause(ctx, launcherPoll/4)
+			timespan.Pause(ctx, launcherPoll/4)
+			err = ctx.Err()
 		default:
 			err = stopSandbox(ctx, r.Sandbox)
 		}

@@ -21,6 +21,7 @@ import (
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/workers/guest/client"
 	"github.com/berthworks/berth/internal/workers/guest/wire"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/internal/workers/winbox/runfolder"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -64,10 +65,7 @@ func (*Provider) Abilities() provider.Abilities {
 func (*Provider) Check(ctx context.Context) []protocol.Check {
 	check := protocol.Check{Name: ID, Status: protocol.CheckOK, Detail: "Windows Sandbox answers, and runs one box at a time"}
 	if _, err := runningSandboxes(ctx); err != nil {
-		check.Status, check.Detail, check.Remedy = protocol.CheckLimited, err.Error(), howToInstall
-		if refusal, is := errors.AsType[*protocol.Error](err); is {
-			check.Detail = refusal.Message
-		}
+		check = providerkit.Finding(ID, protocol.CheckLimited, err, howToInstall)
 	}
 	return []protocol.Check{check}
 }

@@ -6,7 +6,9 @@ import (
 	"bufio"
 	"context"
 	"io"
+	"io/fs"
 
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/tartree"
 	"github.com/berthworks/berth/internal/workers/guest/wire"
 )
@@ -123,33 +125,13 @@ func nudge(c chan<- struct{}) {
 	}
 }
 
-// buffered is a connection of which some may have been read ahead.
-type buffered struct {
-	*connection
-	in *bufio.Reader
-}
-
-func (b buffered) Read(p []byte) (int, error) { return b.in.Read(p) }
-
-func (e *exec) hasTerminal(c *call) bool {
-	if <-e.launched; e.hub == nil {
-		c.finish(&wire.Fault{Kind: wire.FaultNoExec})
-		return false
+// describeFile is the answer to wire.CallStat.
+func describeFile(info fs.FileInfo) *wire.File {
+	file := wire.File{Kind: protocol.FileOther, Size: info.Size(), Mode: uint32(info.Mode().Perm()), ModTime: info.ModTime().UnixNano()}
+	if info.IsDir() {
+		file.Kind = protocol.FileFolder
+	} else if info.Mode().IsRegular() {
+		file.Kind = protocol.FileRegular
 	}
-	c.finish(nil)
-	return true
-}
-
-func (e *exec) serveTerminal(c *call) {
-	if e.hasTerminal(c) {
-		e.hub.Serve(buffered{c.conn, c.in}, true)
-	}
-}
-
-func (e *exec) serveRecording(c *call) {
-	if e.hasTerminal(c) {
-		body := wire.BodyWriter{To: c.conn}
-		_, _ = body.Write(e.hub.Recording())
-		_ = body.End()
-	}
+	return &file
 }

@@ -17,8 +17,6 @@ const (
 	dialTimeout = 10 * time.Second
 	// stallCheck is how long a program may leave its input unread before the guest asks whether the host is still there.
 	stallCheck = 30 * time.Second
-	// A tunnel starts with small buffers, since most carry little and the guest's memory is the box's.
-	firstTunnelBuffer, lastTunnelBuffer = 4 << 10, 128 << 10
 )
 
 var loopback4, loopback6 = [4]byte{127, 0, 0, 1}, [16]byte{15: 1}
@@ -51,11 +49,11 @@ func (s socketEnd) CloseWrite() error {
 // relay carries a tunnel until the host hangs up.
 func relay(c *call, program socketEnd) {
 	go func() {
-		if host := wire.NewTunnelWriter(c.conn); pump(host, program) != nil || host.End() != nil {
+		if host := wire.NewTunnelWriter(c.conn); wire.Pump(host, program) != nil || host.End() != nil {
 			_ = c.conn.Close()
 		}
 	}()
-	if pump(patientWriter{program, c.conn}, &wire.BodyReader{From: c.in}) == nil {
+	if wire.Pump(patientWriter{program, c.conn}, &wire.BodyReader{From: c.in}) == nil {
 		_ = program.CloseWrite() // a program that has left needs no end
 	}
 	// A program that has stopped reading may still be answering.
@@ -115,25 +113,6 @@ func portOf(address unix.Sockaddr) int {
 		return address.Port
 	}
 	return 0
-}
-
-// pump is io.Copy with a buffer that grows while reads fill it.
-func pump(to io.Writer, from io.Reader) error {
-	buffer := make([]byte, firstTunnelBuffer)
-	for {
-		n, readErr := from.Read(buffer)
-		if _, err := to.Write(buffer[:n]); err != nil {
-			return err
-		}
-		if errors.Is(readErr, io.EOF) {
-			return nil
-		} else if readErr != nil {
-			return readErr
-		}
-		if n == len(buffer) && n < lastTunnelBuffer {
-			buffer = make([]byte, 2*n)
-		}
-	}
 }
 
 // patientWriter waits for a program to read for only as long as the host is there.

@@ -97,20 +97,12 @@ func (e *exec) launch(s *spawner, cmd *wire.Command) *wire.Fault {
 }
 
 // spawn starts a command that is started only once.
-func (e *exec) spawn(s *spawner, p program, stdio [3]uintptr, cpuTime time.Duration) (_ <-chan unix.WaitStatus, err error) {
-	var m *meter
-	if cpuTime > 0 {
-		if m, err = s.newMeter(); err != nil {
-			return nil, err
-		}
-	}
+func (e *exec) spawn(s *spawner, p program, stdio [3]uintptr, cpuTime time.Duration) (<-chan unix.WaitStatus, error) {
 	exited := make(chan unix.WaitStatus, 1)
-	if e.tree, e.pid, err = s.spawn(p, stdio, m, exited); m != nil && err != nil {
-		m.remove()
-	} else if m != nil {
-		go e.limitCPUTime(m, cpuTime)
-	}
-	return exited, err
+	return exited, e.metered(s, cpuTime, func(m *meter) (err error) {
+		e.tree, e.pid, err = s.spawn(p, stdio, m, exited)
+		return err
+	})
 }
 
 // conclude sets the result of a command that has exited.

@@ -15,10 +15,8 @@ import (
 
 // Results are told in Linux's terms, whatever the box runs.
 const (
-	sigInt      = 2
-	sigKill     = 9
-	signalBase  = 128
-	maxExitCode = 255
+	sigInt  = 2
+	sigKill = 9
 )
 
 // process is never set, as a Windows guest takes no provider.Process.
@@ -150,7 +148,7 @@ func (e *exec) conclude(exited <-chan uint32, started time.Time, timeout time.Du
 	case code == uint32(windows.STATUS_CONTROL_C_EXIT):
 		e.result.Signal = sigInt
 	default:
-		e.result.ExitCode = int(min(code, maxExitCode))
+		e.result.ExitCode = int(min(code, wire.MaxExitCode))
 	}
 }
 

@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/tartree"
 	"github.com/berthworks/berth/internal/workers/guest/wire"
 )
@@ -51,13 +50,7 @@ func serveStat(c *call) {
 		return
 	}
 	_ = place.Close()
-	file := wire.File{Kind: protocol.FileOther, Size: info.Size(), Mode: uint32(info.Mode().Perm()), ModTime: info.ModTime().UnixNano()}
-	if info.IsDir() {
-		file.Kind = protocol.FileFolder
-	} else if info.Mode().IsRegular() {
-		file.Kind = protocol.FileRegular
-	}
-	c.reply(wire.Reply{File: &file})
+	c.reply(wire.Reply{File: describeFile(info)})
 }
 
 func serveReadFile(c *call) {

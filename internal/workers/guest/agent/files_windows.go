@@ -8,7 +8,6 @@ import (
 
 	"golang.org/x/sys/windows"
 
-	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/tartree"
 	"github.com/berthworks/berth/internal/winpath"
 	"github.com/berthworks/berth/internal/workers/guest/wire"
@@ -37,7 +36,9 @@ func serveRead(c *call, path string) {
 	case err != nil:
 		c.finish(fileFault(err))
 	case c.Call == wire.CallStat:
-		c.reply(wire.Reply{File: describe(info)})
+		file := describeFile(info)
+		file.Mode &^= 0o022 // Windows knows only whether it is read-only, which must not make a copy elsewhere writable for all
+		c.reply(wire.Reply{File: file})
 	case c.Call == wire.CallReadTree && !info.IsDir():
 		c.finish(&wire.Fault{Kind: wire.FaultRefused, Reason: "it is not a folder"})
 	case c.Call == wire.CallReadTree:
@@ -47,17 +48,6 @@ func serveRead(c *call, path string) {
 	default:
 		serveContent(c, path)
 	}
-}
-
-func describe(info fs.FileInfo) *wire.File {
-	// Windows knows only whether a file is read-only, which must not make a copy elsewhere writable for all.
-	file := wire.File{Kind: protocol.FileOther, Size: info.Size(), Mode: uint32(info.Mode().Perm() &^ 0o022), ModTime: info.ModTime().UnixNano()}
-	if info.IsDir() {
-		file.Kind = protocol.FileFolder
-	} else if info.Mode().IsRegular() {
-		file.Kind = protocol.FileRegular
-	}
-	return &file
 }
 
 func serveContent(c *call, path string) {

@@ -28,7 +28,11 @@ func (s *spawner) newMeter() (*meter, error) {
 	if m.folder, err = unix.Openat(m.parent, m.name, unix.O_PATH|unix.O_CLOEXEC, 0); err == nil {
 		m.stat, err = unix.Openat(m.folder, "cpu.stat", unix.O_RDONLY|unix.O_CLOEXEC, 0)
 	}
-	return m, err
+	if err != nil {
+		m.remove()
+		return nil, err
+	}
+	return m, nil
 }
 
 func (m *meter) used() (time.Duration, error) {
@@ -53,6 +57,23 @@ func (m *meter) remove() bool {
 	}
 	_, _ = unix.Close(m.folder), unix.Close(m.stat)
 	return true
+}
+
+// metered holds what spawn starts to a limit on its processor time. With no limit, spawn gets no meter.
+func (e *exec) metered(s *spawner, limit time.Duration, spawn func(*meter) error) error {
+	if limit <= 0 {
+		return spawn(nil)
+	}
+	m, err := s.newMeter()
+	if err != nil {
+		return err
+	}
+	if err := spawn(m); err != nil {
+		m.remove()
+		return err
+	}
+	go e.limitCPUTime(m, limit)
+	return nil
 }
 
 // limitCPUTime watches until the whole tree has ended, since background children go on drawing on the same allowance.

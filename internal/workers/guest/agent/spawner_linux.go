@@ -116,10 +116,7 @@ func (s *spawner) spawn(p program, stdio [3]uintptr, m *meter, exited chan<- uni
 		return tree{}, 0, err
 	}
 	s.waiting[pid] = exited
-	select {
-	case s.hasChild <- struct{}{}:
-	default:
-	}
+	nudge(s.hasChild)
 	if s.cfg.MemoryEvents != nil {
 		// Older kernels count the guest among a version 1 cgroup's victims because of its one thread there.
 		_ = os.WriteFile("/proc/"+strconv.Itoa(pid)+"/oom_score_adj", []byte("1000"), 0)

@@ -2,7 +2,6 @@ package agent
 
 import (
 	"crypto/rand"
-	"errors"
 	"os"
 	"slices"
 	"time"
@@ -14,11 +13,8 @@ import (
 	"github.com/berthworks/berth/internal/workers/guest/wire"
 )
 
-const (
-	// restartGrace is how long a command has to tidy up when it is restarted.
-	restartGrace = time.Second
-	signalBase   = 128
-)
+// restartGrace is how long a command has to tidy up when it is restarted.
+const restartGrace = time.Second
 
 // session is an exec's terminal, through all the starts of its command.
 type session struct {
@@ -67,35 +63,22 @@ func (e *exec) launchInTerminal(s *spawner, cmd *wire.Command) *wire.Fault {
 	go func() {
 		e.conclude(s, e.awaitExit(exited, cmd.Timeout), started, killsBefore)
 		t.close()
-		if e.result.Signal != 0 {
-			t.hub.End(signalBase + e.result.Signal)
-		} else {
-			t.hub.End(e.result.ExitCode)
-		}
+		t.tellEnd()
 		close(e.ended)
 	}()
 	return nil
 }
 
 // spawn is called with exec.killing held. Every start belongs to the same tree, so what ends the exec ends any of them.
-func (t *session) spawn(child chan<- unix.WaitStatus) (err error) {
-	var m *meter
-	if t.cpuTime > 0 {
-		if m, err = t.spawner.newMeter(); err != nil {
-			return err
+func (t *session) spawn(child chan<- unix.WaitStatus) error {
+	return t.exec.metered(t.spawner, t.cpuTime, func(m *meter) error {
+		theirs := uintptr(t.theirs)
+		started, _, err := t.spawner.spawn(t.program, [3]uintptr{theirs, theirs, theirs}, m, child)
+		if err == nil && t.program.tree == (tree{}) {
+			t.program.tree, t.exec.tree = started, started
 		}
-	}
-	theirs := uintptr(t.theirs)
-	started, _, err := t.spawner.spawn(t.program, [3]uintptr{theirs, theirs, theirs}, m, child)
-	if err == nil && t.program.tree == (tree{}) {
-		t.program.tree, t.exec.tree = started, started
-	}
-	if m != nil && err != nil {
-		m.remove()
-	} else if m != nil {
-		go t.exec.limitCPUTime(m, t.cpuTime)
-	}
-	return err
+		return err
+	})
 }
 
 // run returns the status of the command's last start.
@@ -122,11 +105,6 @@ func (t *session) run(child chan unix.WaitStatus) (status unix.WaitStatus) {
 	}
 }
 
-func (t *session) show(output []byte) {
-	t.exec.stdout.add(output)
-	t.hub.Output(output)
-}
-
 func (t *session) startAgain(child chan<- unix.WaitStatus) bool {
 	e := t.exec
 	e.killing.Lock()
@@ -147,28 +125,7 @@ func (t *session) startAgain(child chan<- unix.WaitStatus) bool {
 	return err == nil
 }
 
-// Restart implements hub.Program.
-func (t *session) Restart() {
-	select {
-	case t.restarts <- struct{}{}:
-	default:
-	}
-}
-
 func (t *session) close() {
 	t.pty.close()
 	_ = t.inside.Close()
-}
-
-// Listen opens a Unix socket for Serve.
-func Listen(address string, backlog int) (*os.File, error) {
-	fd, err := unix.Socket(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_NONBLOCK|unix.SOCK_CLOEXEC, 0)
-	if err != nil {
-		return nil, err
-	}
-	if err := errors.Join(unix.Bind(fd, &unix.SockaddrUnix{Name: address}), unix.Listen(fd, backlog)); err != nil {
-		_ = unix.Close(fd)
-		return nil, err
-	}
-	return os.NewFile(uintptr(fd), "listener"), nil
 }

@@ -54,11 +54,7 @@ func (e *exec) launchInTerminal(p program, cmd *wire.Command) error {
 		t.mu.Lock()
 		t.ended = true
 		t.mu.Unlock()
-		if e.result.Signal != 0 {
-			t.hub.End(signalBase + e.result.Signal)
-		} else {
-			t.hub.End(e.result.ExitCode)
-		}
+		t.tellEnd()
 		close(e.ended)
 	}()
 	return nil
@@ -144,11 +140,6 @@ func (t *session) closeConsole() {
 	t.console = 0
 }
 
-func (t *session) show(output []byte) {
-	t.exec.stdout.add(output)
-	t.hub.Output(output)
-}
-
 func (t *session) startAgain() (consoleRun, bool) {
 	e := t.exec
 	e.killing.Lock()
@@ -192,6 +183,3 @@ func (t *session) Resize(size terminal.Size) {
 		_ = windows.ResizePseudoConsole(t.console, t.size)
 	}
 }
-
-// Restart implements hub.Program.
-func (t *session) Restart() { nudge(t.restarts) }

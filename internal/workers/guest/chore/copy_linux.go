@@ -4,6 +4,7 @@ import (
 	"context"
 	"errors"
 	"io"
+	"os"
 	"strings"
 
 	"golang.org/x/sys/unix"
@@ -35,6 +36,19 @@ func copyFiles(ctx context.Context, from, to string, share bool, mark *marking) 
 	if err != nil {
 		return err
 	}
+	return withCopier(ctx, from, to, func(c *copier, source, _ *os.File) error {
+		c.share, c.mark, c.unused = share, mark, unused
+		return eachEntry(ctx, source, func(name string, stat *unix.Stat_t) error {
+			if !isOwnFolder(name) {
+				return nil
+			}
+			return c.entry(int(source.Fd()), c.top, name, name, stat, 0)
+		})
+	})
+}
+
+// withCopier calls use with both folders open, and follows a link to neither.
+func withCopier(ctx context.Context, from, to string, use func(c *copier, source, target *os.File) error) error {
 	source, err := openFolder(unix.AT_FDCWD, from)
 	if err != nil {
 		return err
@@ -45,16 +59,8 @@ func copyFiles(ctx context.Context, from, to string, share bool, mark *marking) 
 		return err
 	}
 	defer target.Close()
-	c := copier{
-		ctx: ctx, top: int(target.Fd()), share: share, mark: mark, unused: unused, firstNames: map[uint64]string{},
-		names: make([]byte, maxAttribute), value: make([]byte, maxAttribute),
-	}
-	return eachEntry(ctx, source, func(name string, stat *unix.Stat_t) error {
-		if !isOwnFolder(name) {
-			return nil
-		}
-		return c.entry(int(source.Fd()), c.top, name, name, stat, 0)
-	})
+	c := copier{ctx: ctx, top: int(target.Fd()), firstNames: map[uint64]string{}, names: make([]byte, maxAttribute), value: make([]byte, maxAttribute)}
+	return use(&c, source, target)
 }
 
 // isOwnFolder reports whether an entry in a folder of files holds files of the box's own.

@@ -14,11 +14,6 @@ const (
 	runFolder = "run/berth"
 )
 
-// newCopier returns one that makes plain files of an overlay's, in the folder top.
-func newCopier(ctx context.Context, top *os.File) *copier {
-	return &copier{ctx: ctx, top: int(top.Fd()), plain: true, firstNames: map[uint64]string{}, names: make([]byte, maxAttribute), value: make([]byte, maxAttribute)}
-}
-
 // CopyInto copies all that one folder holds into another, and follows a link to neither.
 func CopyInto(ctx context.Context, from, to string) error { return overlay(ctx, from, to, false) }
 
@@ -31,19 +26,10 @@ func flatten(ctx context.Context, lower, upper, to string) error {
 }
 
 func overlay(ctx context.Context, from, to string, share bool) error {
-	source, err := openFolder(unix.AT_FDCWD, from)
-	if err != nil {
-		return err
-	}
-	defer source.Close()
-	target, err := openFolder(unix.AT_FDCWD, to)
-	if err != nil {
-		return err
-	}
-	defer target.Close()
-	c := newCopier(ctx, target)
-	c.share = share
-	return c.merge(source, target, "", 0)
+	return withCopier(ctx, from, to, func(c *copier, source, target *os.File) error {
+		c.share, c.plain = share, true
+		return c.merge(source, target, "", 0)
+	})
 }
 
 // merge changes no file in place, since those in the target may be shared.

@@ -192,3 +192,14 @@ func refusal(request wire.Request, fault wire.Fault) error {
 	}
 	return fmt.Errorf("the box refused the %s call: %s %s", request.Call, wire.Printable(string(fault.Kind)), reason)
 }
+
+// checked returns an answer if the call succeeded and the answer is sound.
+func checked[T any](answer T, err error, sound bool) (none T, _ error) {
+	switch {
+	case err != nil:
+		return none, err
+	case !sound:
+		return none, errMalformed
+	}
+	return answer, nil
+}

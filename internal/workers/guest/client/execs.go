@@ -12,8 +12,6 @@ import (
 	"github.com/berthworks/berth/workers/provider"
 )
 
-const maxExitCode = 255
-
 // Start implements provider.Execs.
 func (b *Box) Start(ctx context.Context, cmd provider.Command) error {
 	_, err := b.ask(ctx, startRequest(cmd))
@@ -96,8 +94,7 @@ func (c *call) result() (provider.Result, error) {
 		return provider.Result{}, err
 	}
 	told := reply.Result
-	if told == nil || told.ExitCode < 0 || told.ExitCode > maxExitCode || told.Signal < 0 || told.Signal > wire.MaxSignal ||
-		told.PID != 0 && !wire.IsPID(told.PID) || told.Started < 0 || told.Ended < told.Started {
+	if told == nil || !wire.SoundEnding(told.PID, told.ExitCode, told.Signal) || told.Started < 0 || told.Ended < told.Started {
 		return provider.Result{}, errMalformed
 	}
 	result := provider.Result{
@@ -169,8 +166,7 @@ func (s *stream) Receive() (protocol.Frame, error) {
 	if err != nil {
 		return protocol.Frame{}, err
 	}
-	// Above all, a box must not forge the result that the server sends down the same stream.
-	if frame.Kind != protocol.FrameStdout && frame.Kind != protocol.FrameStderr && frame.Kind != protocol.FrameAck {
+	if !wire.SoundFrame(frame) {
 		return protocol.Frame{}, fmt.Errorf("%w: a box may not send kind %d", protocol.ErrBadFrame, frame.Kind)
 	}
 	return frame, nil

@@ -4,7 +4,6 @@ import (
 	"context"
 	"errors"
 	"io"
-	"io/fs"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -19,12 +18,12 @@ func (b *Box) Stat(ctx context.Context, path string) (protocol.FileInfo, error) 
 	if err != nil {
 		return protocol.FileInfo{}, err
 	}
-	file := reply.File
-	if file == nil || file.Size < 0 || file.Mode > uint32(fs.ModePerm) ||
-		(file.Kind != protocol.FileRegular && file.Kind != protocol.FileFolder && file.Kind != protocol.FileOther) {
+	told := reply.File
+	if told == nil {
 		return protocol.FileInfo{}, errMalformed
 	}
-	return protocol.FileInfo{Kind: file.Kind, Size: file.Size, Mode: file.Mode, ModTime: time.Unix(0, file.ModTime).UTC()}, nil
+	file := protocol.FileInfo{Kind: told.Kind, Size: told.Size, Mode: told.Mode, ModTime: time.Unix(0, told.ModTime).UTC()}
+	return checked(file, nil, wire.SoundStat(file))
 }
 
 // ReadFile implements provider.Files.

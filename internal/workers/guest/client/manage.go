@@ -36,16 +36,6 @@ func (b *Box) askAboutFiles(ctx context.Context, request wire.Request) (wire.Fil
 	return c.fileAnswer()
 }
 
-func checked[T any](answer T, err error, sound bool) (none T, _ error) {
-	switch {
-	case err != nil:
-		return none, err
-	case !sound:
-		return none, errMalformed
-	}
-	return answer, nil
-}
-
 func (b *Box) askForFile(ctx context.Context, request wire.Request) (protocol.FileInfo, error) {
 	answer, err := b.askAboutFiles(ctx, request)
 	return checked(answer.File, err, wire.SoundFile(answer.File))

@@ -3,8 +3,10 @@ package client
 import (
 	"bytes"
 	"context"
+	"encoding/binary"
 	"errors"
 	"net"
+	"net/netip"
 	"os"
 
 	"golang.org/x/sys/unix"
@@ -24,6 +26,19 @@ func (b *Box) NetworkSockets(ctx context.Context) (queries net.PacketConn, stray
 		return nil, nil, errors.Join(err, files[1].Close())
 	}
 	return queries, files[1], nil
+}
+
+// Dialed returns the destination of a packet from the raw socket, which has the headers of IPv4 and of TCP.
+func Dialed(packet []byte) (to netip.AddrPort, ok bool) {
+	const shortestHeader, addressAt, portAt = 20, 16, 2
+	if len(packet) < shortestHeader {
+		return to, false
+	}
+	tcpAt := int(packet[0]&0x0f) * 4
+	if tcpAt < shortestHeader || len(packet) < tcpAt+portAt+2 {
+		return to, false
+	}
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte(packet[addressAt:])), binary.BigEndian.Uint16(packet[tcpAt+portAt:])), true
 }
 
 // NetworkListener returns the socket that gets the box's connections to names.

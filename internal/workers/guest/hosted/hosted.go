@@ -3,9 +3,9 @@
 //	args := append([]string{guestPath}, hosted.Config{Address: "@berth"}.Args()...)
 //	env := []string{hosted.KeyVariable + "=" + key}
 //
-// The folder /workspace must exist. The guest stays in the foreground.
-// If another has the address already, it ends at once with status 0, so starting it can
-// be repeated. Package relay is the way to it, and package program finds the file to put into the sandbox.
+// The folder /workspace must exist. The guest stays in the foreground. If another has the address already, it ends at once
+// with status 0, so starting it can be repeated. Package relay is the way to it, and package program finds the file to put
+// into the sandbox.
 //
 // Boxes outlive upgrades, so the flag and the Config are promised like the guest protocol.
 package hosted

@@ -4,7 +4,6 @@ package relay
 
 import (
 	"context"
-	"errors"
 	"fmt"
 	"io"
 	"net"
@@ -18,14 +17,13 @@ import (
 
 	"github.com/berthworks/berth/internal/workers/guest/client"
 	"github.com/berthworks/berth/internal/workers/guest/hosted"
+	"github.com/berthworks/berth/internal/workers/guest/wire"
 )
 
 const (
 	// guestStart is how long a guest may take to open its socket.
 	guestStart = 30 * time.Second
 	redial     = 2 * time.Millisecond
-
-	firstBuffer, lastBuffer = 2 << 10, 64 << 10
 )
 
 func mainIfAsked() {
@@ -115,31 +113,11 @@ func (s server) serveCall(host stream) {
 		return
 	}
 	go func() {
-		_ = pump(host, guest)
+		_ = wire.Pump(host, guest)
 		_ = host.Conn.Close() // for writing
 	}()
 	// A guest that refuses hangs up early, and the host reads why only once it has sent all.
-	_ = pump(guest, host)
+	_ = wire.Pump(guest, host)
 	_, _ = io.Copy(io.Discard, host)
 	_ = guest.Close()
-}
-
-// pump is io.Copy with a buffer that grows while reads fill it, since most calls carry little.
-func pump(to io.Writer, from io.Reader) error {
-	for buffer := make([]byte, firstBuffer); ; {
-		n, readErr := from.Read(buffer)
-		if n > 0 {
-			if _, err := to.Write(buffer[:n]); err != nil {
-				return err
-			}
-		}
-		if errors.Is(readErr, io.EOF) {
-			return nil
-		} else if readErr != nil {
-			return readErr
-		}
-		if n == len(buffer) && n < lastBuffer {
-			buffer = make([]byte, 2*n)
-		}
-	}
 }

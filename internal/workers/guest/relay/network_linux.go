@@ -4,14 +4,13 @@ package relay
 
 import (
 	"context"
-	"encoding/binary"
 	"errors"
 	"io"
 	"net"
-	"net/netip"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/workers/guest/client"
+	"github.com/berthworks/berth/internal/workers/guest/wire"
 )
 
 // report tells the host whether the guest gave its sockets.
@@ -47,8 +46,8 @@ func servePackets(guest *client.Box, host net.Conn) {
 			if err != nil {
 				return
 			}
-			if tcpAt := int(packet[0]&0x0f) * 4; tcpAt >= 20 && size >= tcpAt+4 {
-				_ = send(host, Notice{Peer: netip.AddrPortFrom(netip.AddrFrom4([4]byte(packet[16:20])), binary.BigEndian.Uint16(packet[tcpAt+2:]))})
+			if to, ok := client.Dialed(packet[:size]); ok {
+				_ = send(host, Notice{Peer: to})
 			}
 		}
 	}()
@@ -78,12 +77,12 @@ func serveAccept(guest *client.Box, raw net.Conn) {
 		}
 		_ = box.SetLinger(0) // so that a relay's death is a reset
 		accepted <- box
-		if send(raw, Notice{Peer: box.LocalAddr().(*net.TCPAddr).AddrPort()}) != nil || pump(host, box) != nil || host.CloseWrite() != nil {
+		if send(raw, Notice{Peer: box.LocalAddr().(*net.TCPAddr).AddrPort()}) != nil || wire.Pump(host, box) != nil || host.CloseWrite() != nil {
 			_ = raw.Close()
 		}
 	}()
 	// The host says nothing before it has a connection, unless it hangs up.
-	first := make([]byte, firstBuffer)
+	first := make([]byte, 2<<10)
 	n, err := host.Read(first)
 	_ = listener.Close()
 	box := <-accepted
@@ -93,7 +92,7 @@ func serveAccept(guest *client.Box, raw net.Conn) {
 	defer box.Close()
 	if err == nil {
 		if _, err = box.Write(first[:n]); err == nil {
-			err = pump(box, host)
+			err = wire.Pump(box, host)
 		}
 	}
 	if err == nil || errors.Is(err, io.EOF) {

@@ -1,11 +1,6 @@
 package wire
 
-import (
-	"io/fs"
-	"slices"
-
-	"github.com/berthworks/berth/events/protocol"
-)
+import "github.com/berthworks/berth/events/protocol"
 
 // The calls of provider.FileManager. Each takes Request.Path and Request.Files.
 //
@@ -59,31 +54,4 @@ type FileAnswer struct {
 	List   protocol.FileList   `json:"list,omitzero"`
 	Change protocol.FileChange `json:"change,omitzero"`
 	Path   string              `json:"path,omitzero"`
-}
-
-// SoundPath reports whether an honest guest could have answered with that absolute path.
-func SoundPath(path string) bool { return path != "" && path[0] == '/' && len(path) <= MaxShownPath }
-
-// SoundFile is SoundPath for a description.
-func SoundFile(f protocol.FileInfo) bool {
-	metadata := 0
-	for key, value := range f.Metadata {
-		metadata += len(key) + len(value)
-	}
-	year := f.ModTime.UTC().Year()
-	return SoundPath(f.Path) && f.Size >= 0 && f.Mode <= uint32(fs.ModePerm) && year >= 1 && year <= 9999 &&
-		slices.Contains([]protocol.FileKind{protocol.FileRegular, protocol.FileFolder, protocol.FileLink, protocol.FileOther}, f.Kind) &&
-		max(len(f.Owner), len(f.Group)) <= MaxOwnerName && len(f.Target) <= MaxShownPath && metadata <= protocol.MaxFileMetadata
-}
-
-// SoundList is SoundPath for a page of up to limit entries.
-func SoundList(list protocol.FileList, limit int) bool {
-	return len(list.Entries) <= limit && len(list.Next) <= MaxShownPath && (list.Next == "" || len(list.Entries) > 0) &&
-		!slices.ContainsFunc(list.Entries, func(f protocol.FileInfo) bool { return !SoundFile(f) })
-}
-
-// SoundChange is SoundPath for a change.
-func SoundChange(c protocol.FileChange) bool {
-	kinds := []protocol.ChangeKind{protocol.ChangeCreated, protocol.ChangeWritten, protocol.ChangeRemoved, protocol.ChangeMovedAway, protocol.ChangeAttributes}
-	return slices.Contains(kinds, c.Kind) && c.Name != "" && len(c.Name) <= MaxShownPath && (c.File == nil || SoundFile(*c.File))
 }

@@ -12,6 +12,8 @@
 //	read-file, read-tree                                → Request  ← Reply, body, Reply
 //	write-file, write-tree                              → Request, body  ← Reply
 //
+// The calls on the network, on processes and of provider.FileManager are described where they are declared.
+//
 // Boxes outlive server upgrades, so the protocol is promised like stored data. See Version.
 package wire
 
@@ -65,6 +67,8 @@ const (
 	MaxExecID = 128
 	// MaxSignal is the highest Linux signal number.
 	MaxSignal = 64
+	// MaxExitCode is the highest exit code on Linux.
+	MaxExitCode = 255
 	// MaxPorts is how many listening ports a Reply names.
 	MaxPorts = 1024
 	// CaptureLimit is provider.CaptureLimit, which the guest cannot import, as that would bring package net.

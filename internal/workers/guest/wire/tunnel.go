@@ -2,6 +2,7 @@ package wire
 
 import (
 	"bufio"
+	"errors"
 	"io"
 )
 
@@ -25,4 +26,26 @@ func (t TunnelWriter) End() error {
 		return err
 	}
 	return t.out.Flush()
+}
+
+// Pump is io.Copy with a buffer that grows while reads fill it, since most connections carry little, and the memory of a
+// guest or a relay is its box's.
+func Pump(to io.Writer, from io.Reader) error {
+	const first, last = 2 << 10, 128 << 10
+	for buffer := make([]byte, first); ; {
+		n, readErr := from.Read(buffer)
+		if n > 0 {
+			if _, err := to.Write(buffer[:n]); err != nil {
+				return err
+			}
+		}
+		if errors.Is(readErr, io.EOF) {
+			return nil
+		} else if readErr != nil {
+			return readErr
+		}
+		if n == len(buffer) && n < last {
+			buffer = make([]byte, 2*n)
+		}
+	}
 }

@@ -12,22 +12,13 @@ import (
 var (
 	_ provider.Dialer     = (*Box)(nil)
 	_ provider.PortLister = (*Box)(nil)
+	_ provider.Syncer     = (*Box)(nil)
 )
 
 // Listening implements provider.PortLister.
 func (b *Box) Listening(ctx context.Context) ([]uint16, error) {
 	reply, err := b.ask(ctx, wire.Request{Call: wire.CallListening})
-	if err != nil {
-		return nil, err
-	}
-	var last uint16
-	for i, port := range reply.Ports {
-		if port <= last || i == wire.MaxPorts {
-			return nil, errMalformed
-		}
-		last = port
-	}
-	return reply.Ports, nil
+	return checked(reply.Ports, err, wire.SoundPorts(reply.Ports))
 }
 
 // Dial implements provider.Dialer.
@@ -94,4 +85,9 @@ func (t *tunnel) CloseWrite() error {
 		return t.broken(err)
 	}
 	return nil
+}
+
+// OpenSync implements provider.Syncer.
+func (b *Box) OpenSync(ctx context.Context) (provider.Tunnel, error) {
+	return b.openTunnel(ctx, wire.Request{Call: wire.CallSync})
 }

@@ -2,8 +2,10 @@ package workers
 
 import (
 	"log/slog"
+	"os"
 	"runtime"
 
+	"github.com/berthworks/berth/internal/workers/docker"
 	"github.com/berthworks/berth/internal/workers/guest"
 	"github.com/berthworks/berth/internal/workers/guest/relay"
 	"github.com/berthworks/berth/internal/workers/guest/syncend"
@@ -22,6 +24,12 @@ func Local(dir, home string, logger *slog.Logger) (provider.Provider, error) {
 // NodePermission is Local, but Node.js runs in its boxes under its permission model.
 func NodePermission(dir, home string, logger *slog.Logger) (provider.Provider, error) {
 	return local.New(local.Config{Dir: dir, Hide: []string{home}, Log: logger, Variant: nodeperm.Variant{}})
+}
+
+// Docker returns the provider whose boxes are containers of the daemon at DOCKER_HOST. It keeps notes in dir, and never
+// shows boxes home.
+func Docker(dir, home string, logger *slog.Logger) provider.Provider {
+	return docker.New(docker.Config{Dir: dir, Host: os.Getenv("DOCKER_HOST"), Hide: []string{home}, IsDefault: runtime.GOOS != "linux", Log: logger})
 }
 
 // WindowsSandbox returns the provider of that name, with arguments like those of Local. Other systems get none, so that a
