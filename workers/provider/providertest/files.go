@@ -65,7 +65,7 @@ func atomicWrite(t *trial) {
 	half := randomBytes(1 << 20)
 	stillOld := hook(func() { b.wantOutput("head -c 10 file", "old\n") })
 
-	broken := errors.New("the source broke")
+	broken := fmt.Errorf("the source broke: %w", io.EOF) // as a connection may, which is no end of the content
 	t.wantErr("write", b.WriteFile(t.ctx, "file", 0o644, io.MultiReader(bytes.NewReader(half), stillOld, iotest.ErrReader(broken))), broken)
 	stillOld()
 

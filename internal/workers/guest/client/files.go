@@ -93,7 +93,7 @@ func (b *Box) sendBody(ctx context.Context, request wire.Request, content io.Rea
 	chunk := make([]byte, uploadChunk)
 	for {
 		n, readErr := content.Read(chunk)
-		if readErr != nil && !errors.Is(readErr, io.EOF) {
+		if readErr != nil && readErr != io.EOF { // only the bare one is an end
 			return readErr
 		}
 		_, err := body.Write(chunk[:n])
