@@ -225,10 +225,14 @@ func keepingBesideMounts(t *trial) {
 
 	spec.Ref, spec.Seed = t.newRef(), provider.Seed{}
 	t.bootSpec(spec).sh("printf work > in/work")
-	want, snapshot := map[string]string{"in/": "", "in/work": "work"}, t.newName()
+	want := map[string]string{"in/": "", "in/work": "work"}
 	t.wantEntries(t.entries(keeper.ReadWorkspace(t.ctx, spec.Ref)), want)
-	t.must(keeper.Snapshot(t.ctx, spec.Ref, snapshot))
-	for _, name := range []string{snapshot, t.wantKept(spec.Ref, true, "work")} {
+	var names []string
+	if t.provider.Abilities().Snapshots {
+		names = append(names, t.newName())
+		t.must(keeper.Snapshot(t.ctx, spec.Ref, names[0]))
+	}
+	for _, name := range append(names, t.wantKept(spec.Ref, true, "work")) {
 		t.wantEntries(t.entries(keeper.ReadSaved(t.ctx, name)), want)
 		t.bootSpec(provider.Spec{Ref: t.newRef(), Seed: provider.Seed{Saved: name}}).wantOutput("find .", ".\n./in\n./in/work\n")
 	}

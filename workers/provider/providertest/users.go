@@ -43,9 +43,11 @@ func usersBox(t *trial) {
 	stranger.User = "stranger"
 	t.wantCode("run as a stranger", b.run(stranger).NotStarted, protocol.CodeUserNotFound)
 
-	name := t.newName()
-	t.must(keeper.Snapshot(t.ctx, spec.Ref, name))
 	const look = "cat ~/file; stat -c %U ~ ~/file; grep -c ^user: /etc/passwd"
 	t.sleepAndWake(spec).wantOutputAs("user", look, "kept\nuser\nuser\n1\n")
-	t.bootSpec(provider.Spec{Ref: t.newRef(), User: protocol.OrdinaryUser, Seed: provider.Seed{Saved: name}}).wantOutputAs("user", look, "kept\nuser\nuser\n1\n")
+	if t.provider.Abilities().Snapshots {
+		name := t.newName()
+		t.must(keeper.Snapshot(t.ctx, spec.Ref, name))
+		t.bootSpec(provider.Spec{Ref: t.newRef(), User: protocol.OrdinaryUser, Seed: provider.Seed{Saved: name}}).wantOutputAs("user", look, "kept\nuser\nuser\n1\n")
+	}
 }
