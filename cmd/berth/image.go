@@ -21,7 +21,7 @@ import (
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/tartree"
+	"github.com/berthworks/berth/internal/decompress"
 )
 
 const (
@@ -108,7 +108,7 @@ func copyUnzipped(to io.Writer, from *bufio.Reader) error {
 			return protocol.Errorf(protocol.CodeImageInvalid, "undo that with `"+program+" -dk FILE`; gzip and zstd are read as they are", "the image's archive is compressed with %s", program)
 		}
 	}
-	plain, err := tartree.Decompress(from)
+	plain, err := decompress.Reader(from)
 	if err == nil {
 		defer plain.Close()
 		_, err = io.Copy(to, plain)

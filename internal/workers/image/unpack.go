@@ -13,7 +13,7 @@ import (
 	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/tartree"
+	"github.com/berthworks/berth/internal/decompress"
 )
 
 const (
@@ -105,7 +105,7 @@ func (u *unpacking) layer(ctx context.Context, i *Image, n int, to io.Writer) er
 		}
 		return ctx.Err()
 	}}
-	plain, err := tartree.Decompress(bufio.NewReaderSize(sent, bufferSize)) // docker save states no media types
+	plain, err := decompress.Reader(bufio.NewReaderSize(sent, bufferSize)) // docker save states no media types
 	if err == nil {
 		defer plain.Close()
 		unpacked.from = plain

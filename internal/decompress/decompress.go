@@ -1,4 +1,6 @@
-package tartree
+// Package decompress reads what may be compressed. It is apart from package tartree, since the guest imports that one, and
+// zstd would delay the start of each box.
+package decompress
 
 import (
 	"bufio"
@@ -11,8 +13,8 @@ import (
 
 const maxZstdWindow = 128 << 20
 
-// Decompress undoes gzip or zstd. It goes by the content, and passes any other on as it is.
-func Decompress(from *bufio.Reader) (io.ReadCloser, error) {
+// Reader undoes gzip or zstd. It goes by the content, and passes any other on as it is.
+func Reader(from *bufio.Reader) (io.ReadCloser, error) {
 	switch magic, _ := from.Peek(4); {
 	case bytes.HasPrefix(magic, []byte("\x1f\x8b")):
 		return gzip.NewReader(from)
