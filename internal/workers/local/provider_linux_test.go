@@ -34,8 +34,7 @@ func namesIn(t *testing.T, dir string) (names []string) {
 
 func TestManyBoxesAtOnceLeaveNothingInTheServer(t *testing.T) {
 	p := open(t)
-	defer goleak.VerifyNone(t, goleak.IgnoreCurrent())
-	before := namesIn(t, "/proc/self/fd")
+	earlier, before := goleak.IgnoreCurrent(), namesIn(t, "/proc/self/fd")
 	var boxes sync.WaitGroup
 	for i := range 12 {
 		boxes.Go(func() {
@@ -46,6 +45,7 @@ func TestManyBoxesAtOnceLeaveNothingInTheServer(t *testing.T) {
 		})
 	}
 	boxes.Wait()
+	goleak.VerifyNone(t, earlier) // which also waits for the removals that let go of mounts behind their answer
 	if after := namesIn(t, "/proc/self/fd"); len(after) > len(before) {
 		t.Errorf("the descriptors %v have become %v", before, after)
 	}
