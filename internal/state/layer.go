@@ -11,8 +11,9 @@ import (
 )
 
 // Equal rows must be stored as equal bytes, for a replay is compared with the live store byte by byte.
-// Looking for duplicate names takes time, and no row has any.
-var rowEncoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicateNames(true))
+// Looking for duplicate names takes time, and no row has any. A rule that cuts a text within a character must not
+// make a log that no server can fold.
+var rowEncoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicateNames(true), jsontext.AllowInvalidUTF8(true))
 
 // layer is the changes of some commits, which go to the store in one step.
 type layer struct {

@@ -191,3 +191,12 @@ func TestRowsAreFoundAsATableOutgrowsWhatATxKeeps(t *testing.T) {
 		want.NoError(t, backlog.Close())
 	}
 }
+
+func TestARowWithHalfACharacterIsStored(t *testing.T) {
+	store, table := newStore(t), state.NewTable[string]("t")
+	tx := state.NewTx(store)
+	table.Put(tx, "k", "café"[:4])
+	want.NoError(t, tx.Flush())
+	row, _ := table.Get(state.NewView(store), "k")
+	want.Equal(t, row, "caf\uFFFD")
+}
