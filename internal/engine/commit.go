@@ -22,7 +22,9 @@ type headStart struct {
 	began   time.Time
 }
 
-func (h headStart) isOver() bool { return h.draft != nil && time.Since(h.began) > headStartLasts }
+func (s *sequencer) headStartIsOver() bool {
+	return s.ahead.draft != nil && s.Now().Sub(s.ahead.began).Abs() > headStartLasts
+}
 
 // commit stores the draft, then its rows, and only then lets the world act on it. It answers the first served in line.
 func (s *sequencer) commit(ctx context.Context, d *draft, served int) error {
@@ -40,12 +42,7 @@ func (s *sequencer) commit(ctx context.Context, d *draft, served int) error {
 	s.dispatcher.seal()
 
 	crashpoint.Reach("engine.decided")
-	if s.queue != nil && served >= busyFrom {
-		err = s.appendWhileDeciding(ctx, d.next, stored, served)
-	} else {
-		err = s.append(ctx, d.next.Number, stored)
-	}
-	if err != nil {
+	if err := s.appendWhileDeciding(ctx, d.next, stored, served); err != nil {
 		return err
 	}
 	crashpoint.Reach("engine.appended")
@@ -68,6 +65,14 @@ func (s *sequencer) commit(ctx context.Context, d *draft, served int) error {
 
 // appendWhileDeciding gives those in line after the first served, and those who come meanwhile, a head start.
 func (s *sequencer) appendWhileDeciding(ctx context.Context, head chain.Head, stored []byte, served int) error {
+	if s.queue == nil { // stepped by hand, so with no goroutine
+		for next := served; next < len(s.line) && s.decideAhead(head, s.line[next:next+1]); {
+			next++
+		}
+	}
+	if s.queue == nil || served < busyFrom {
+		return s.append(ctx, head.Number, stored)
+	}
 	appended := make(chan error, 1)
 	go func() { appended <- s.append(ctx, head.Number, stored) }()
 	for next := served; next < queueLimit && len(appended) == 0; next++ {
@@ -79,7 +84,7 @@ func (s *sequencer) appendWhileDeciding(ctx context.Context, head chain.Head, st
 				s.line = append(s.line, w)
 			}
 		}
-		if !s.decideAhead(head, s.line[next:next+1]) {
+		if one := s.line[next : next+1]; s.turns.areContended(one, time.Now()) || !s.decideAhead(head, one) {
 			break
 		}
 	}
@@ -88,12 +93,11 @@ func (s *sequencer) appendWhileDeciding(ctx context.Context, head chain.Head, st
 
 // decideAhead reports whether it has decided that one waiter.
 func (s *sequencer) decideAhead(head chain.Head, one []*waiter) bool {
-	now := time.Now()
-	if one[0].control != nil || s.turns.areContended(one, now) || s.ahead.isOver() {
+	if one[0].control != nil || s.headStartIsOver() {
 		return false
 	}
 	if s.ahead.draft == nil {
-		s.ahead = headStart{draft: s.begin(head), began: now}
+		s.ahead = headStart{draft: s.begin(head), began: s.Now()}
 	}
 	decided := s.decideBatch(s.ahead.draft, one)
 	s.ahead.decided += decided

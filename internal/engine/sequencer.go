@@ -189,7 +189,7 @@ func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err
 	view, d, served := &s.fold.tx.View, s.ahead.draft, s.ahead.decided
 	if d == nil {
 		d = s.begin(s.fold.head)
-	} else if s.ahead.isOver() {
+	} else if s.headStartIsOver() {
 		batch = batch[:served]
 	}
 	s.ahead = headStart{}

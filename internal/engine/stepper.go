@@ -34,21 +34,27 @@ func (st *Stepper) Lead(ctx context.Context) error {
 	return err
 }
 
-// Step does what is due and answers the first of the requests, at least one if there is any, with at most one commit.
+// Step does what is due and answers the first of the requests, at least one if there is any. So many of the last as late
+// says, which must not be all, come during the append, and so get a head start and a commit of their own.
 // A request without a command waits for fresh rows, as Engine.Read does.
-func (st *Stepper) Step(ctx context.Context, requests []Request) []Result {
-	batch := make([]*waiter, len(requests))
-	for i, request := range requests {
-		batch[i] = &waiter{request: request}
+func (st *Stepper) Step(ctx context.Context, requests []Request, late int) (results []Result) {
+	s := st.s
+	for _, request := range requests {
+		s.line = append(s.line, &waiter{request: request})
 	}
-	served, err := st.s.serve(ctx, batch)
-	results := make([]Result, served)
-	for i, w := range batch[:served] {
-		if results[i] = (Result{w.answer, w.err}); err != nil {
-			results[i] = Result{Err: err}
+	for batch := s.line[:len(requests)-late]; ; batch = s.line {
+		served, err := s.serve(ctx, batch)
+		for _, w := range s.line[:served] {
+			if err != nil {
+				w.answer, w.err = nil, err
+			}
+			results = append(results, Result{w.answer, w.err})
+		}
+		if s.line = s.line[served:]; s.ahead.draft == nil {
+			s.line = nil
+			return results
 		}
 	}
-	return results
 }
 
 // ReadLocal is Engine.ReadLocal. Rows are stored only by it, unless there are enough for a write in the background.

@@ -25,6 +25,7 @@ const (
 	lostAnswer   Fault = "answer lost"
 	duplicate    Fault = "request duplicated"
 	delay        Fault = "request delayed"
+	duringAppend Fault = "requests come during an append"
 	silence      Fault = "workers silent"
 	busyWorkers  Fault = "workers busy"
 	lateWork     Fault = "attempt acts after it was superseded"
@@ -44,7 +45,7 @@ var faultOdds = []struct {
 }{
 	{crash, 25}, {crashBefore, 40}, {crashAfter, 30}, {takeover, 50}, {lostWrites, 2}, {lostRows, 12}, {damagedRows, 90},
 	{lowDisk, 30}, {fullDisk, 40}, {lostAppend, 20}, {lostAck, 20}, {blackout, 25}, {lateAppend, 20}, {noQuorum, 30}, {cutRebuild, 2}, {badReplica, 6},
-	{lostAnswer, 10}, {duplicate, 10}, {delay, 8}, {silence, 15}, {busyWorkers, 8}, {lateWork, 1},
+	{lostAnswer, 10}, {duplicate, 10}, {delay, 8}, {duringAppend, 2}, {silence, 15}, {busyWorkers, 8}, {lateWork, 1},
 	{failedCall, 8}, {failedAfter, 10}, {refusedCall, 15}, {hostReboot, 15}, {vanishedBox, 25}, {clockBack, 25}, {clockForward, 30},
 }
 

@@ -203,8 +203,12 @@ func (s *server) serve() {
 		}
 		s.lowDisk = len(requests) > 0 && w.strikes(lowDisk)
 		var results []engine.Result
+		late := 0
+		if len(requests) > 1 && w.strikes(duringAppend) {
+			late = 1 + w.IntN(len(requests)-1)
+		}
 		untroubled := s.attempt(func() error {
-			results = s.stepper.Step(context.Background(), requests)
+			results = s.stepper.Step(context.Background(), requests, late)
 			return nil
 		})
 		if s.dead {

@@ -129,7 +129,7 @@ func (w *world) audit() {
 	if w.auditor.server == nil {
 		w.auditor.start()
 	} else {
-		w.auditor.server.stepper.Step(context.Background(), []engine.Request{{}})
+		w.auditor.server.stepper.Step(context.Background(), []engine.Request{{}}, 0)
 	}
 	v := w.leader.view()
 	w.wantRows(copyRows(w.leader.disk.rows, nil, nil), w.auditor.disk.rows, "rebuilt")
