@@ -77,7 +77,7 @@ func build(ctx context.Context, at home.Dir, from *backup.Reader) (report protoc
 	}
 	config := engine.Config{Log: log, Store: store, Rules: all.Sets(), Node: firstNode, AnchorPath: at.Path(home.Anchor)}
 	restored := &events.LogRestored{From: from.Header.Incarnation, TakenAt: from.Header.TakenAt, Carried: from.Header.Carried}
-	status, err := engine.Reincarnate(ctx, config, restored, func(v *state.View) (drafts []rules.Draft) {
+	status, err := engine.Reincarnate(ctx, config, restored, func(v *state.View) (drafts []rules.NewEvent) {
 		drafts, report.UnknownBoxes = box.Disown(v, firstNode, missing)
 		return append(drafts, workflow.Disown(v)...)
 	})

@@ -44,7 +44,7 @@ func (e *Engine) Copy(ctx context.Context, cut Cut, accept func(stored []byte) e
 // all pending actions, and stores the events that follow returns for the rows as they were. No timer fires and no action
 // is claimed, so config needs no Transport. It takes as many commits as it needs, and a log that it did not finish with
 // is to be thrown away.
-func Reincarnate(ctx context.Context, config Config, restored *events.LogRestored, follow func(*state.View) []rules.Draft) (_ Status, err error) {
+func Reincarnate(ctx context.Context, config Config, restored *events.LogRestored, follow func(*state.View) []rules.NewEvent) (_ Status, err error) {
 	config = config.withDefaults()
 	config.Transport = noWorkers{}
 	s, err := openSequencer(ctx, config, &watchers{}, &tail{})
@@ -55,16 +55,16 @@ func Reincarnate(ctx context.Context, config Config, restored *events.LogRestore
 	view := &s.fold.tx.View
 	s.dispatcher.load(view, s.Transport)
 
-	drafts := []rules.Draft{{Subject: LogSubject, Payload: restored}}
+	newEvents := []rules.NewEvent{{Subject: LogSubject, Payload: restored}}
 	for _, pending := range rules.Actions.Scan(view, "", "") {
-		drafts = append(drafts, action.Abandon(pending))
+		newEvents = append(newEvents, action.Abandon(pending))
 	}
-	drafts = append(drafts, follow(view)...)
+	newEvents = append(newEvents, follow(view)...)
 	epoch, incarnation, cause := s.fold.head.Epoch+1, ident.New(), uint64(0)
-	for first := s.fold.head.Position + 1; len(drafts) > 0; {
-		d := s.newDraft(s.fold.head, epoch, incarnation)
-		for ; len(drafts) > 0; drafts, cause = drafts[1:], first {
-			err := s.unit(d, func() error { return d.emit(events.SystemActor, cause, drafts[:1]) })
+	for first := s.fold.head.Position + 1; len(newEvents) > 0; {
+		d := s.open(s.fold.head, epoch, incarnation)
+		for ; len(newEvents) > 0; newEvents, cause = newEvents[1:], first {
+			err := s.unit(d, func() error { return d.emit(events.SystemActor, cause, newEvents[:1]) })
 			if errors.Is(err, errCommitFull) {
 				break
 			} else if err != nil {

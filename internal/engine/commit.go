@@ -17,17 +17,17 @@ const (
 
 // headStart is the next commit, begun while the one before it is appended. It is void if that one fails.
 type headStart struct {
-	draft   *draft
+	commit  *openCommit
 	decided int // of the waiters that follow those of the commit before
 	began   time.Time
 }
 
 func (s *sequencer) headStartIsOver() bool {
-	return s.ahead.draft != nil && s.Now().Sub(s.ahead.began).Abs() > headStartLasts
+	return s.ahead.commit != nil && s.Now().Sub(s.ahead.began).Abs() > headStartLasts
 }
 
-// commit stores the draft, then its rows, and only then lets the world act on it. It answers the first served in line.
-func (s *sequencer) commit(ctx context.Context, d *draft, served int) error {
+// commit stores the events, then its rows, and only then lets the world act on it. It answers the first served in line.
+func (s *sequencer) commit(ctx context.Context, d *openCommit, served int) error {
 	stored, err := d.seal()
 	if err != nil {
 		return err
@@ -96,10 +96,10 @@ func (s *sequencer) decideAhead(head chain.Head, one []*waiter) bool {
 	if one[0].control != nil || s.headStartIsOver() {
 		return false
 	}
-	if s.ahead.draft == nil {
-		s.ahead = headStart{draft: s.begin(head), began: s.Now()}
+	if s.ahead.commit == nil {
+		s.ahead = headStart{commit: s.begin(head), began: s.Now()}
 	}
-	decided := s.decideBatch(s.ahead.draft, one)
+	decided := s.decideBatch(s.ahead.commit, one)
 	s.ahead.decided += decided
 	return decided == 1
 }

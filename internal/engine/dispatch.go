@@ -147,14 +147,14 @@ func (p *dispatcher) abandoned(transport Transport) {
 }
 
 // releaseOrphans ends the attempts of lost workers, until the commit holds limit bytes.
-func (s *sequencer) releaseOrphans(d *draft, limit int) {
+func (s *sequencer) releaseOrphans(d *openCommit, limit int) {
 	for ; len(s.dispatcher.orphans) > 0 && d.size() < limit; s.dispatcher.orphans = s.dispatcher.orphans[1:] {
 		orphan, held := s.dispatcher.claimed[s.dispatcher.orphans[0]]
 		if !held {
 			continue
 		}
 		err := s.unit(d, func() error {
-			return d.emit(events.SystemActor, 0, []rules.Draft{action.WorkerLost(orphan, d.next.Time)})
+			return d.emit(events.SystemActor, 0, []rules.NewEvent{action.WorkerLost(orphan, d.next.Time)})
 		})
 		if err != nil {
 			s.Logger.Error("an attempt of a lost worker is left to its lease", "action", orphan.ID, "error", err)
@@ -163,7 +163,7 @@ func (s *sequencer) releaseOrphans(d *draft, limit int) {
 }
 
 // claimActions gives due actions to free workers, and reports whether the commit had room for all of them.
-func (s *sequencer) claimActions(d *draft) bool {
+func (s *sequencer) claimActions(d *openCommit) bool {
 	for _, line := range slices.Sorted(maps.Keys(s.dispatcher.waiting)) {
 		if !s.claimLine(d, s.dispatcher.waiting[line]) {
 			return false
@@ -172,7 +172,7 @@ func (s *sequencer) claimActions(d *draft) bool {
 	return true
 }
 
-func (s *sequencer) claimLine(d *draft, queue *deadline.Queue) bool {
+func (s *sequencer) claimLine(d *openCommit, queue *deadline.Queue) bool {
 	view := &s.fold.tx.View
 	for {
 		key, due, ok := queue.Next()
@@ -190,7 +190,7 @@ func (s *sequencer) claimLine(d *draft, queue *deadline.Queue) bool {
 		}
 		var claim rules.Claim
 		err := s.unit(d, func() error {
-			if err := d.emit(events.SystemActor, 0, []rules.Draft{action.Claim(pending, worker)}); err != nil {
+			if err := d.emit(events.SystemActor, 0, []rules.NewEvent{action.Claim(pending, worker)}); err != nil {
 				return err
 			}
 			claim.Action, _ = rules.Actions.Get(view, key)

@@ -61,7 +61,7 @@ type fold struct {
 	sets      rules.Sets
 	head      chain.Head // of the rows that have been committed
 	mentioner mentioner
-	// spare has the buffers of the last draft that was sealed, for the next.
+	// spare has the buffers of the last commit that was sealed, for the next.
 	spare struct{ events, answers []byte }
 }
 

@@ -150,11 +150,11 @@ func (s *sequencer) lead(ctx context.Context) error {
 
 func (s *sequencer) startEpoch(ctx context.Context) error {
 	head := s.fold.head
-	d := s.newDraft(head, head.Epoch+1, cmp.Or(head.Incarnation, s.chance.name()))
-	drafts := []rules.Draft{{Subject: LogSubject, Payload: &events.LogEpochStarted{
+	d := s.open(head, head.Epoch+1, cmp.Or(head.Incarnation, s.chance.name()))
+	newEvents := []rules.NewEvent{{Subject: LogSubject, Payload: &events.LogEpochStarted{
 		Installation: cmp.Or(rules.Installation(&s.fold.tx.View), s.chance.name()), Epoch: d.next.Epoch, Node: s.Node,
 	}}}
-	if err := d.emit(events.SystemActor, 0, drafts); err != nil {
+	if err := d.emit(events.SystemActor, 0, newEvents); err != nil {
 		return err
 	}
 	if err := s.commit(ctx, d, 0); err != nil {

@@ -168,13 +168,13 @@ func (s *sequencer) explain(ctx context.Context, err error) error {
 }
 
 // begin starts the commit that follows head, with what is due.
-func (s *sequencer) begin(head chain.Head) *draft {
+func (s *sequencer) begin(head chain.Head) *openCommit {
 	if s.stale && s.epoch != 0 {
 		s.timers.forget()
 		s.dispatcher.load(&s.fold.tx.View, s.Transport)
 		s.stale = false
 	}
-	d := s.newDraft(head, s.epoch, head.Incarnation)
+	d := s.open(head, s.epoch, head.Incarnation)
 	d.lowDisk = s.LowDisk()
 	if s.epoch != 0 {
 		s.releaseOrphans(d, timersUpTo)
@@ -186,7 +186,7 @@ func (s *sequencer) begin(head chain.Head) *draft {
 // round decides a batch once, but for those at its front who have had a head start. Its answers hold only if it returns
 // no error.
 func (s *sequencer) round(ctx context.Context, batch []*waiter) (served int, err error) {
-	view, d, served := &s.fold.tx.View, s.ahead.draft, s.ahead.decided
+	view, d, served := &s.fold.tx.View, s.ahead.commit, s.ahead.decided
 	if d == nil {
 		d = s.begin(s.fold.head)
 	} else if s.headStartIsOver() {
@@ -222,7 +222,7 @@ func (s *sequencer) now(floor time.Time) time.Time {
 	return now
 }
 
-func (s *sequencer) decideBatch(d *draft, batch []*waiter) (served int) {
+func (s *sequencer) decideBatch(d *openCommit, batch []*waiter) (served int) {
 	for i, w := range batch {
 		if w.request.Command == nil {
 			continue
@@ -243,7 +243,7 @@ func (s *sequencer) decideBatch(d *draft, batch []*waiter) (served int) {
 	return len(batch)
 }
 
-func (s *sequencer) decide(d *draft, request Request) (answer any, err error) {
+func (s *sequencer) decide(d *openCommit, request Request) (answer any, err error) {
 	view, now := &s.fold.tx.View, d.next.Time
 	if request.Key != "" && !crashpoint.Planted("forgotten-key") {
 		if first, err := firstAnswer(view, request, now); err != nil {
@@ -289,7 +289,7 @@ func (s *sequencer) decide(d *draft, request Request) (answer any, err error) {
 }
 
 // unit adds what decide emits to the commit, whole or not at all. A rule that panics costs only its own unit.
-func (s *sequencer) unit(d *draft, decide func() error) (err error) {
+func (s *sequencer) unit(d *openCommit, decide func() error) (err error) {
 	defer func() {
 		if cause := recover(); cause != nil {
 			err = fmt.Errorf("a rule panicked: %v", cause)

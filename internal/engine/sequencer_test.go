@@ -53,7 +53,7 @@ func together(rig *testrig.Rig, commands ...rules.Command) []error {
 func emitting(payloads ...events.Payload) decider {
 	return func(*state.View, rules.Call) (decision rules.Decision, _ error) {
 		for _, payload := range payloads {
-			decision.Events = append(decision.Events, rules.Draft{Subject: "note/1", Payload: payload})
+			decision.Events = append(decision.Events, rules.NewEvent{Subject: "note/1", Payload: payload})
 		}
 		return decision, nil
 	}

@@ -50,7 +50,7 @@ func (st *Stepper) Step(ctx context.Context, requests []Request, late int) (resu
 			}
 			results = append(results, Result{w.answer, w.err})
 		}
-		if s.line = s.line[served:]; s.ahead.draft == nil {
+		if s.line = s.line[served:]; s.ahead.commit == nil {
 			s.line = nil
 			return results
 		}

@@ -83,7 +83,7 @@ func (t *timers) due(key string, timer rules.Timer) time.Time {
 }
 
 // fireTimers decides the timers that are due, until the commit holds limit bytes.
-func (s *sequencer) fireTimers(d *draft, limit int) {
+func (s *sequencer) fireTimers(d *openCommit, limit int) {
 	view, now := &s.fold.tx.View, d.next.Time
 	s.timers.sweep(view, now)
 	for d.size() < limit {

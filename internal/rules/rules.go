@@ -40,7 +40,7 @@ type Call struct {
 
 // Decision is what an accepted command brings about.
 type Decision struct {
-	Events []Draft
+	Events []NewEvent
 	// Answer, if set, reads the caller's answer once the events and all reactions to them have been folded.
 	Answer func(v *state.View) any
 	// Heartbeats names leases whose holders have just been heard from. They are renewed without an event.
@@ -50,8 +50,8 @@ type Decision struct {
 	Then Command
 }
 
-// Draft is an event that has no place in the log yet.
-type Draft struct {
+// NewEvent is an event that has no place in the log yet.
+type NewEvent struct {
 	Subject string
 	Box     string
 	Payload events.Payload
@@ -70,21 +70,21 @@ type Set interface {
 	// Evolve folds an event into the rows. It sees the events of every set.
 	Evolve(tx *state.Tx, fact Fact)
 	// React returns the events that must follow one, in the same commit. The view may already hold later events.
-	React(v *state.View, fact Fact) []Draft
+	React(v *state.View, fact Fact) []NewEvent
 	// Fire returns the events for one of this set's timers that is due. Folding them must clear or move the timer.
-	Fire(v *state.View, timer Timer, now time.Time) []Draft
+	Fire(v *state.View, timer Timer, now time.Time) []NewEvent
 	// Brief returns all that a worker needs to know to attempt one of this set's actions.
 	Brief(v *state.View, action Action) any
 	// Settle returns the events that follow from the end of one of this set's actions.
-	Settle(v *state.View, action Action, outcome Outcome) []Draft
+	Settle(v *state.View, action Action, outcome Outcome) []NewEvent
 	// Superseded returns the events that undo an attempt which ended after its action had been dropped.
-	Superseded(v *state.View, action Action) []Draft
+	Superseded(v *state.View, action Action) []NewEvent
 }
 
 // Guard is a Set that can refuse a command of any set, for an event that it would store.
 type Guard interface {
 	// Vet sees the rows as they were before the command.
-	Vet(v *state.View, call Call, draft Draft) error
+	Vet(v *state.View, call Call, newEvent NewEvent) error
 }
 
 // Sets holds the rules by name, in the order in which they see each event.
@@ -107,11 +107,11 @@ func (sets Sets) Named(name string) Set {
 }
 
 // Vet returns the first refusal by a Guard.
-func (sets Sets) Vet(v *state.View, call Call, drafts []Draft) error {
+func (sets Sets) Vet(v *state.View, call Call, newEvents []NewEvent) error {
 	for _, set := range sets {
 		if guard, guards := set.Set.(Guard); guards {
-			for _, draft := range drafts {
-				if err := guard.Vet(v, call, draft); err != nil {
+			for _, newEvent := range newEvents {
+				if err := guard.Vet(v, call, newEvent); err != nil {
 					return err
 				}
 			}
@@ -124,19 +124,19 @@ func (sets Sets) Vet(v *state.View, call Call, drafts []Draft) error {
 type Passive struct{}
 
 // React implements Set.
-func (Passive) React(*state.View, Fact) []Draft { return nil }
+func (Passive) React(*state.View, Fact) []NewEvent { return nil }
 
 // Fire implements Set.
-func (Passive) Fire(*state.View, Timer, time.Time) []Draft { return nil }
+func (Passive) Fire(*state.View, Timer, time.Time) []NewEvent { return nil }
 
 // Brief implements Set.
 func (Passive) Brief(*state.View, Action) any { return nil }
 
 // Settle implements Set.
-func (Passive) Settle(*state.View, Action, Outcome) []Draft { return nil }
+func (Passive) Settle(*state.View, Action, Outcome) []NewEvent { return nil }
 
 // Superseded implements Set.
-func (Passive) Superseded(*state.View, Action) []Draft { return nil }
+func (Passive) Superseded(*state.View, Action) []NewEvent { return nil }
 
 // capacityRetry is the wait that a caller is advised when a node has no room.
 const capacityRetry = 5 * time.Second

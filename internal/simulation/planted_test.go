@@ -76,7 +76,7 @@ var planted = []struct {
 	})},
 	{"a device's late reply counts", simulation.ErrDevice, inCommand(func(c errand.Finish, v *state.View, call rules.Call) (rules.Decision, error) {
 		if row, _ := errand.Errands.Get(v, c.ID); row.Result != nil {
-			return rules.Decision{Events: []rules.Draft{{Subject: errand.Subject(c.ID), Box: row.Box, Payload: &c.Result}}}, nil
+			return rules.Decision{Events: []rules.NewEvent{{Subject: errand.Subject(c.ID), Box: row.Box, Payload: &c.Result}}}, nil
 		}
 		return c.Decide(v, call)
 	})},
@@ -193,7 +193,7 @@ func (w amnesicWorkers) Deliver(claim rules.Claim) {
 
 type carelessRules struct{ rules.Set }
 
-func (r carelessRules) Superseded(v *state.View, ended rules.Action) []rules.Draft {
+func (r carelessRules) Superseded(v *state.View, ended rules.Action) []rules.NewEvent {
 	if ended.Kind == box.ActionBoot {
 		return nil
 	}
@@ -202,7 +202,7 @@ func (r carelessRules) Superseded(v *state.View, ended rules.Action) []rules.Dra
 
 type timelessRules struct{ rules.Set }
 
-func (timelessRules) Fire(*state.View, rules.Timer, time.Time) []rules.Draft { return nil }
+func (timelessRules) Fire(*state.View, rules.Timer, time.Time) []rules.NewEvent { return nil }
 
 type hastyRules struct{ rules.Set }
 

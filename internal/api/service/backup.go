@@ -53,7 +53,7 @@ type noteBackup struct{}
 func (noteBackup) Essential() {}
 
 func (noteBackup) Decide(*state.View, rules.Call) (rules.Decision, error) {
-	return rules.Decision{Events: []rules.Draft{{Subject: engine.LogSubject, Payload: &events.LogBackupStarted{}}}}, nil
+	return rules.Decision{Events: []rules.NewEvent{{Subject: engine.LogSubject, Payload: &events.LogBackupStarted{}}}}, nil
 }
 
 // backupPlan is one moment of the log, and all that it names outside itself.

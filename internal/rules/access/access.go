@@ -122,6 +122,6 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 }
 
 // Fire implements rules.Set.
-func (Rules) Fire(_ *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
-	return []rules.Draft{{Subject: Subject(timer.Target), Payload: &events.TokenRevoked{Reason: events.ReasonExpired}}}
+func (Rules) Fire(_ *state.View, timer rules.Timer, _ time.Time) []rules.NewEvent {
+	return []rules.NewEvent{{Subject: Subject(timer.Target), Payload: &events.TokenRevoked{Reason: events.ReasonExpired}}}
 }

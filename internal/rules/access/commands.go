@@ -72,7 +72,7 @@ func (c Create) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if r.TTLMs != protocol.NoTTL {
 		created.ExpiresAt = call.Now.Add(cmp.Or(rules.Millis(r.TTLMs), defaultTTL))
 	}
-	return decided(r.Name, rules.Draft{Subject: Subject(r.Name), Payload: created})
+	return decided(r.Name, rules.NewEvent{Subject: Subject(r.Name), Payload: created})
 }
 
 func checkRequest(r protocol.TokenRequest) error {
@@ -109,8 +109,8 @@ func checkProvider(id string) error {
 	return nil
 }
 
-func decided(name string, drafts ...rules.Draft) (rules.Decision, error) {
-	return rules.Decision{Events: drafts, Answer: func(v *state.View) any {
+func decided(name string, newEvents ...rules.NewEvent) (rules.Decision, error) {
+	return rules.Decision{Events: newEvents, Answer: func(v *state.View) any {
 		token, _ := Tokens.Get(v, name)
 		return token
 	}}, nil
@@ -137,7 +137,7 @@ func (c Revoke) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	case token.State != protocol.TokenActive:
 		return decided(c.Name)
 	}
-	return decided(c.Name, rules.Draft{Subject: Subject(c.Name), Payload: &events.TokenRevoked{Reason: events.ReasonRequested}})
+	return decided(c.Name, rules.NewEvent{Subject: Subject(c.Name), Payload: &events.TokenRevoked{Reason: events.ReasonRequested}})
 }
 
 // NotFound is the refusal of a name that has no token.

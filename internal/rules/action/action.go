@@ -18,21 +18,21 @@ const Lease = 30 * time.Second
 
 const subjectPrefix = "action/"
 
-func draft(action rules.Action, cause uint64, payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: subjectPrefix + rules.ActionKey(action.ID), Box: action.Box, Payload: payload, Cause: cause}
+func newEvent(action rules.Action, cause uint64, payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: subjectPrefix + rules.ActionKey(action.ID), Box: action.Box, Payload: payload, Cause: cause}
 }
 
 // Claim gives the next attempt to a worker.
-func Claim(action rules.Action, worker string) rules.Draft {
-	return draft(action, action.ID, &events.ActionClaimed{
+func Claim(action rules.Action, worker string) rules.NewEvent {
+	return newEvent(action, action.ID, &events.ActionClaimed{
 		Kind: action.Kind, Attempt: action.Attempt + 1, Worker: worker, LeaseMs: Lease.Milliseconds(), Fence: action.Fence,
 	})
 }
 
 // WorkerLost takes an attempt from a worker that will not report. It is no fault of the action's, so the next attempt is
 // due at once and nothing counts toward giving up.
-func WorkerLost(action rules.Action, now time.Time) rules.Draft {
-	return draft(action, action.Claim, &events.ActionFailed{
+func WorkerLost(action rules.Action, now time.Time) rules.NewEvent {
+	return newEvent(action, action.Claim, &events.ActionFailed{
 		Kind: action.Kind, Attempt: action.Attempt, Class: events.FailureUnknown, RetryAt: now,
 		Error: events.Failure{
 			Code:    string(protocol.CodeUnavailable),
@@ -43,8 +43,8 @@ func WorkerLost(action rules.Action, now time.Time) rules.Draft {
 }
 
 // Abandon ends an action that was pending when a backup was taken.
-func Abandon(action rules.Action) rules.Draft {
-	return draft(action, action.ID, &events.ActionFailed{
+func Abandon(action rules.Action) rules.NewEvent {
+	return newEvent(action, action.ID, &events.ActionFailed{
 		Kind: action.Kind, Attempt: action.Attempt, Class: events.FailurePermanent,
 		Error: events.Failure{
 			Code:    string(protocol.CodeBoxNotAdopted),
@@ -76,11 +76,11 @@ func (r Report) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, nil
 	}
 	ending, final := r.ending(action, call.Now)
-	drafts := []rules.Draft{draft(action, action.Claim, ending)}
+	newEvents := []rules.NewEvent{newEvent(action, action.Claim, ending)}
 	if final {
-		drafts = append(drafts, causedBy(action.ID, set.Settle(v, action, r.Outcome))...)
+		newEvents = append(newEvents, causedBy(action.ID, set.Settle(v, action, r.Outcome))...)
 	}
-	return rules.Decision{Events: drafts, Answer: func(*state.View) any { return true }}, nil
+	return rules.Decision{Events: newEvents, Answer: func(*state.View) any { return true }}, nil
 }
 
 func (r Report) ending(action rules.Action, now time.Time) (payload events.Payload, final bool) {
@@ -126,22 +126,22 @@ func holds(current, claimed rules.Action) bool {
 	return current.Worker != "" && current.Claim == claimed.Claim
 }
 
-func causedBy(cause uint64, drafts []rules.Draft) []rules.Draft {
-	for i := range drafts {
-		if drafts[i].Cause == 0 {
-			drafts[i].Cause = cause
+func causedBy(cause uint64, newEvents []rules.NewEvent) []rules.NewEvent {
+	for i := range newEvents {
+		if newEvents[i].Cause == 0 {
+			newEvents[i].Cause = cause
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // Fire returns the event for an expired rules.ActionLease.
-func Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft {
+func Fire(v *state.View, timer rules.Timer, now time.Time) []rules.NewEvent {
 	action, pending := rules.Actions.Get(v, timer.Target)
 	if !pending {
 		return nil
 	}
-	return []rules.Draft{WorkerLost(action, now)}
+	return []rules.NewEvent{WorkerLost(action, now)}
 }
 
 // Evolve folds the events of actions.

@@ -13,7 +13,7 @@ import (
 
 // Branch returns the events of a new box with the settings and files of a mark or a base. It gets the name if that is free.
 // For a fresh start the snapshot becomes its base.
-func (s Snapshot) Branch(v *state.View, call rules.Call, id, name string, fresh bool) ([]rules.Draft, error) {
+func (s Snapshot) Branch(v *state.View, call rules.Call, id, name string, fresh bool) ([]rules.NewEvent, error) {
 	source, err := Reach(v, call.Actor, s.Box, MayFork)
 	if err != nil {
 		return nil, err
@@ -23,9 +23,9 @@ func (s Snapshot) Branch(v *state.View, call rules.Call, id, name string, fresh 
 		name = ""
 	}
 	spec := s.forkedSpec(source, who, name, call.Now)
-	var pinned []rules.Draft
+	var pinned []rules.NewEvent
 	if fresh {
-		pinned = []rules.Draft{s.event(&events.SnapshotPinned{Box: id})}
+		pinned = []rules.NewEvent{s.event(&events.SnapshotPinned{Box: id})}
 	}
 	if s.Purpose == events.SnapshotBase { // also for a fork at a fresh start's first message
 		spec.Mounts = slices.Clone(spec.Mounts)
@@ -52,7 +52,7 @@ type Merge struct {
 
 // BeginMerge returns a merge of a fresh start's box into its origin's, and the event that has a live one's files kept
 // under the id given. It wakes neither.
-func BeginMerge(v *state.View, call rules.Call, from, into, snapshot string) (m Merge, drafts []rules.Draft, err error) {
+func BeginMerge(v *state.View, call rules.Call, from, into, snapshot string) (m Merge, newEvents []rules.NewEvent, err error) {
 	var intoErr error
 	m.From, err = Reach(v, call.Actor, from, MayApply)
 	m.Into, intoErr = Usable(v, call.Actor, into, MayCopy)
@@ -66,8 +66,8 @@ func BeginMerge(v *state.View, call rules.Call, from, into, snapshot string) (m 
 		point, err = m.From.FindRestorePoint(v)
 		m.Edited = point.ID
 	} else if _, err = Usable(v, call.Actor, from, MayApply); err == nil {
-		drafts, m.Edited = make([]rules.Draft, 1), snapshot
-		drafts[0], err = m.From.RequestSnapshot(snapshot, events.SnapshotBase, call.Now)
+		newEvents, m.Edited = make([]rules.NewEvent, 1), snapshot
+		newEvents[0], err = m.From.RequestSnapshot(snapshot, events.SnapshotBase, call.Now)
 	}
 	if err != nil {
 		return m, nil, err
@@ -77,7 +77,7 @@ func BeginMerge(v *state.View, call rules.Call, from, into, snapshot string) (m 
 		return m, nil, protocol.Errorf(protocol.CodeSnapshotNotFound, "take the edits out with `berth diff` or `berth cp`",
 			"box %s has lost the copy that its edits are measured against: %s", m.From.label(), whyNot)
 	}
-	return m, drafts, nil
+	return m, newEvents, nil
 }
 
 // StartMerge records that a workspace is about to be changed.
@@ -105,7 +105,7 @@ func (c FinishMerge) Decide(v *state.View, _ rules.Call) (rules.Decision, error)
 	if err := into.checkStill(c.Into.Life); err != nil {
 		return rules.Decision{}, err
 	}
-	drafts := about(c.Into.ID, &c.Result)
+	newEvents := about(c.Into.ID, &c.Result)
 	from, _ := Boxes.Get(v, c.From.ID)
 	_, restorable := from.restorePoint(v)
 	edited, whyNot := FindMark(v, c.Edited)
@@ -114,7 +114,7 @@ func (c FinishMerge) Decide(v *state.View, _ rules.Call) (rules.Decision, error)
 		fit = from.State.Ended() && !edited.isOwnBase(v)
 	}
 	if whyNot == "" && fit {
-		drafts = slices.Concat(drafts, dropBase(v, from.ID, events.ReasonUsed), []rules.Draft{edited.event(&events.SnapshotPinned{Box: from.ID})})
+		newEvents = slices.Concat(newEvents, dropBase(v, from.ID, events.ReasonUsed), []rules.NewEvent{edited.event(&events.SnapshotPinned{Box: from.ID})})
 	}
-	return rules.Decision{Events: drafts}, nil
+	return rules.Decision{Events: newEvents}, nil
 }

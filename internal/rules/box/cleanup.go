@@ -28,21 +28,21 @@ func CleanupSubject(c events.CleanupRequested) string {
 	return fmt.Sprintf("cleanup/%s-%s", c.Kind, c.ID)
 }
 
-func cleanup(box string, request *events.CleanupRequested) rules.Draft {
-	return rules.Draft{Subject: CleanupSubject(*request), Box: box, Payload: request}
+func cleanup(box string, request *events.CleanupRequested) rules.NewEvent {
+	return rules.NewEvent{Subject: CleanupSubject(*request), Box: box, Payload: request}
 }
 
-func (b Box) deleteLife(node string, life int, reason events.Reason) rules.Draft {
+func (b Box) deleteLife(node string, life int, reason events.Reason) rules.NewEvent {
 	return cleanup(b.ID, &events.CleanupRequested{
 		Kind: events.LitterBox, ID: b.ID, Node: node, Provider: b.Spec.Provider, Reason: reason,
 		Installation: b.Spec.Installation, Incarnation: b.Incarnation, Life: life,
 	})
 }
 
-func abandonCleanup(v *state.View, subject string) rules.Draft {
+func abandonCleanup(v *state.View, subject string) rules.NewEvent {
 	pending, _ := Cleanups.Get(v, subject)
 	action, _ := rules.Actions.Get(v, rules.ActionKey(pending.Action))
-	return rules.Draft{Subject: subject, Box: action.Box, Payload: &events.CleanupAbandoned{Kind: pending.Kind, ID: pending.ID}}
+	return rules.NewEvent{Subject: subject, Box: action.Box, Payload: &events.CleanupAbandoned{Kind: pending.Kind, ID: pending.ID}}
 }
 
 // Orphaned reports whether a box that a provider lists under this installation's mark is one that the ledger does not
@@ -84,7 +84,7 @@ func (c Collect) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	decision := rules.Decision{Answer: func(*state.View) any { return true }}
 	if _, pending := Cleanups.Get(v, CleanupSubject(c.Found)); !pending {
 		box, _ := Boxes.Get(v, c.Found.ID)
-		decision.Events = []rules.Draft{cleanup(box.ID, &c.Found)}
+		decision.Events = []rules.NewEvent{cleanup(box.ID, &c.Found)}
 	}
 	return decision, nil
 }

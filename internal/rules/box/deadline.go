@@ -130,7 +130,7 @@ func (e *evolution) watchDeadline(before *Box) {
 	}
 }
 
-func fireDeadline(v *state.View, id string) []rules.Draft {
+func fireDeadline(v *state.View, id string) []rules.NewEvent {
 	switch box, _ := Boxes.Get(v, id); box.Spec.Deadline.Then {
 	case events.TeardownPause:
 		return about(id, &events.BoxPauseRequested{Reason: events.ReasonDeadline})

@@ -29,7 +29,7 @@ type DrainRules struct{ rules.Passive }
 func (DrainRules) Evolve(*state.Tx, rules.Fact) {}
 
 // React implements rules.Set. Room that other nodes gain is noticed by the next Review.
-func (DrainRules) React(v *state.View, fact rules.Fact) []rules.Draft {
+func (DrainRules) React(v *state.View, fact rules.Fact) []rules.NewEvent {
 	if len(node.Names(v)) < 2 {
 		return nil
 	}
@@ -77,7 +77,7 @@ func mayStartMove(v *state.View, n node.Node) bool {
 }
 
 // advanceDrain starts one move, whose event starts the next: each has to see the room that the last has taken.
-func advanceDrain(v *state.View, n node.Node) []rules.Draft {
+func advanceDrain(v *state.View, n node.Node) []rules.NewEvent {
 	if mayStartMove(v, n) {
 		for box := range ownersOn(v, n.Name) {
 			if start := planMove(v, n, box).start; start != nil {
@@ -90,7 +90,7 @@ func advanceDrain(v *state.View, n node.Node) []rules.Draft {
 
 // plan is what a drain does next about a box and its saved files. With neither field set, they wait or have left.
 type plan struct {
-	start []rules.Draft
+	start []rules.NewEvent
 	stays *protocol.Error
 }
 

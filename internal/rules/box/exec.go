@@ -18,8 +18,8 @@ const (
 	sigterm = 15
 )
 
-func aboutExec(exec Exec, payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: ExecSubject(exec.ID), Box: exec.Box, Payload: payload}
+func aboutExec(exec Exec, payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: ExecSubject(exec.ID), Box: exec.Box, Payload: payload}
 }
 
 // StartExec asks for a command to be run, and wakes the box. It takes no attachment. Its request has passed CheckExec.
@@ -54,7 +54,7 @@ func (c StartExec) Decide(v *state.View, call rules.Call) (rules.Decision, error
 	}
 	c.Request.Node, c.Request.TimeoutMs = box.Spec.Node, cmp.Or(c.Request.TimeoutMs, box.Spec.TimeoutMs)
 	c.Request.User = unlessRoot(cmp.Or(c.Request.User, box.Spec.User))
-	return rules.Decision{Events: []rules.Draft{aboutExec(Exec{ID: c.ID, Box: box.ID}, &c.Request)}, Answer: answerExec(c.ID)}, nil
+	return rules.Decision{Events: []rules.NewEvent{aboutExec(Exec{ID: c.ID, Box: box.ID}, &c.Request)}, Answer: answerExec(c.ID)}, nil
 }
 
 func unlessRoot(user string) string {
@@ -83,7 +83,7 @@ func (c CancelExec) Decide(v *state.View, call rules.Call) (rules.Decision, erro
 	return rules.Decision{Events: cancel(exec, how), Answer: answerExec(exec.ID)}, nil
 }
 
-func cancel(exec Exec, how events.ExecCancelRequested) []rules.Draft {
+func cancel(exec Exec, how events.ExecCancelRequested) []rules.NewEvent {
 	if exec.Result != nil {
 		return nil
 	}
@@ -92,14 +92,14 @@ func cancel(exec Exec, how events.ExecCancelRequested) []rules.Draft {
 			return nil
 		}
 	}
-	drafts := []rules.Draft{aboutExec(exec, &how)}
+	newEvents := []rules.NewEvent{aboutExec(exec, &how)}
 	if exec.Boot == "" { // no guest has heard of it
-		drafts = append(drafts, aboutExec(exec, &events.ExecFinished{Signal: how.Signal}))
+		newEvents = append(newEvents, aboutExec(exec, &events.ExecFinished{Signal: how.Signal}))
 	}
-	return drafts
+	return newEvents
 }
 
-func cancelAbandoned(exec Exec) []rules.Draft {
+func cancelAbandoned(exec Exec) []rules.NewEvent {
 	return cancel(exec, events.ExecCancelRequested{Reason: events.ReasonLeaseExpired, Signal: sigterm, Abandon: true})
 }
 

@@ -97,7 +97,7 @@ func (Rules) Brief(v *state.View, action rules.Action) any {
 }
 
 // Settle implements rules.Set.
-func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) []rules.Draft {
+func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) []rules.NewEvent {
 	if action.Kind == ActionCleanup {
 		return settleCleanup(v, action, outcome)
 	}
@@ -112,9 +112,9 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 	case action.Kind == ActionExec:
 		return settleExec(v, box, execNamed(v, action.Subject), outcome)
 	case action.Kind == ActionSnapshot && outcome.Err != nil:
-		return []rules.Draft{snapshotNamed(v, action.Subject).event(&events.SnapshotFailed{Error: *rules.FailureOf(outcome.Err)})}
+		return []rules.NewEvent{snapshotNamed(v, action.Subject).event(&events.SnapshotFailed{Error: *rules.FailureOf(outcome.Err)})}
 	case action.Kind == ActionSnapshot:
-		return []rules.Draft{snapshotNamed(v, action.Subject).event(checkSaved(v, outcome.Result))}
+		return []rules.NewEvent{snapshotNamed(v, action.Subject).event(checkSaved(v, outcome.Result))}
 	case outcome.Err != nil:
 		return about(box.ID, failedStep(v, box, action.Kind, rules.FailureOf(outcome.Err))...)
 	}
@@ -124,13 +124,13 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 	return about(box.ID, outcome.Result)
 }
 
-func settleCleanup(v *state.View, action rules.Action, outcome rules.Outcome) []rules.Draft {
-	draft := rules.Draft{Subject: action.Subject, Box: action.Box, Payload: &events.CleanupDone{}}
+func settleCleanup(v *state.View, action rules.Action, outcome rules.Outcome) []rules.NewEvent {
+	newEvent := rules.NewEvent{Subject: action.Subject, Box: action.Box, Payload: &events.CleanupDone{}}
 	if outcome.Err != nil {
 		pending, _ := Cleanups.Get(v, action.Subject)
-		draft.Payload = &pending.CleanupRequested
+		newEvent.Payload = &pending.CleanupRequested
 	}
-	return []rules.Draft{draft}
+	return []rules.NewEvent{newEvent}
 }
 
 // leftNothing reports whether a boot that failed so has surely made nothing, and another provider may have better luck.
@@ -161,15 +161,15 @@ func failedStep(v *state.View, box Box, kind string, failure *events.Failure) []
 	}[kind]}
 }
 
-func settleExec(v *state.View, box Box, exec Exec, outcome rules.Outcome) []rules.Draft {
+func settleExec(v *state.View, box Box, exec Exec, outcome rules.Outcome) []rules.NewEvent {
 	// What the worker met says something about the box only if the box has not moved on since.
-	var slept []rules.Draft
+	var slept []rules.NewEvent
 	if box.Step == 0 && box.State != protocol.BoxAsleep && box.Boot == exec.Boot {
 		slept = about(box.ID, &events.BoxObserved{State: string(protocol.BoxAsleep)})
 	}
 	switch result := outcome.Result.(type) {
 	case *events.ExecFinished:
-		return []rules.Draft{aboutExec(exec, result)}
+		return []rules.NewEvent{aboutExec(exec, result)}
 	case *events.ExecDeferred:
 		if exec.Cancel != nil {
 			return append(slept, aboutExec(exec, &events.ExecFinished{Signal: exec.Cancel.Signal}))
@@ -177,21 +177,21 @@ func settleExec(v *state.View, box Box, exec Exec, outcome rules.Outcome) []rule
 		return append(slept, aboutExec(exec, result))
 	case *events.BoxObserved:
 		if box.StepAction(v).Kind == ActionSleep {
-			return []rules.Draft{aboutExec(exec, &events.ExecFinished{Error: interruptedBySleep()})}
+			return []rules.NewEvent{aboutExec(exec, &events.ExecFinished{Error: interruptedBySleep()})}
 		}
 		return append(slept, aboutExec(exec, outcomeUnknown("the box's processes ended while it was under way")))
 	}
 	if !outcome.Retryable {
-		return []rules.Draft{aboutExec(exec, &events.ExecFinished{Error: rules.FailureOf(outcome.Err)})}
+		return []rules.NewEvent{aboutExec(exec, &events.ExecFinished{Error: rules.FailureOf(outcome.Err)})}
 	}
-	return []rules.Draft{aboutExec(exec, outcomeUnknown(outcome.Err.Message))}
+	return []rules.NewEvent{aboutExec(exec, outcomeUnknown(outcome.Err.Message))}
 }
 
 // Superseded implements rules.Set. An attempt that outlasted the box's removal may have made something all the same.
-func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
+func (Rules) Superseded(v *state.View, action rules.Action) []rules.NewEvent {
 	if action.Kind == ActionSnapshot {
 		if snapshot := snapshotNamed(v, action.Subject); snapshot.Error != nil || snapshot.State == SnapshotDeleting || snapshot.State == SnapshotDeleted {
-			return []rules.Draft{snapshot.cleanup()}
+			return []rules.NewEvent{snapshot.cleanup()}
 		}
 	}
 	box, ok := Boxes.Get(v, action.Box)
@@ -203,7 +203,7 @@ func (Rules) Superseded(v *state.View, action rules.Action) []rules.Draft {
 	}
 	switch life, _ := strconv.Atoi(action.Fence); {
 	case life < box.Life || box.State.Ended():
-		return []rules.Draft{box.deleteLife(action.Node, life, events.ReasonBoxEnded)}
+		return []rules.NewEvent{box.deleteLife(action.Node, life, events.ReasonBoxEnded)}
 	case box.State == protocol.BoxRemoving:
 		return about(box.ID, &events.BoxCleanupRequested{})
 	}

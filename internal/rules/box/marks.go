@@ -38,11 +38,11 @@ func Usable(v *state.View, actor, ref string, right Right) (Box, error) {
 }
 
 // RequestSnapshot returns the event that has a Usable box's files kept for a conversation. It wakes nothing.
-func (b Box) RequestSnapshot(id string, purpose events.SnapshotPurpose, now time.Time) (rules.Draft, error) {
+func (b Box) RequestSnapshot(id string, purpose events.SnapshotPurpose, now time.Time) (rules.NewEvent, error) {
 	if len(b.Snapshots) >= maxSnapshots {
 		busy := protocol.Errorf(protocol.CodeOverloaded, "try again shortly", "box %s already has %d snapshots under way", b.label(), maxSnapshots)
 		busy.RetryAfterMs = markRetry.Milliseconds()
-		return rules.Draft{}, busy
+		return rules.NewEvent{}, busy
 	}
 	requested := &events.SnapshotRequested{Purpose: purpose}
 	if purpose == events.SnapshotBase {
@@ -149,25 +149,25 @@ func (e *evolution) keepMergedPoint() {
 }
 
 // dropMarks gives up all but the latest so many.
-func dropMarks(v *state.View, box string, keep int, reason events.Reason) (drafts []rules.Draft) {
+func dropMarks(v *state.View, box string, keep int, reason events.Reason) (newEvents []rules.NewEvent) {
 	ids := marksOf(v, box)
 	for _, id := range ids[:max(len(ids)-keep, 0)] {
-		drafts = append(drafts, Snapshot{ID: id, Box: box}.drop(reason))
+		newEvents = append(newEvents, Snapshot{ID: id, Box: box}.drop(reason))
 	}
-	return drafts
+	return newEvents
 }
 
-func dropBase(v *state.View, box string, reason events.Reason) []rules.Draft {
+func dropBase(v *state.View, box string, reason events.Reason) []rules.NewEvent {
 	if id, pinned := bases.Get(v, box); pinned {
 		if base, whyNot := FindMark(v, id); whyNot == "" {
-			return []rules.Draft{base.drop(reason)}
+			return []rules.NewEvent{base.drop(reason)}
 		}
 	}
 	return nil
 }
 
 // releaseMarks gives up the marks that a new one has crowded out, and the base of a box that can never come back.
-func releaseMarks(v *state.View, fact rules.Fact) []rules.Draft {
+func releaseMarks(v *state.View, fact rules.Fact) []rules.NewEvent {
 	switch fact.Payload.(type) {
 	case *events.SnapshotSaved:
 		return dropMarks(v, fact.Box, maxMarks, events.ReasonCrowdedOut)
@@ -189,7 +189,7 @@ func (DropUnpinned) Essential() {}
 // Decide implements rules.Command.
 func (c DropUnpinned) Decide(v *state.View, _ rules.Call) (decision rules.Decision, _ error) {
 	if s, _ := Snapshots.Get(v, c.Snapshot); s.Purpose == events.SnapshotBase && s.State == SnapshotKept && !s.ExpiresAt.IsZero() {
-		decision.Events = []rules.Draft{s.drop(events.ReasonRequested)}
+		decision.Events = []rules.NewEvent{s.drop(events.ReasonRequested)}
 	}
 	return decision, nil
 }

@@ -46,8 +46,8 @@ func failureKey(from, box string, ofFiles bool) string {
 	return moveKey(from, box) + "/" + strconv.FormatBool(ofFiles)
 }
 
-func aboutFiles(box string, payload events.Payload) []rules.Draft {
-	return []rules.Draft{{Subject: "move/" + box, Box: box, Payload: payload}}
+func aboutFiles(box string, payload events.Payload) []rules.NewEvent {
+	return []rules.NewEvent{{Subject: "move/" + box, Box: box, Payload: payload}}
 }
 
 // movesWith returns those from and to a node.
@@ -212,7 +212,7 @@ func (s *Snapshot) settleOn(tx *state.Tx, name string) {
 	}
 }
 
-func settleMove(v *state.View, action rules.Action, outcome rules.Outcome) []rules.Draft {
+func settleMove(v *state.View, action rules.Action, outcome rules.Outcome) []rules.NewEvent {
 	m, _ := moves.Get(v, moveKey(action.Node, action.Box))
 	box, _ := Boxes.Get(v, m.Box)
 	switch {
@@ -221,19 +221,19 @@ func settleMove(v *state.View, action rules.Action, outcome rules.Outcome) []rul
 	case action.Kind == ActionCarry:
 		return append(aboutFiles(m.Box, &events.SnapshotMoved{Route: m.Route, Snapshots: m.Snapshots}), m.deleteSnapshots(v, m.From)...)
 	}
-	return slices.Concat(about(box.ID, outcome.Result), []rules.Draft{box.deleteLife(m.From, box.Life, events.ReasonMove)}, m.deleteParcels(box))
+	return slices.Concat(about(box.ID, outcome.Result), []rules.NewEvent{box.deleteLife(m.From, box.Life, events.ReasonMove)}, m.deleteParcels(box))
 }
 
 // abort ends a move at any step, and leaves all where it was.
-func (m Move) abort(v *state.View, why *events.Failure) []rules.Draft {
+func (m Move) abort(v *state.View, why *events.Failure) []rules.NewEvent {
 	if len(m.Snapshots) > 0 {
 		return append(m.failed(why), m.deleteSnapshots(v, m.To)...)
 	}
 	box, _ := Boxes.Get(v, m.Box)
-	return slices.Concat(m.failed(why), []rules.Draft{box.deleteLife(m.To, m.Life, events.ReasonMove)}, m.deleteParcels(box))
+	return slices.Concat(m.failed(why), []rules.NewEvent{box.deleteLife(m.To, m.Life, events.ReasonMove)}, m.deleteParcels(box))
 }
 
-func (m Move) failed(why *events.Failure) []rules.Draft {
+func (m Move) failed(why *events.Failure) []rules.NewEvent {
 	if len(m.Snapshots) > 0 {
 		return aboutFiles(m.Box, &events.SnapshotMoveFailed{Route: m.Route, Snapshots: m.Snapshots, Error: *why})
 	}
@@ -241,7 +241,7 @@ func (m Move) failed(why *events.Failure) []rules.Draft {
 }
 
 // undoMove clears up after an attempt that outlasted the end of its move.
-func undoMove(box Box, action rules.Action) []rules.Draft {
+func undoMove(box Box, action rules.Action) []rules.NewEvent {
 	to, life, _ := strings.Cut(action.Fence, "/")
 	m := Move{Route: events.Route{From: action.Node, To: to}, Box: box.ID}
 	if m.Life, _ = strconv.Atoi(life); m.Life == box.Life && !box.State.Ended() {
@@ -250,18 +250,18 @@ func undoMove(box Box, action rules.Action) []rules.Draft {
 	return append(m.deleteParcels(box), box.deleteLife(m.To, m.Life, events.ReasonMove))
 }
 
-func (m Move) deleteCopy(name, on, provider string) rules.Draft {
+func (m Move) deleteCopy(name, on, provider string) rules.NewEvent {
 	return cleanup(m.Box, &events.CleanupRequested{Kind: events.LitterCopy, ID: name, Node: on, Provider: provider, Reason: events.ReasonMove})
 }
 
-func (m Move) deleteParcels(box Box) []rules.Draft {
-	return []rules.Draft{m.deleteCopy(m.Parcel(), m.From, box.Spec.Provider), m.deleteCopy(m.Parcel(), m.To, box.Spec.Provider)}
+func (m Move) deleteParcels(box Box) []rules.NewEvent {
+	return []rules.NewEvent{m.deleteCopy(m.Parcel(), m.From, box.Spec.Provider), m.deleteCopy(m.Parcel(), m.To, box.Spec.Provider)}
 }
 
-func (m Move) deleteSnapshots(v *state.View, on string) (drafts []rules.Draft) {
+func (m Move) deleteSnapshots(v *state.View, on string) (newEvents []rules.NewEvent) {
 	for _, id := range m.Snapshots {
 		s, _ := Snapshots.Get(v, id)
-		drafts = append(drafts, m.deleteCopy(id, on, s.Spec.Provider))
+		newEvents = append(newEvents, m.deleteCopy(id, on, s.Spec.Provider))
 	}
-	return drafts
+	return newEvents
 }

@@ -31,7 +31,7 @@ func (c Observe) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 }
 
 // comeBack heeds no quota or capacity, since the box is there anyway.
-func (b Box) comeBack(v *state.View, observed *events.BoxObserved) []rules.Draft {
+func (b Box) comeBack(v *state.View, observed *events.BoxObserved) []rules.NewEvent {
 	// Once its deletion has been asked for, work that was let into it would be lost.
 	_, doomed := Cleanups.Get(v, b.deleteLife(b.Spec.Node, b.Life, "").Subject)
 	if doomed || observed.State == string(protocol.BoxUnknown) {

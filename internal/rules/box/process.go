@@ -61,5 +61,5 @@ func (c SignalExec) Decide(v *state.View, call rules.Call) (rules.Decision, erro
 	if err != nil || exec.Result != nil {
 		return rules.Decision{}, err
 	}
-	return rules.Decision{Events: []rules.Draft{aboutExec(exec, &events.ExecSignalled{Signal: c.Signal})}}, nil
+	return rules.Decision{Events: []rules.NewEvent{aboutExec(exec, &events.ExecSignalled{Signal: c.Signal})}}, nil
 }

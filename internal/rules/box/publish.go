@@ -81,7 +81,7 @@ func (c Publish) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 		id = box.ID
 	}
 	return rules.Decision{
-		Events: []rules.Draft{{Subject: events.PublishedPrefix + cmp.Or(id, "all"), Box: id, Payload: published}},
+		Events: []rules.NewEvent{{Subject: events.PublishedPrefix + cmp.Or(id, "all"), Box: id, Payload: published}},
 		Answer: func(v *state.View) any {
 			position, _ := lastPublished.Get(v, "")
 			return protocol.Published{Position: position}

@@ -11,7 +11,7 @@ import (
 )
 
 // React implements rules.Set.
-func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
+func (Rules) React(v *state.View, fact rules.Fact) []rules.NewEvent {
 	switch p := fact.Payload.(type) {
 	case *events.ActionClaimed, *events.ActionCompleted, *events.ActionFailed:
 		return nil // what they mean for the box comes as an event of its own, which is the better cause
@@ -19,21 +19,21 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 		return nil // if it was the last, box.closed follows
 	case *events.CleanupRequested:
 		if n, _ := node.Nodes.Get(v, p.Node); n.Removed && p.Kind != events.LitterUpload {
-			return []rules.Draft{{Subject: fact.Subject, Box: fact.Box, Payload: &events.CleanupAbandoned{Kind: p.Kind, ID: p.ID}}}
+			return []rules.NewEvent{{Subject: fact.Subject, Box: fact.Box, Payload: &events.CleanupAbandoned{Kind: p.Kind, ID: p.ID}}}
 		}
 	}
 	if fact.Box == "" {
 		return nil
 	}
-	drafts := append(releaseFiles(v, fact), releaseMarks(v, fact)...)
+	newEvents := append(releaseFiles(v, fact), releaseMarks(v, fact)...)
 	if box, ok := Boxes.Get(v, fact.Box); ok {
-		drafts = append(drafts, reactToEvent(v, box, fact)...)
+		newEvents = append(newEvents, reactToEvent(v, box, fact)...)
 	}
-	return drafts
+	return newEvents
 }
 
 // releaseFiles has those snapshots and uploads deleted whose last use an event has ended.
-func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
+func releaseFiles(v *state.View, fact rules.Fact) []rules.NewEvent {
 	switch p := fact.Payload.(type) {
 	case *events.SnapshotMoved:
 		return releaseSnapshots(v, p.Snapshots)
@@ -45,7 +45,7 @@ func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
 	case *events.BoxBooted:
 		box, _ := Boxes.Get(v, fact.Box)
 		if point, kept := box.restorePoint(v); kept {
-			return []rules.Draft{point.drop(events.ReasonUsed)}
+			return []rules.NewEvent{point.drop(events.ReasonUsed)}
 		}
 		return releaseSnapshot(v, box.Spec.From)
 	case *events.BoxDisowned:
@@ -58,14 +58,14 @@ func releaseFiles(v *state.View, fact rules.Fact) []rules.Draft {
 	return nil
 }
 
-func releaseSnapshots(v *state.View, ids []string) (drafts []rules.Draft) {
+func releaseSnapshots(v *state.View, ids []string) (newEvents []rules.NewEvent) {
 	for _, id := range ids {
-		drafts = append(drafts, releaseSnapshot(v, id)...)
+		newEvents = append(newEvents, releaseSnapshot(v, id)...)
 	}
-	return drafts
+	return newEvents
 }
 
-func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
+func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.NewEvent {
 	if box.Leaving() && box.Move != nil {
 		return box.Move.abort(v, rules.FailureOf(box.EndError()))
 	}
@@ -75,7 +75,7 @@ func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 	if box.Disowned {
 		return letGo(v, box)
 	}
-	var first []rules.Draft
+	var first []rules.NewEvent
 	switch e := fact.Payload.(type) {
 	case *events.BoxBootFailed:
 		first = about(box.ID, &events.BoxRemoveRequested{Reason: events.ReasonBootFailed})
@@ -113,7 +113,7 @@ func reactToEvent(v *state.View, box Box, fact rules.Fact) []rules.Draft {
 }
 
 // clearOut ends all that is in a box that is leaving.
-func clearOut(v *state.View, box Box) []rules.Draft {
+func clearOut(v *state.View, box Box) []rules.NewEvent {
 	if !box.Busy() && len(box.Resting)+len(box.Attachments) == 0 {
 		return nil
 	}
@@ -121,12 +121,12 @@ func clearOut(v *state.View, box Box) []rules.Draft {
 	return append(endExecs(v, box, why, func(Exec) bool { return true }), endAllButExecs(box, why, events.ReasonBoxEnded)...)
 }
 
-func endAllButExecs(box Box, why *events.Failure, reason events.Reason) []rules.Draft {
-	drafts := append(endTransfers(box, why), endSnapshots(box, why)...)
+func endAllButExecs(box Box, why *events.Failure, reason events.Reason) []rules.NewEvent {
+	newEvents := append(endTransfers(box, why), endSnapshots(box, why)...)
 	for _, attachment := range box.Attachments {
-		drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: attachment.Holder, Reason: reason})...)
+		newEvents = append(newEvents, about(box.ID, &events.BoxDetached{Holder: attachment.Holder, Reason: reason})...)
 	}
-	return drafts
+	return newEvents
 }
 
 // next returns the step, if any, that brings a live box closer to what is wanted of it.
@@ -197,25 +197,25 @@ func (b Box) holdsUp(exec Exec) bool {
 	return exec.Boot == "" || b.State == protocol.BoxPaused && (exec.Cancel != nil || b.Closing == events.TeardownDestroy)
 }
 
-func endExecs(v *state.View, box Box, why *events.Failure, chosen func(Exec) bool) (drafts []rules.Draft) {
+func endExecs(v *state.View, box Box, why *events.Failure, chosen func(Exec) bool) (newEvents []rules.NewEvent) {
 	for _, id := range box.Execs {
 		if exec, _ := Execs.Get(v, id); chosen(exec) {
-			drafts = append(drafts, aboutExec(exec, &events.ExecFinished{Error: why}))
+			newEvents = append(newEvents, aboutExec(exec, &events.ExecFinished{Error: why}))
 		}
 	}
-	return drafts
+	return newEvents
 }
 
-func endTransfers(box Box, why *events.Failure) (drafts []rules.Draft) {
+func endTransfers(box Box, why *events.Failure) (newEvents []rules.NewEvent) {
 	for _, id := range box.Transfers {
-		drafts = append(drafts, aboutTransfer(id, box.ID, &events.TransferFinished{Error: why}))
+		newEvents = append(newEvents, aboutTransfer(id, box.ID, &events.TransferFinished{Error: why}))
 	}
-	return drafts
+	return newEvents
 }
 
-func endSnapshots(box Box, why *events.Failure) (drafts []rules.Draft) {
+func endSnapshots(box Box, why *events.Failure) (newEvents []rules.NewEvent) {
 	for _, id := range box.Snapshots {
-		drafts = append(drafts, Snapshot{ID: id, Box: box.ID}.event(&events.SnapshotFailed{Error: *why}))
+		newEvents = append(newEvents, Snapshot{ID: id, Box: box.ID}.event(&events.SnapshotFailed{Error: *why}))
 	}
-	return drafts
+	return newEvents
 }

@@ -33,33 +33,33 @@ func lastRebirth(v *state.View) rebirth {
 // Disown returns the events that follow log.restored, and how many boxes they leave to the original. Missing lists the
 // snapshots and restore points that the backup lacked. The heir is the one node that stands in for all that there were.
 // Each event needs a commit's room only for itself.
-func Disown(v *state.View, heir string, missing []string) (drafts []rules.Draft, boxes int) {
+func Disown(v *state.View, heir string, missing []string) (newEvents []rules.NewEvent, boxes int) {
 	for subject := range Cleanups.Scan(v, "", "") {
-		drafts = append(drafts, abandonCleanup(v, subject))
+		newEvents = append(newEvents, abandonCleanup(v, subject))
 	}
 	for _, id := range Live.Scan(v, "", "") {
 		disowned := &events.BoxDisowned{}
 		if box, _ := Boxes.Get(v, id); box.Spec.Node != heir && !node.IsLender(box.Spec.Node) {
 			disowned.Node = heir
 		}
-		drafts, boxes = append(drafts, about(id, disowned)...), boxes+1
+		newEvents, boxes = append(newEvents, about(id, disowned)...), boxes+1
 	}
 	for _, id := range Kept.Scan(v, "", "") {
 		if s, _ := Snapshots.Get(v, id); s.Spec.Node != heir && !node.IsLender(s.Spec.Node) {
-			drafts = append(drafts, aboutFiles(s.Box, &events.SnapshotMoved{Route: events.Route{From: s.Spec.Node, To: heir}, Snapshots: []string{id}})...)
+			newEvents = append(newEvents, aboutFiles(s.Box, &events.SnapshotMoved{Route: events.Route{From: s.Spec.Node, To: heir}, Snapshots: []string{id}})...)
 		}
 	}
 	for _, m := range moves.Scan(v, "", "") {
-		drafts = append(drafts, m.failed(&events.Failure{
+		newEvents = append(newEvents, m.failed(&events.Failure{
 			Code: string(protocol.CodeBoxNotAdopted), Message: "it was under way when the backup was taken", Remedy: "see that the original is gone",
 		})...)
 	}
 	for _, id := range missing {
 		if snapshot, _ := Snapshots.Get(v, id); snapshot.State == SnapshotKept {
-			drafts = append(drafts, snapshot.drop(events.ReasonNotInBackup))
+			newEvents = append(newEvents, snapshot.drop(events.ReasonNotInBackup))
 		}
 	}
-	return append(drafts, node.LeaveOnly(v, heir)...), boxes
+	return append(newEvents, node.LeaveOnly(v, heir)...), boxes
 }
 
 // NotAdopted refuses the use of a disowned box.
@@ -70,7 +70,7 @@ func (b Box) NotAdopted() *protocol.Error {
 }
 
 // letGo ends what was under way in a disowned box. It does not close the box, as that would reach its provider.
-func letGo(v *state.View, box Box) []rules.Draft {
+func letGo(v *state.View, box Box) []rules.NewEvent {
 	why := rules.FailureOf(box.NotAdopted())
 	unknown := outcomeUnknown("it was under way when the backup was taken").Error
 	return append(endExecs(v, box, unknown, func(Exec) bool { return true }), endAllButExecs(box, why, events.ReasonRestored)...)

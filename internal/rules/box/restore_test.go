@@ -27,9 +27,9 @@ func (s scene) reincarnate(after time.Duration) uint64 {
 	want.NoError(s.T, err)
 	before, config := engine.StatusIn(store), s.Config
 	config.Store = store
-	status, err := engine.Reincarnate(s.T.Context(), config, &events.LogRestored{}, func(v *state.View) []rules.Draft {
-		drafts, _ := box.Disown(v, testrig.Node, nil)
-		return drafts
+	status, err := engine.Reincarnate(s.T.Context(), config, &events.LogRestored{}, func(v *state.View) []rules.NewEvent {
+		newEvents, _ := box.Disown(v, testrig.Node, nil)
+		return newEvents
 	})
 	want.NoError(s.T, err)
 	want.NoError(s.T, store.Close())

@@ -191,12 +191,12 @@ func (b Box) label() string {
 	return b.Spec.Name
 }
 
-func about(id string, payloads ...events.Payload) []rules.Draft {
-	drafts := make([]rules.Draft, len(payloads))
+func about(id string, payloads ...events.Payload) []rules.NewEvent {
+	newEvents := make([]rules.NewEvent, len(payloads))
 	for i, payload := range payloads {
-		drafts[i] = rules.Draft{Subject: Subject(id), Box: id, Payload: payload}
+		newEvents[i] = rules.NewEvent{Subject: Subject(id), Box: id, Payload: payload}
 	}
-	return drafts
+	return newEvents
 }
 
 func decided(id string, payloads ...events.Payload) (rules.Decision, error) {

@@ -74,22 +74,22 @@ func (c Share) revoke(v *state.View, box Box, shared bool) (rules.Decision, erro
 }
 
 // evict ends the commands and attachments that someone whose grant has changed may no longer have.
-func evict(v *state.View, box Box, actor string) (drafts []rules.Draft) {
+func evict(v *state.View, box Box, actor string) (newEvents []rules.NewEvent) {
 	who := access.Principal{Name: actor, Role: events.RoleMember}
 	for _, id := range box.Execs {
 		if exec, _ := Execs.Get(v, id); exec.Actor == actor && !box.Allows(who, MayExec) {
-			drafts = append(drafts, cancel(exec, events.ExecCancelRequested{Reason: events.ReasonUnshared, Signal: sigkill, Abandon: true})...)
+			newEvents = append(newEvents, cancel(exec, events.ExecCancelRequested{Reason: events.ReasonUnshared, Signal: sigkill, Abandon: true})...)
 		}
 	}
 	if box.Allows(who, MayAttach) {
-		return drafts
+		return newEvents
 	}
 	for _, held := range box.Attachments {
 		if held.Actor == actor { // and the box is not closed, which is not what its owner asked for
-			drafts = append(drafts, about(box.ID, &events.BoxDetached{Holder: held.Holder, Reason: events.ReasonUnshared})...)
+			newEvents = append(newEvents, about(box.ID, &events.BoxDetached{Holder: held.Holder, Reason: events.ReasonUnshared})...)
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 func (e *evolution) sharing() {

@@ -45,14 +45,14 @@ func (Review) Essential() {}
 // Decide implements rules.Command.
 func (c Review) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	n, _ := node.Nodes.Get(v, c.Node)
-	drafts := review(v, n)
-	return rules.Decision{Events: drafts, Answer: func(*state.View) any { return len(drafts) > 0 }}, nil
+	newEvents := review(v, n)
+	return rules.Decision{Events: newEvents, Answer: func(*state.View) any { return len(newEvents) > 0 }}, nil
 }
 
 // NeedsReview reports whether a Review would do anything.
 func NeedsReview(v *state.View, n node.Node) bool { return len(review(v, n)) > 0 }
 
-func review(v *state.View, n node.Node) (drafts []rules.Draft) {
+func review(v *state.View, n node.Node) (newEvents []rules.NewEvent) {
 	if !n.Silent() && !n.Removed {
 		return advanceDrain(v, n)
 	}
@@ -66,21 +66,21 @@ func review(v *state.View, n node.Node) (drafts []rules.Draft) {
 			ending = box.stopWaiting(v, n)
 		}
 		if len(ending) > 0 {
-			if weight += 1 + len(box.Execs) + len(box.Attachments) + len(box.Transfers) + len(box.Snapshots); weight > reviewBatch && len(drafts) > 0 {
+			if weight += 1 + len(box.Execs) + len(box.Attachments) + len(box.Transfers) + len(box.Snapshots); weight > reviewBatch && len(newEvents) > 0 {
 				break
 			}
-			drafts = append(drafts, ending...)
+			newEvents = append(newEvents, ending...)
 		}
 	}
-	if len(drafts) > 0 || !n.Removed {
-		return drafts
+	if len(newEvents) > 0 || !n.Removed {
+		return newEvents
 	}
 	return giveUpFiles(v, n)
 }
 
 // stopWaiting fails what someone waits for in a box of a silent node. A command that may have started is left, since it
 // may well go on, and so is a removal.
-func (b Box) stopWaiting(v *state.View, n node.Node) []rules.Draft {
+func (b Box) stopWaiting(v *state.View, n node.Node) []rules.NewEvent {
 	if b.Leaving() || b.Disowned || b.Step == 0 && !b.Busy() {
 		return nil
 	}
@@ -89,31 +89,31 @@ func (b Box) stopWaiting(v *state.View, n node.Node) []rules.Draft {
 		action, _ := rules.Actions.Get(v, rules.ActionKey(exec.Requested.Position))
 		return exec.Boot == "" || action.Attempt == 0
 	}
-	drafts := slices.Concat(endExecs(v, b, why, unstarted), endTransfers(b, why), endSnapshots(b, why))
+	newEvents := slices.Concat(endExecs(v, b, why, unstarted), endTransfers(b, why), endSnapshots(b, why))
 	// A step that began since is the rules' own, such as the pause of an idle box, and waits for the node.
 	if step := b.StepAction(v); step.ID != 0 && step.ID < n.SilentAt && (step.Kind != ActionPause || b.Want != "") {
-		drafts = append(drafts, about(b.ID, failedStep(v, b, step.Kind, why)...)...)
+		newEvents = append(newEvents, about(b.ID, failedStep(v, b, step.Kind, why)...)...)
 	}
-	return drafts
+	return newEvents
 }
 
-func (b Box) giveUp() []rules.Draft {
+func (b Box) giveUp() []rules.NewEvent {
 	if b.Disowned {
 		return about(b.ID, &events.BoxForgotten{})
 	}
 	return about(b.ID, &events.BoxGone{Reason: events.ReasonNodeRemoved})
 }
 
-func giveUpFiles(v *state.View, n node.Node) (drafts []rules.Draft) {
+func giveUpFiles(v *state.View, n node.Node) (newEvents []rules.NewEvent) {
 	for _, id := range savedOn.Scan(v, n.Name+"/", "") {
 		snapshot, _ := Snapshots.Get(v, id)
-		if drafts = append(drafts, snapshot.drop(events.ReasonNodeRemoved)); len(drafts) == reviewBatch {
-			return drafts
+		if newEvents = append(newEvents, snapshot.drop(events.ReasonNodeRemoved)); len(newEvents) == reviewBatch {
+			return newEvents
 		}
 	}
 	subjects := cleanupsOn(v, n.Name)
 	for _, subject := range subjects[:min(len(subjects), reviewBatch)] {
-		drafts = append(drafts, abandonCleanup(v, subject))
+		newEvents = append(newEvents, abandonCleanup(v, subject))
 	}
-	return drafts
+	return newEvents
 }

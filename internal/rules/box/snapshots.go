@@ -60,11 +60,11 @@ var (
 // SnapshotSubject returns the subject of a snapshot's events.
 func SnapshotSubject(id string) string { return "snapshot/" + id }
 
-func (s Snapshot) event(payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: SnapshotSubject(s.ID), Box: s.Box, Payload: payload}
+func (s Snapshot) event(payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: SnapshotSubject(s.ID), Box: s.Box, Payload: payload}
 }
 
-func (s Snapshot) drop(reason events.Reason) rules.Draft {
+func (s Snapshot) drop(reason events.Reason) rules.NewEvent {
 	return s.event(&events.SnapshotDropped{Reason: reason})
 }
 
@@ -139,7 +139,7 @@ func (c TakeSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, er
 	case requested.Name == "":
 		requested.ExpiresAt = call.Now.Add(keepFor)
 	}
-	return rules.Decision{Events: []rules.Draft{Snapshot{ID: c.ID, Box: box.ID}.event(requested)}, Answer: answerSnapshot(c.ID)}, nil
+	return rules.Decision{Events: []rules.NewEvent{Snapshot{ID: c.ID, Box: box.ID}.event(requested)}, Answer: answerSnapshot(c.ID)}, nil
 }
 
 func (c TakeSnapshot) right() Right {
@@ -192,18 +192,18 @@ func (c DropSnapshot) Decide(v *state.View, call rules.Call) (rules.Decision, er
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	return rules.Decision{Events: []rules.Draft{snapshot.drop(events.ReasonRequested)}, Answer: answerSnapshot(snapshot.ID)}, nil
+	return rules.Decision{Events: []rules.NewEvent{snapshot.drop(events.ReasonRequested)}, Answer: answerSnapshot(snapshot.ID)}, nil
 }
 
 // AbandonFork returns the event that gives up a snapshot which was taken for a fork that will not come.
-func AbandonFork(v *state.View, id string) []rules.Draft {
+func AbandonFork(v *state.View, id string) []rules.NewEvent {
 	switch snapshot, _ := Snapshots.Get(v, id); {
 	case !snapshot.ForFork:
 	case snapshot.State == SnapshotKept:
-		return []rules.Draft{snapshot.drop(events.ReasonRequested)}
+		return []rules.NewEvent{snapshot.drop(events.ReasonRequested)}
 	case snapshot.State == SnapshotSaving:
 		why := protocol.Errorf(protocol.CodeRunEnded, "none is needed", "the step that was to fork the box has ended")
-		return []rules.Draft{snapshot.event(&events.SnapshotFailed{Error: *rules.FailureOf(why)})}
+		return []rules.NewEvent{snapshot.event(&events.SnapshotFailed{Error: *rules.FailureOf(why)})}
 	}
 	return nil
 }
@@ -219,7 +219,7 @@ func (c Reclaim) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	for _, spare := range []func(Snapshot) bool{Snapshot.isMark, func(s Snapshot) bool { return s.RestorePoint && !s.unapplied() }} {
 		for _, id := range Kept.Scan(v, "", "") {
 			if s, _ := Snapshots.Get(v, id); spare(s) && len(s.Readers) == 0 && !s.Moving && s.Spec.Node == c.Node {
-				return rules.Decision{Events: []rules.Draft{s.drop(events.ReasonLowDisk)}, Answer: func(*state.View) any { return id }}, nil
+				return rules.Decision{Events: []rules.NewEvent{s.drop(events.ReasonLowDisk)}, Answer: func(*state.View) any { return id }}, nil
 			}
 		}
 	}
@@ -227,7 +227,7 @@ func (c Reclaim) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 }
 
 // releaseSnapshot has the files of a dropped snapshot deleted, once no boot or move reads them.
-func releaseSnapshot(v *state.View, id string) []rules.Draft {
+func releaseSnapshot(v *state.View, id string) []rules.NewEvent {
 	if id == "" {
 		return nil
 	}
@@ -239,9 +239,9 @@ func releaseSnapshot(v *state.View, id string) []rules.Draft {
 	if snapshot.borrowed(v) {
 		release.Payload = &events.CleanupAbandoned{Kind: events.LitterSnapshot, ID: id}
 	}
-	return []rules.Draft{release}
+	return []rules.NewEvent{release}
 }
 
-func (s Snapshot) cleanup() rules.Draft {
+func (s Snapshot) cleanup() rules.NewEvent {
 	return cleanup(s.Box, &events.CleanupRequested{Kind: events.LitterSnapshot, ID: s.ID, Node: s.Spec.Node, Provider: s.Spec.Provider})
 }

@@ -92,9 +92,9 @@ func (e *evolution) swapping() {
 }
 
 // CheckNotSwapping refuses a snapshot that would not know which system it is of.
-func CheckNotSwapping(v *state.View, draft rules.Draft) error {
-	if _, snapshots := draft.Payload.(*events.SnapshotRequested); snapshots {
-		if box, _ := Boxes.Get(v, draft.Box); box.Swap != nil {
+func CheckNotSwapping(v *state.View, newEvent rules.NewEvent) error {
+	if _, snapshots := newEvent.Payload.(*events.SnapshotRequested); snapshots {
+		if box, _ := Boxes.Get(v, newEvent.Box); box.Swap != nil {
 			return box.CheckSwap()
 		}
 	}

@@ -168,7 +168,7 @@ func UseTerminal(v *state.View, actor, id string) (Exec, Box, error) {
 }
 
 // wakeFor wakes a box that has frozen a terminal's command.
-func wakeFor(exec Exec, box Box) []rules.Draft {
+func wakeFor(exec Exec, box Box) []rules.NewEvent {
 	if exec.Result != nil || box.Ready() || box.State == protocol.BoxBooting || box.Want != "" {
 		return nil
 	}
@@ -195,7 +195,7 @@ func (c JoinTerminal) Decide(v *state.View, call rules.Call) (rules.Decision, er
 		return decision, limitReached(box, "connections to that terminal", maxConnections)
 	}
 	joined := &events.TerminalJoined{Connection: c.Connection, Control: c.Control, LeaseMs: StreamLease.Milliseconds()}
-	decision.Events = append([]rules.Draft{aboutExec(exec, joined)}, wakeFor(exec, box)...)
+	decision.Events = append([]rules.NewEvent{aboutExec(exec, joined)}, wakeFor(exec, box)...)
 	return decision, nil
 }
 
@@ -214,11 +214,11 @@ func (c TouchTerminal) Decide(v *state.View, call rules.Call) (rules.Decision, e
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	drafts := wakeFor(exec, box)
+	newEvents := wakeFor(exec, box)
 	if c.Restart && exec.Result == nil {
-		drafts = append(drafts, aboutExec(exec, &events.TerminalRestarted{}))
+		newEvents = append(newEvents, aboutExec(exec, &events.TerminalRestarted{}))
 	}
-	return rules.Decision{Events: drafts}, nil
+	return rules.Decision{Events: newEvents}, nil
 }
 
 // LeaveTerminal records the end of a connection, unless its lease has.
@@ -233,7 +233,7 @@ func (LeaveTerminal) Essential() {}
 // Decide implements rules.Command.
 func (c LeaveTerminal) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	if exec, _ := Execs.Get(v, c.Exec); exec.Connected(c.Left.Connection) {
-		return rules.Decision{Events: []rules.Draft{aboutExec(exec, &c.Left)}}, nil
+		return rules.Decision{Events: []rules.NewEvent{aboutExec(exec, &c.Left)}}, nil
 	}
 	return rules.Decision{}, nil
 }
@@ -257,13 +257,13 @@ func (c TerminalHeartbeat) Decide(*state.View, rules.Call) (rules.Decision, erro
 func connectionTarget(exec, connection string) string { return exec + "/" + connection }
 
 // hangUpShells ends those that are all that is left in a box which is to be destroyed, so that their output is kept.
-func hangUpShells(v *state.View, box Box) (drafts []rules.Draft) {
+func hangUpShells(v *state.View, box Box) (newEvents []rules.NewEvent) {
 	if box.Closing != events.TeardownDestroy || box.Busy() {
 		return nil
 	}
 	for _, id := range box.Resting {
 		exec, _ := Execs.Get(v, id)
-		drafts = append(drafts, cancel(exec, events.ExecCancelRequested{Reason: events.ReasonClosed, Signal: sighup})...)
+		newEvents = append(newEvents, cancel(exec, events.ExecCancelRequested{Reason: events.ReasonClosed, Signal: sighup})...)
 	}
-	return drafts
+	return newEvents
 }

@@ -26,7 +26,7 @@ const (
 func attachmentTarget(box, holder string) string { return box + "/" + holder }
 
 // Fire implements rules.Set.
-func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft {
+func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.NewEvent {
 	switch timer.Kind {
 	case timerLifetime:
 		if box, _ := Boxes.Get(v, timer.Target); box.extendedByHolder(v) {
@@ -51,13 +51,13 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft
 	case timerConnection:
 		id, connection, _ := strings.Cut(timer.Target, "/")
 		exec, _ := Execs.Get(v, id)
-		return []rules.Draft{aboutExec(exec, &events.TerminalLeft{Connection: connection, Reason: events.ReasonLeaseExpired})}
+		return []rules.NewEvent{aboutExec(exec, &events.TerminalLeft{Connection: connection, Reason: events.ReasonLeaseExpired})}
 	case timerTransfer:
 		box, _ := transfers.Get(v, timer.Target)
-		return []rules.Draft{aboutTransfer(timer.Target, box, transferCutOff())}
+		return []rules.NewEvent{aboutTransfer(timer.Target, box, transferCutOff())}
 	case timerSnapshot:
 		snapshot, _ := Snapshots.Get(v, timer.Target)
-		return []rules.Draft{snapshot.drop(events.ReasonExpired)}
+		return []rules.NewEvent{snapshot.drop(events.ReasonExpired)}
 	case timerUpload:
 		return expireUpload(v, timer.Target)
 	}
@@ -71,11 +71,11 @@ func (b Box) extendedByHolder(v *state.View) bool {
 }
 
 // expireAttachment also ends the holder's commands, which the box's closing would otherwise wait for.
-func expireAttachment(v *state.View, box Box, holder string) (drafts []rules.Draft) {
+func expireAttachment(v *state.View, box Box, holder string) (newEvents []rules.NewEvent) {
 	for _, id := range box.Execs {
 		if exec, _ := Execs.Get(v, id); exec.Request.Holder == holder {
-			drafts = append(drafts, cancelAbandoned(exec)...)
+			newEvents = append(newEvents, cancelAbandoned(exec)...)
 		}
 	}
-	return append(drafts, about(box.ID, detach(v, box, holder, events.ReasonLeaseExpired, false)...)...)
+	return append(newEvents, about(box.ID, detach(v, box, holder, events.ReasonLeaseExpired, false)...)...)
 }

@@ -7,8 +7,8 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
-func aboutTransfer(id, box string, payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: transferSubject(id), Box: box, Payload: payload}
+func aboutTransfer(id, box string, payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: transferSubject(id), Box: box, Payload: payload}
 }
 
 // StartTransfer records that files are about to be copied, wakes the box, and keeps it from closing meanwhile.
@@ -44,7 +44,7 @@ func (c StartTransfer) Decide(v *state.View, call rules.Call) (rules.Decision, e
 	}
 	started := &events.TransferStarted{Direction: c.Direction, Path: c.Path, Change: c.Change, Tree: c.Tree, LeaseMs: StreamLease.Milliseconds()}
 	answer := func(*state.View) any { return StartedTransfer{ID: c.ID, Box: box.ID} }
-	return rules.Decision{Events: []rules.Draft{aboutTransfer(c.ID, box.ID, started)}, Answer: answer}, nil
+	return rules.Decision{Events: []rules.NewEvent{aboutTransfer(c.ID, box.ID, started)}, Answer: answer}, nil
 }
 
 // FinishTransfer records how a transfer ended, unless the rules have ended it already.
@@ -62,7 +62,7 @@ func (c FinishTransfer) Decide(v *state.View, _ rules.Call) (rules.Decision, err
 	if !underWay {
 		return rules.Decision{}, nil
 	}
-	return rules.Decision{Events: []rules.Draft{aboutTransfer(c.ID, box, &c.Result)}}, nil
+	return rules.Decision{Events: []rules.NewEvent{aboutTransfer(c.ID, box, &c.Result)}}, nil
 }
 
 // TransferHeartbeat says that a transfer is still under way.

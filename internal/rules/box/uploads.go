@@ -34,7 +34,7 @@ type StartUpload struct{ ID, Node, Folder string }
 // Decide implements rules.Command.
 func (c StartUpload) Decide(_ *state.View, call rules.Call) (rules.Decision, error) {
 	started := &events.UploadStarted{Node: c.Node, Folder: c.Folder, ExpiresAt: call.Now.Add(uploadTTL)}
-	return rules.Decision{Events: []rules.Draft{{Subject: "upload/" + c.ID, Payload: started}}}, nil
+	return rules.Decision{Events: []rules.NewEvent{{Subject: "upload/" + c.ID, Payload: started}}}, nil
 }
 
 func startFromUpload(v *state.View, who access.Principal, spec *events.BoxBootRequested, id string) error {
@@ -70,7 +70,7 @@ func countUploadUsers(tx *state.Tx, id string, change int) {
 }
 
 // releaseUpload has an archive deleted if nothing uses it.
-func releaseUpload(v *state.View, id string) []rules.Draft {
+func releaseUpload(v *state.View, id string) []rules.NewEvent {
 	if id == "" {
 		return nil
 	} else if archive, _ := uploads.Get(v, id); archive.Spared > 0 {
@@ -79,9 +79,9 @@ func releaseUpload(v *state.View, id string) []rules.Draft {
 	return expireUpload(v, id)
 }
 
-func expireUpload(v *state.View, id string) []rules.Draft {
+func expireUpload(v *state.View, id string) []rules.NewEvent {
 	if archive, ok := uploads.Get(v, id); ok && archive.Users == 0 {
-		return []rules.Draft{cleanup("", &events.CleanupRequested{Kind: events.LitterUpload, ID: id, Node: archive.Node})}
+		return []rules.NewEvent{cleanup("", &events.CleanupRequested{Kind: events.LitterUpload, ID: id, Node: archive.Node})}
 	}
 	return nil
 }
@@ -105,7 +105,7 @@ func SpareUpload(tx *state.Tx, fact rules.Fact, owner, id string, change int, wi
 }
 
 // ReleaseUpload follows the end of a use that KeepUpload has counted.
-func ReleaseUpload(v *state.View, owner, id string) []rules.Draft {
+func ReleaseUpload(v *state.View, owner, id string) []rules.NewEvent {
 	if archive, _ := uploads.Get(v, id); archive.Actor != owner {
 		return nil
 	}

@@ -83,8 +83,8 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	}
 }
 
-func (c Conversation) event(payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: subjectPrefix + c.ID, Box: c.Box, Payload: payload}
+func (c Conversation) event(payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: subjectPrefix + c.ID, Box: c.Box, Payload: payload}
 }
 
 // Describe returns the conversation as callers see it.

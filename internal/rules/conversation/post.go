@@ -45,7 +45,7 @@ func (c Post) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	return rules.Decision{Events: drafts, Answer: func(*state.View) any { return added }}, err
 }
 
-func (c Post) add(v *state.View, call rules.Call, to opening, payload func(events.SealedMessage) events.Payload) (Added, []rules.Draft, error) {
+func (c Post) add(v *state.View, call rules.Call, to opening, payload func(events.SealedMessage) events.Payload) (Added, []rules.NewEvent, error) {
 	if err := retention.CheckKeys(v, &c.Content); err != nil {
 		return Added{}, nil, err
 	}
@@ -71,7 +71,7 @@ func Exists(v *state.View, id string) bool {
 }
 
 // Send returns the events of a person's message. If its conversation does not exist, they begin it as start says.
-func (c Post) Send(v *state.View, call rules.Call, start Start) (Added, []rules.Draft, error) {
+func (c Post) Send(v *state.View, call rules.Call, start Start) (Added, []rules.NewEvent, error) {
 	r := start.Request
 	existing, err := find(v, call.Actor, c.ID)
 	to := opening{Conversation: existing}

@@ -52,7 +52,7 @@ func (c Start) takesMark() bool {
 // opening is a Start that has been decided.
 type opening struct {
 	Conversation
-	drafts []rules.Draft
+	drafts []rules.NewEvent
 	mark   string // what its own box is booted from, if it has one
 }
 
@@ -165,7 +165,7 @@ func (c Prepare) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 		purpose = events.SnapshotBase
 	}
 	requested, err := source.RequestSnapshot(c.Copy, purpose, call.Now)
-	return rules.Decision{Events: []rules.Draft{requested}, Answer: func(*state.View) any { return c.Copy }}, cmp.Or(source.CheckBranch(v, call, c.NewBox), err)
+	return rules.Decision{Events: []rules.NewEvent{requested}, Answer: func(*state.View) any { return c.Copy }}, cmp.Or(source.CheckBranch(v, call, c.NewBox), err)
 }
 
 // BeginApply has a fresh start's files kept under that id, to be merged into its origin. Its answer is a box.Merge.

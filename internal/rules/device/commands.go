@@ -40,7 +40,7 @@ func (c Invite) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			"%s already has %d devices and unused invitations, the most allowed", call.Actor, maxOwned)
 	}
 	invited := &events.DeviceInvited{Hash: c.Hash, ExpiresAt: call.Now.Add(cmp.Or(rules.Millis(c.Request.TTLMs), usualValidity))}
-	return rules.Decision{Events: []rules.Draft{Device{ID: c.ID}.Event(invited)}, Answer: answer(c.ID)}, nil
+	return rules.Decision{Events: []rules.NewEvent{Device{ID: c.ID}.Event(invited)}, Answer: answer(c.ID)}, nil
 }
 
 func answer(id string) func(*state.View) any {
@@ -107,7 +107,7 @@ func (c Enrol) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	decision := rules.Decision{Answer: answer(row.ID)}
 	if row.EnrolledAt.IsZero() {
-		decision.Events = []rules.Draft{row.Event(&row.DeviceEnrolled)}
+		decision.Events = []rules.NewEvent{row.Event(&row.DeviceEnrolled)}
 	}
 	return decision, nil
 }
@@ -129,7 +129,7 @@ func (c Revoke) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	decision := rules.Decision{Answer: answer(row.ID)}
 	if row.Revoked == "" {
-		decision.Events = []rules.Draft{row.Event(&events.DeviceRevoked{Reason: events.ReasonRequested})}
+		decision.Events = []rules.NewEvent{row.Event(&events.DeviceRevoked{Reason: events.ReasonRequested})}
 	}
 	return decision, nil
 }

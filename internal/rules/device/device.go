@@ -47,8 +47,8 @@ var (
 func Subject(id string) string { return subjectPrefix + id }
 
 // Event returns one of the device's events.
-func (d Device) Event(payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: Subject(d.ID), Payload: payload}
+func (d Device) Event(payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: Subject(d.ID), Payload: payload}
 }
 
 // Actor is the name under which the device acts.
@@ -159,19 +159,19 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 }
 
 // React implements rules.Set. Whoever had a token that had to be revoked may have enrolled a machine with it.
-func (Rules) React(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+func (Rules) React(v *state.View, fact rules.Fact) (newEvents []rules.NewEvent) {
 	if _, ok := fact.Payload.(*events.DeviceRevoked); ok {
 		return giveUpBoxes(v, strings.TrimPrefix(fact.Subject, subjectPrefix))
 	}
 	if revoked, ok := fact.Payload.(*events.TokenRevoked); ok && revoked.Reason != events.ReasonExpired {
 		for _, row := range ownedBy(v, strings.TrimPrefix(fact.Subject, access.Subject(""))) {
-			drafts = append(drafts, row.Event(&events.DeviceRevoked{Reason: events.ReasonOwnerRevoked}))
+			newEvents = append(newEvents, row.Event(&events.DeviceRevoked{Reason: events.ReasonOwnerRevoked}))
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // Fire implements rules.Set.
-func (Rules) Fire(_ *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
-	return []rules.Draft{Device{ID: timer.Target}.Event(&events.DeviceRevoked{Reason: events.ReasonExpired})}
+func (Rules) Fire(_ *state.View, timer rules.Timer, _ time.Time) []rules.NewEvent {
+	return []rules.NewEvent{Device{ID: timer.Target}.Event(&events.DeviceRevoked{Reason: events.ReasonExpired})}
 }

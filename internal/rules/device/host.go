@@ -78,7 +78,7 @@ func (c Lend) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 }
 
 // giveUpBoxes follows a revocation, after which nothing on the device can be reached again.
-func giveUpBoxes(v *state.View, id string) []rules.Draft {
+func giveUpBoxes(v *state.View, id string) []rules.NewEvent {
 	row, _ := Devices.Get(v, id)
 	if host, hosts := node.LenderOf(v, row.Provider()); hosts {
 		return node.About(host.Name, &events.NodeRemoved{}).Events

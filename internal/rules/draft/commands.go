@@ -22,7 +22,7 @@ type Outcome struct {
 	Sent     *conversation.Added `json:"sent,omitzero"`
 }
 
-func answering(outcome Outcome, drafts ...rules.Draft) (rules.Decision, error) {
+func answering(outcome Outcome, drafts ...rules.NewEvent) (rules.Decision, error) {
 	return rules.Decision{Events: drafts, Answer: func(*state.View) any { return outcome }}, nil
 }
 
@@ -81,7 +81,7 @@ func (c Write) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	written := &events.DraftWritten{Conversation: c.ID, Revision: Counter(v) + 1, Since: *cmp.Or(c.Since, &current.Since), Content: *c.Content}
 	version := &Version{ID: c.ID, Revision: written.Revision, Since: written.Since, Written: call.Now.UnixMilli()}
-	return answering(Outcome{Draft: version, Counter: written.Revision}, rules.Draft{Subject: c.Owner.Subject(), Payload: written})
+	return answering(Outcome{Draft: version, Counter: written.Revision}, rules.NewEvent{Subject: c.Owner.Subject(), Payload: written})
 }
 
 // Clear ends a draft. Its request has passed CheckClear.
@@ -103,5 +103,5 @@ func (c Clear) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 		return c.Owner.conflict(v, c.ID)
 	}
 	cleared := &events.DraftCleared{Conversation: c.ID, Revision: Counter(v) + 1}
-	return answering(Outcome{Counter: cleared.Revision}, rules.Draft{Subject: c.Owner.Subject(), Payload: cleared})
+	return answering(Outcome{Counter: cleared.Revision}, rules.NewEvent{Subject: c.Owner.Subject(), Payload: cleared})
 }

@@ -34,5 +34,5 @@ func (c Send) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, err
 	}
 	cleared := &events.DraftCleared{Conversation: id, Revision: Counter(v) + 1, Sent: true}
-	return answering(Outcome{Counter: cleared.Revision, Sent: &added}, append(drafts, rules.Draft{Subject: c.Owner.Subject(), Payload: cleared})...)
+	return answering(Outcome{Counter: cleared.Revision, Sent: &added}, append(drafts, rules.NewEvent{Subject: c.Owner.Subject(), Payload: cleared})...)
 }

@@ -102,7 +102,7 @@ func (c Replace) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	if old == nil && c.Headers.Values != nil {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeCannotEnforce, "boot a box with headers, which may be empty, or use a bound secret", "the box was booted without headers")
 	} else if old != nil && (old.Values != nil || c.Headers.Values != nil) {
-		decision.Events = []rules.Draft{{Subject: box.Subject(row.ID), Box: row.ID, Payload: &events.BoxHeadersSet{Headers: *c.Headers}}}
+		decision.Events = []rules.NewEvent{{Subject: box.Subject(row.ID), Box: row.ID, Payload: &events.BoxHeadersSet{Headers: *c.Headers}}}
 	}
 	policy := PolicyOf(v, row.ID)
 	for _, host := range hosts {

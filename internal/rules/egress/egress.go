@@ -34,8 +34,8 @@ func PolicyOf(v *state.View, id string) Policy {
 	return policy
 }
 
-func about(id string, payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: Subject(id), Box: id, Payload: payload}
+func about(id string, payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: Subject(id), Box: id, Payload: payload}
 }
 
 // Evolve implements rules.Set.
@@ -69,21 +69,21 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 }
 
 // Vet implements rules.Guard.
-func (Rules) Vet(v *state.View, _ rules.Call, draft rules.Draft) (err error) {
-	switch p := draft.Payload.(type) {
+func (Rules) Vet(v *state.View, _ rules.Call, newEvent rules.NewEvent) (err error) {
+	switch p := newEvent.Payload.(type) {
 	case *events.BoxBootRequested:
 		if _, err = normalizeAll(p.Allow); err == nil {
 			_, err = chooseAddress(v, *p)
 		}
 	case *events.BoxUndeleteRequested:
-		row, _ := box.Boxes.Get(v, draft.Box)
+		row, _ := box.Boxes.Get(v, newEvent.Box)
 		_, err = chooseAddress(v, row.Spec)
 	}
 	return err
 }
 
 // React implements rules.Set.
-func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
+func (Rules) React(v *state.View, fact rules.Fact) []rules.NewEvent {
 	switch p := fact.Payload.(type) {
 	case *events.BoxBootRequested:
 		return append(assignAddress(v, fact.Box, *p), inherit(v, fact.Box, p.From)...)
@@ -95,7 +95,7 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 }
 
 // inherit repeats for a fork what has changed in its source since that booted.
-func inherit(v *state.View, id, from string) (drafts []rules.Draft) {
+func inherit(v *state.View, id, from string) (newEvents []rules.NewEvent) {
 	if from == "" {
 		return nil
 	}
@@ -106,27 +106,27 @@ func inherit(v *state.View, id, from string) (drafts []rules.Draft) {
 	source := PolicyOf(v, snapshot.Box)
 	for _, first := range Allowing(snapshot.Spec.Allow) {
 		if !slices.ContainsFunc(source, func(rule Rule) bool { return rule.AtBoot && rule.Host == first.Host }) {
-			drafts = append(drafts, about(id, &events.EgressRuleRemoved{Host: first.Host}))
+			newEvents = append(newEvents, about(id, &events.EgressRuleRemoved{Host: first.Host}))
 		}
 	}
 	for _, rule := range source {
 		if !rule.AtBoot {
-			drafts = append(drafts, about(id, &rule.EgressRuleSet))
+			newEvents = append(newEvents, about(id, &rule.EgressRuleSet))
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // Repeat returns the events that give a box with no rules those of another.
-func Repeat(v *state.View, from, to string) (drafts []rules.Draft) {
+func Repeat(v *state.View, from, to string) (newEvents []rules.NewEvent) {
 	for _, rule := range PolicyOf(v, from) {
-		drafts = append(drafts, about(to, &rule.EgressRuleSet))
+		newEvents = append(newEvents, about(to, &rule.EgressRuleSet))
 	}
-	return drafts
+	return newEvents
 }
 
 // Fire implements rules.Set.
-func (Rules) Fire(_ *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
+func (Rules) Fire(_ *state.View, timer rules.Timer, _ time.Time) []rules.NewEvent {
 	id, host, _ := strings.Cut(timer.Target, "/")
-	return []rules.Draft{about(id, &events.EgressRuleExpired{Host: host})}
+	return []rules.NewEvent{about(id, &events.EgressRuleExpired{Host: host})}
 }

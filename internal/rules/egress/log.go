@@ -82,7 +82,7 @@ func (c Record) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 	for _, key := range slices.Sorted(maps.Keys(sums)) {
 		decided.Decisions = append(decided.Decisions, sums[key])
 	}
-	return rules.Decision{Events: []rules.Draft{about(c.Box, decided)}}, nil
+	return rules.Decision{Events: []rules.NewEvent{about(c.Box, decided)}}, nil
 }
 
 func count(tx *state.Tx, id string, news []events.EgressDecision) {

@@ -59,7 +59,7 @@ func (c DescribePool) Decide(v *state.View, _ rules.Call) (rules.Decision, error
 	if known, _ := node.Pools.Get(v, c.Node); slices.Equal(known, c.Slots) {
 		return rules.Decision{}, nil
 	}
-	return rules.Decision{Events: []rules.Draft{{Subject: poolPrefix + c.Node, Payload: &events.EgressPoolDescribed{Slots: c.Slots}}}}, nil
+	return rules.Decision{Events: []rules.NewEvent{{Subject: poolPrefix + c.Node, Payload: &events.EgressPoolDescribed{Slots: c.Slots}}}}, nil
 }
 
 func evolvePool(tx *state.Tx, fact rules.Fact) {
@@ -76,12 +76,12 @@ func evolvePool(tx *state.Tx, fact rules.Fact) {
 	}
 }
 
-func assignAddress(v *state.View, id string, spec events.BoxBootRequested) []rules.Draft {
+func assignAddress(v *state.View, id string, spec events.BoxBootRequested) []rules.NewEvent {
 	assigned, _ := chooseAddress(v, spec) // which Vet has let through
 	if assigned == nil {
 		return nil
 	}
-	return []rules.Draft{{Subject: box.Subject(id), Box: id, Payload: assigned}}
+	return []rules.NewEvent{{Subject: box.Subject(id), Box: id, Payload: assigned}}
 }
 
 func chooseAddress(v *state.View, spec events.BoxBootRequested) (*events.EgressAddressAssigned, error) {

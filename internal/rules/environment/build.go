@@ -91,7 +91,7 @@ func (c bootBuilder) Decide(v *state.View, call rules.Call) (rules.Decision, err
 }
 
 // Settle implements rules.Set.
-func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) []rules.Draft {
+func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) []rules.NewEvent {
 	switch {
 	case action.Kind == ActionDelete && outcome.Err != nil:
 		return about(action.Box, &events.EnvironmentImageKept{Builder: action.Fence, Error: *rules.FailureOf(outcome.Err)})
@@ -104,19 +104,19 @@ func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) [
 }
 
 // Superseded implements rules.Set. An attempt makes nothing that has not been recorded first.
-func (Rules) Superseded(*state.View, rules.Action) []rules.Draft { return nil }
+func (Rules) Superseded(*state.View, rules.Action) []rules.NewEvent { return nil }
 
 // Vet implements rules.Guard.
-func (Rules) Vet(v *state.View, _ rules.Call, draft rules.Draft) error {
-	return box.CheckNotSwapping(v, draft)
+func (Rules) Vet(v *state.View, _ rules.Call, newEvent rules.NewEvent) error {
+	return box.CheckNotSwapping(v, newEvent)
 }
 
-func (e Environment) fail(why *protocol.Error) []rules.Draft {
+func (e Environment) fail(why *protocol.Error) []rules.NewEvent {
 	return about(e.Box, &events.EnvironmentBuildFailed{Error: *rules.FailureOf(why)})
 }
 
 // React implements rules.Set.
-func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
+func (Rules) React(v *state.View, fact rules.Fact) []rules.NewEvent {
 	switch fact.Payload.(type) {
 	case *events.EnvironmentApproved, *events.EnvironmentRemoved:
 		if env := Of(v, fact.Box); env.canBeCutShort() && !same(env.Build.Blocks, env.Approved) {
@@ -137,7 +137,7 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 		return release(v)
 	case *events.EgressRuleSet, *events.EgressRuleRemoved:
 		if env := Of(v, fact.Box); env.canBeCutShort() && env.Build.Builder != "" {
-			return []rules.Draft{{Subject: egress.Subject(env.Build.Builder), Box: env.Build.Builder, Payload: fact.Payload}}
+			return []rules.NewEvent{{Subject: egress.Subject(env.Build.Builder), Box: env.Build.Builder, Payload: fact.Payload}}
 		}
 	}
 	return nil
@@ -150,7 +150,7 @@ func blocksChanged() *protocol.Error {
 func (e Environment) canBeCutShort() bool { return e.IsBuilding() && !e.Build.Committing }
 
 // abandon ends the build of a box that is no longer ours to swap. After a restore, its action has ended already.
-func abandon(v *state.View, id string) []rules.Draft {
+func abandon(v *state.View, id string) []rules.NewEvent {
 	env := Of(v, id)
 	if !env.IsBuilding() {
 		return nil
@@ -163,14 +163,14 @@ func abandon(v *state.View, id string) []rules.Draft {
 	return nil
 }
 
-func (e Environment) dismissBuilder(v *state.View) []rules.Draft {
+func (e Environment) dismissBuilder(v *state.View) []rules.NewEvent {
 	if builder, booted := box.Boxes.Get(v, e.Build.Builder); booted && !builder.Leaving() && !builder.Disowned {
 		return aboutBox(builder.ID, &events.BoxRemoveRequested{Reason: events.ReasonBuildEnded, Purge: true})
 	}
 	return nil
 }
 
-func (e Environment) swapIfAsked(v *state.View) []rules.Draft {
+func (e Environment) swapIfAsked(v *state.View) []rules.NewEvent {
 	if !e.Rebuild {
 		return nil
 	}

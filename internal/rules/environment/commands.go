@@ -27,8 +27,8 @@ func Reach(v *state.View, actor, ref string, right box.Right) (box.Box, Environm
 	return row, Of(v, row.ID), err
 }
 
-func decided(id string, drafts []rules.Draft) (rules.Decision, error) {
-	return rules.Decision{Events: drafts, Answer: func(v *state.View) any { return Describe(v, id) }}, nil
+func decided(id string, newEvents []rules.NewEvent) (rules.Decision, error) {
+	return rules.Decision{Events: newEvents, Answer: func(v *state.View) any { return Describe(v, id) }}, nil
 }
 
 // Propose offers a block that has been checked and sealed. It approves nothing, whoever gives it.
@@ -121,7 +121,7 @@ func (e Environment) needsBuild(v *state.View, row box.Box) bool {
 }
 
 // build returns the event, if any is needed, after which the approved blocks are being built.
-func (e Environment) build(v *state.View, row box.Box) ([]rules.Draft, error) {
+func (e Environment) build(v *state.View, row box.Box) ([]rules.NewEvent, error) {
 	switch {
 	case !e.needsBuild(v, row), e.IsBuilding() && same(e.Build.Blocks, e.Approved):
 		return nil, nil
@@ -140,11 +140,11 @@ func (c Prepare) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	drafts, err := env.build(v, row)
+	newEvents, err := env.build(v, row)
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	return decided(row.ID, drafts)
+	return decided(row.ID, newEvents)
 }
 
 // PrepareUnattended does now what the timer would.
@@ -163,12 +163,12 @@ func (c PrepareUnattended) Decide(v *state.View, call rules.Call) (rules.Decisio
 }
 
 // Fire implements rules.Set.
-func (Rules) Fire(v *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
+func (Rules) Fire(v *state.View, timer rules.Timer, _ time.Time) []rules.NewEvent {
 	row, _ := box.Boxes.Get(v, timer.Target)
 	return Of(v, timer.Target).prepareUnattended(v, row)
 }
 
-func (e Environment) prepareUnattended(v *state.View, row box.Box) []rules.Draft {
+func (e Environment) prepareUnattended(v *state.View, row box.Box) []rules.NewEvent {
 	var reason events.Reason
 	switch {
 	case e.Pinned:
@@ -200,15 +200,15 @@ func (c Rebuild) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 	case !env.needsBuild(v, row):
 		return decided(row.ID, env.swap(v, row))
 	}
-	drafts, err := env.build(v, row)
+	newEvents, err := env.build(v, row)
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	return decided(row.ID, append(drafts, about(row.ID, &events.EnvironmentRebuildRequested{})...))
+	return decided(row.ID, append(newEvents, about(row.ID, &events.EnvironmentRebuildRequested{})...))
 }
 
 // swap is for an environment that needs no build.
-func (e Environment) swap(v *state.View, row box.Box) []rules.Draft {
+func (e Environment) swap(v *state.View, row box.Box) []rules.NewEvent {
 	to := events.System{Image: e.Recipe(v, row).Base}
 	if version, prepared := e.prepared(v, row); prepared {
 		to = version.system()

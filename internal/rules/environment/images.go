@@ -42,7 +42,7 @@ func needed(v *state.View) needs {
 const maxReleases = 64
 
 // release has the images deleted that nothing needs. Those that it may not or need not delete, it only forgets.
-func release(v *state.View) (drafts []rules.Draft) {
+func release(v *state.View) (newEvents []rules.NewEvent) {
 	var n needs
 	for builder, version := range versions.Scan(v, "", "") {
 		if n == nil {
@@ -50,14 +50,14 @@ func release(v *state.View) (drafts []rules.Draft) {
 		}
 		at, _ := node.Nodes.Get(v, version.Node)
 		switch {
-		case len(drafts) == maxReleases:
-			return drafts
+		case len(newEvents) == maxReleases:
+			return newEvents
 		case n[builder]:
 		case at.Removed, !box.MayDelete(v, version.Box, version.Provider, version.Incarnation):
-			drafts = append(drafts, about(version.Box, &events.EnvironmentImageDeleted{Builder: builder})...)
+			newEvents = append(newEvents, about(version.Box, &events.EnvironmentImageDeleted{Builder: builder})...)
 		case version.Deleting == 0 && !n[version.Image]:
-			drafts = append(drafts, about(version.Box, &events.EnvironmentImageReleased{Builder: builder})...)
+			newEvents = append(newEvents, about(version.Box, &events.EnvironmentImageReleased{Builder: builder})...)
 		}
 	}
-	return drafts
+	return newEvents
 }

@@ -116,16 +116,16 @@ var (
 // Subject returns the subject of the events of a box's environment.
 func Subject(id string) string { return "environment/" + id }
 
-func about(id string, payloads ...events.Payload) []rules.Draft {
-	drafts := make([]rules.Draft, len(payloads))
+func about(id string, payloads ...events.Payload) []rules.NewEvent {
+	newEvents := make([]rules.NewEvent, len(payloads))
 	for i, payload := range payloads {
-		drafts[i] = rules.Draft{Subject: Subject(id), Box: id, Payload: payload}
+		newEvents[i] = rules.NewEvent{Subject: Subject(id), Box: id, Payload: payload}
 	}
-	return drafts
+	return newEvents
 }
 
-func aboutBox(id string, payload events.Payload) []rules.Draft {
-	return []rules.Draft{{Subject: box.Subject(id), Box: id, Payload: payload}}
+func aboutBox(id string, payload events.Payload) []rules.NewEvent {
+	return []rules.NewEvent{{Subject: box.Subject(id), Box: id, Payload: payload}}
 }
 
 // Of returns a box's environment, which is empty at first.

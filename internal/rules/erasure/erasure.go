@@ -37,7 +37,7 @@ func (c Reseal) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, nil
 	}
 	resealed := &events.ContentResealed{Field: c.Use.Field, Content: c.Content}
-	return rules.Decision{Events: []rules.Draft{{Subject: c.Use.Subject, Box: c.Use.Box, Payload: resealed}}}, nil
+	return rules.Decision{Events: []rules.NewEvent{{Subject: c.Use.Subject, Box: c.Use.Box, Payload: resealed}}}, nil
 }
 
 // Erase gives up keys of one class.
@@ -60,5 +60,5 @@ func (c Erase) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			return rules.Decision{}, protocol.Errorf(protocol.CodeUnavailable, "try again", "%s has just begun to use key %s", use.Subject, use.Content.Key)
 		}
 	}
-	return rules.Decision{Events: []rules.Draft{{Subject: retention.Subject(c.Class), Payload: &c.ContentErased}}}, nil
+	return rules.Decision{Events: []rules.NewEvent{{Subject: retention.Subject(c.Class), Payload: &c.ContentErased}}}, nil
 }

@@ -53,7 +53,7 @@ func (c Give) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		timeout = longTimeout
 	}
 	given.Device, given.Command, given.Deadline = machine.ID, r.Command, call.Now.Add(timeout)
-	var effects []rules.Draft
+	var effects []rules.NewEvent
 	if r.Command == protocol.CommandSyncInstall {
 		err = c.planInstall(v, machine, &given)
 	} else {
@@ -66,7 +66,7 @@ func (c Give) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		err = Unreachable(machine.Name)
 	}
 	requested := given.DeviceCommandRequested
-	return rules.Decision{Events: append([]rules.Draft{given.event(&requested)}, effects...), Answer: func(v *state.View) any {
+	return rules.Decision{Events: append([]rules.NewEvent{given.event(&requested)}, effects...), Answer: func(v *state.View) any {
 		given.Changed = pairing.Changed(v, machine.ID)
 		return given
 	}}, err
@@ -134,7 +134,7 @@ func onlyBox(v *state.View, owner string) (only box.Box, _ error) {
 }
 
 // affect returns what a command changes about the pairings that it covers.
-func (c Give) affect(v *state.View, machine device.Device, given *Given) (effects []rules.Draft, _ error) {
+func (c Give) affect(v *state.View, machine device.Device, given *Given) (effects []rules.NewEvent, _ error) {
 	r, covered := c.Request, pairing.OfDevice(v, machine.ID)
 	if r.Box != nil {
 		row, err := box.Reach(v, machine.Owner, *r.Box, box.MayShow)
@@ -185,7 +185,7 @@ func (c Finish) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, nil
 	}
 	result := c.Result
-	var effects []rules.Draft
+	var effects []rules.NewEvent
 	if result.Refused = result.Refused && !result.OK; result.OK && row.Install != nil {
 		var err error
 		effects, err = c.install(v, row)
@@ -193,10 +193,10 @@ func (c Finish) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 			result.OK, result.Message = false, failure.Message+"; "+failure.Remedy
 		}
 	}
-	return rules.Decision{Events: append([]rules.Draft{row.event(&result)}, effects...)}, nil
+	return rules.Decision{Events: append([]rules.NewEvent{row.event(&result)}, effects...)}, nil
 }
 
-func (c Finish) install(v *state.View, row Errand) ([]rules.Draft, error) {
+func (c Finish) install(v *state.View, row Errand) ([]rules.NewEvent, error) {
 	asked, _ := device.Devices.Get(v, row.Device)
 	machine, err := device.SignIn(v, asked.Fingerprint)
 	setup := *row.Install

@@ -43,8 +43,8 @@ var (
 // Subject returns the subject of a command's events.
 func Subject(id string) string { return subjectPrefix + id }
 
-func (e Errand) event(payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: Subject(e.ID), Box: e.Box, Payload: payload}
+func (e Errand) event(payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: Subject(e.ID), Box: e.Box, Payload: payload}
 }
 
 // Evolve implements rules.Set.
@@ -67,7 +67,7 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 }
 
 // Fire implements rules.Set. It also ends a command whose server was killed.
-func (Rules) Fire(v *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
+func (Rules) Fire(v *state.View, timer rules.Timer, _ time.Time) []rules.NewEvent {
 	row, _ := Errands.Get(v, timer.Target)
-	return []rules.Draft{row.event(&events.DeviceCommandFinished{Message: "the device gave no reply in time, and may have done all or part of it"})}
+	return []rules.NewEvent{row.event(&events.DeviceCommandFinished{Message: "the device gave no reply in time, and may have done all or part of it"})}
 }

@@ -69,8 +69,8 @@ func Admit(v *state.View, id, hash string) (Token, error) {
 		"the token is not one for this URL, or has ended: it was revoked, or its box or its issuer's access has ended")
 }
 
-func about(id string, payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: "mcp/" + id, Box: id, Payload: payload}
+func about(id string, payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: "mcp/" + id, Box: id, Payload: payload}
 }
 
 // Evolve implements rules.Set.
@@ -91,17 +91,17 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 }
 
 // React implements rules.Set.
-func (Rules) React(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+func (Rules) React(v *state.View, fact rules.Fact) (newEvents []rules.NewEvent) {
 	switch fact.Payload.(type) {
 	case *events.BoxShared, *events.BoxUnshared:
 		row, _ := box.Boxes.Get(v, fact.Box)
 		for _, t := range valid(v, fact.Box) {
 			if !row.Allows(access.Of(v, t.Issuer), box.MayExec) {
-				drafts = append(drafts, about(t.Box, &events.MCPTokenRevoked{ID: t.ID, Reason: events.ReasonUnshared}))
+				newEvents = append(newEvents, about(t.Box, &events.MCPTokenRevoked{ID: t.ID, Reason: events.ReasonUnshared}))
 			}
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // Issue stores the hash of one more token.
@@ -116,7 +116,7 @@ func (c Issue) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	case len(valid(v, row.ID)) >= maxPerBox:
 		return rules.Decision{}, protocol.Errorf(protocol.CodeLimitReached, "end some with `berth mcp revoke`", "box %s already has %d MCP tokens, the most allowed", c.Box, maxPerBox)
 	}
-	return rules.Decision{Events: []rules.Draft{about(row.ID, &events.MCPTokenIssued{ID: c.ID, Hash: c.Hash})}, Answer: func(v *state.View) any {
+	return rules.Decision{Events: []rules.NewEvent{about(row.ID, &events.MCPTokenIssued{ID: c.ID, Hash: c.Hash})}, Answer: func(v *state.View) any {
 		issued, _ := Admit(v, row.ID, c.Hash)
 		return issued
 	}}, nil

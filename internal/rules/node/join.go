@@ -52,7 +52,7 @@ func (c Invite) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	invited := events.NodeInvited{Role: c.Request.Role, Hash: c.Hash, ExpiresAt: call.Now.Add(cmp.Or(rules.Millis(c.Request.TTLMs), usualInvitation))}
 	return rules.Decision{
-		Events: []rules.Draft{{Subject: invitationPrefix + c.ID, Payload: &invited}}, Answer: func(*state.View) any { return invited },
+		Events: []rules.NewEvent{{Subject: invitationPrefix + c.ID, Payload: &invited}}, Answer: func(*state.View) any { return invited },
 	}, nil
 }
 

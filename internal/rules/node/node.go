@@ -159,8 +159,10 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 }
 
 // LeaveOnly returns the events by which a restored copy of a fleet becomes a single node.
-func LeaveOnly(v *state.View, heir string) (drafts []rules.Draft) {
-	add := func(name string, payload events.Payload) { drafts = append(drafts, About(name, payload).Events...) }
+func LeaveOnly(v *state.View, heir string) (newEvents []rules.NewEvent) {
+	add := func(name string, payload events.Payload) {
+		newEvents = append(newEvents, About(name, payload).Events...)
+	}
 	n, _ := Nodes.Get(v, heir)
 	if n.Key != "" {
 		add(heir, &events.NodeJoined{Role: events.NodeServer})
@@ -173,10 +175,10 @@ func LeaveOnly(v *state.View, heir string) (drafts []rules.Draft) {
 			add(name, &events.NodeRemoved{})
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // About returns a decision that stores one event about a node.
 func About(name string, payload events.Payload) rules.Decision {
-	return rules.Decision{Events: []rules.Draft{{Subject: Subject(name), Payload: payload}}}
+	return rules.Decision{Events: []rules.NewEvent{{Subject: Subject(name), Payload: payload}}}
 }

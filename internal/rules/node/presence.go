@@ -27,7 +27,7 @@ func (c Describe) Decide(v *state.View, _ rules.Call) (decision rules.Decision, 
 		decision = About(c.Node, &c.NodeDescribed)
 	}
 	if n.Silent() {
-		decision.Events = append(decision.Events, rules.Draft{Subject: Subject(c.Node), Payload: &events.NodeReturned{}})
+		decision.Events = append(decision.Events, rules.NewEvent{Subject: Subject(c.Node), Payload: &events.NodeReturned{}})
 	}
 	return decision, nil
 }

@@ -19,7 +19,7 @@ type Outcome struct {
 	Changed map[string]uint64 `json:"changed"`
 }
 
-func decideEach(all []Pairing, decide func(Pairing) []rules.Draft) (decision rules.Decision) {
+func decideEach(all []Pairing, decide func(Pairing) []rules.NewEvent) (decision rules.Decision) {
 	for _, row := range all {
 		decision.Events = append(decision.Events, decide(row)...)
 	}
@@ -51,7 +51,7 @@ func (c Pause) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if err != nil {
 		return rules.Decision{}, err
 	}
-	return decideEach(all, func(p Pairing) []rules.Draft { return p.Set(events.HoldOwner, c.Paused) }), nil
+	return decideEach(all, func(p Pairing) []rules.NewEvent { return p.Set(events.HoldOwner, c.Paused) }), nil
 }
 
 // Stop ends the actor's own pairings with a box. The box's owner or an admin who has none there ends those of others.
@@ -69,8 +69,8 @@ func (c Stop) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if own := slices.DeleteFunc(slices.Clone(all), func(p Pairing) bool { return p.Owner != call.Actor }); len(own) > 0 {
 		all = own
 	}
-	return decideEach(all, func(p Pairing) []rules.Draft {
-		return []rules.Draft{p.Event(&events.PairingEnded{Reason: events.ReasonRequested})}
+	return decideEach(all, func(p Pairing) []rules.NewEvent {
+		return []rules.NewEvent{p.Event(&events.PairingEnded{Reason: events.ReasonRequested})}
 	}), nil
 }
 
@@ -96,11 +96,11 @@ func (c Transfer) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, err
 	}
 	var renewed []string
-	decision := decideEach(all, func(p Pairing) []rules.Draft {
+	decision := decideEach(all, func(p Pairing) []rules.NewEvent {
 		transfers := slices.DeleteFunc(slices.Clone(p.Holds), func(hold Hold) bool { return hold.Hold != events.HoldTransfer })
 		switch i := slices.IndexFunc(transfers, func(hold Hold) bool { return hold.Transfer == c.Transfer }); {
 		case i >= 0 && c.Release:
-			return []rules.Draft{p.Event(&events.PairingReleased{Hold: events.HoldTransfer, Transfer: c.Transfer})}
+			return []rules.NewEvent{p.Event(&events.PairingReleased{Hold: events.HoldTransfer, Transfer: c.Transfer})}
 		case i >= 0:
 			lease, _ := p.endOf(transfers[i])
 			renewed = append(renewed, rules.TimerKey(lease.Kind, lease.Target))
@@ -108,7 +108,7 @@ func (c Transfer) Decide(v *state.View, _ rules.Call) (rules.Decision, error) {
 		case len(transfers) >= maxTransfers:
 			err = protocol.Errorf(protocol.CodeLimitReached, "wait for one of them to end", "%d transfers already hold the sync, the most allowed", maxTransfers)
 		default:
-			return []rules.Draft{p.Event(&events.PairingHeld{Hold: events.HoldTransfer, Transfer: c.Transfer, Run: c.Run})}
+			return []rules.NewEvent{p.Event(&events.PairingHeld{Hold: events.HoldTransfer, Transfer: c.Transfer, Run: c.Run})}
 		}
 		return nil
 	})
@@ -173,8 +173,8 @@ func (c Resolve) Decide(v *state.View, call rules.Call) (rules.Decision, error) 
 		return rules.Decision{}, err
 	}
 	all = slices.DeleteFunc(all, func(p Pairing) bool { return p.Halted == "" })
-	return decideEach(all, func(p Pairing) []rules.Draft {
-		return []rules.Draft{p.Event(&events.PairingDecided{Choice: c.Choice})}
+	return decideEach(all, func(p Pairing) []rules.NewEvent {
+		return []rules.NewEvent{p.Event(&events.PairingDecided{Choice: c.Choice})}
 	}), nil
 }
 

@@ -84,14 +84,14 @@ func (p Pairing) has(hold events.Hold) bool {
 }
 
 // Set returns the event, if one is needed, after which a hold stands or does not. A pairing that only mirrors has none.
-func (p Pairing) Set(hold events.Hold, stands bool) []rules.Draft {
+func (p Pairing) Set(hold events.Hold, stands bool) []rules.NewEvent {
 	switch {
 	case p.Mode != events.ModeSync || p.has(hold) == stands:
 		return nil
 	case stands:
-		return []rules.Draft{p.Event(&events.PairingHeld{Hold: hold})}
+		return []rules.NewEvent{p.Event(&events.PairingHeld{Hold: hold})}
 	}
-	return []rules.Draft{p.Event(&events.PairingReleased{Hold: hold})}
+	return []rules.NewEvent{p.Event(&events.PairingReleased{Hold: hold})}
 }
 
 // CheckFree refuses a sync that a hold forbids. Under unreachable alone it may try, since only an answer lifts that.
@@ -127,33 +127,33 @@ func floorOf(disk events.DiskReading) int64 {
 func liftedAt(disk events.DiskReading) int64 { return floorOf(disk) + min(floorOf(disk), diskMargin) }
 
 // judgeDisk takes nil for a drive that cannot be read, which changes nothing.
-func (p Pairing) judgeDisk(disk *events.DiskReading) []rules.Draft {
+func (p Pairing) judgeDisk(disk *events.DiskReading) []rules.NewEvent {
 	switch held := p.has(events.HoldLowDisk); {
 	case disk == nil || p.Mode != events.ModeSync || disk.TotalBytes <= 0 || disk.FreeBytes < 0 || disk.FloorBytes > 1<<60:
 	case !held && disk.FreeBytes < floorOf(*disk):
-		return []rules.Draft{p.Event(&events.PairingHeld{Hold: events.HoldLowDisk, Disk: disk})}
+		return []rules.NewEvent{p.Event(&events.PairingHeld{Hold: events.HoldLowDisk, Disk: disk})}
 	case held && disk.FreeBytes >= liftedAt(*disk):
-		return []rules.Draft{p.Event(&events.PairingReleased{Hold: events.HoldLowDisk, Disk: disk})}
+		return []rules.NewEvent{p.Event(&events.PairingReleased{Hold: events.HoldLowDisk, Disk: disk})}
 	}
 	return nil
 }
 
 // React implements rules.Set.
-func (Rules) React(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+func (Rules) React(v *state.View, fact rules.Fact) (newEvents []rules.NewEvent) {
 	if _, revoked := fact.Payload.(*events.DeviceRevoked); revoked {
 		for _, row := range OfDevice(v, strings.TrimPrefix(fact.Subject, device.Subject(""))) {
-			drafts = append(drafts, row.Event(&events.PairingEnded{Reason: events.ReasonDeviceRevoked}))
+			newEvents = append(newEvents, row.Event(&events.PairingEnded{Reason: events.ReasonDeviceRevoked}))
 		}
 	} else if concernsPairings(fact) {
 		for _, row := range listed(v, byBox, fact.Box) {
-			drafts = append(drafts, row.follow(v, fact)...)
+			newEvents = append(newEvents, row.follow(v, fact)...)
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // follow returns what an event of its box means for a pairing.
-func (p Pairing) follow(v *state.View, fact rules.Fact) []rules.Draft {
+func (p Pairing) follow(v *state.View, fact rules.Fact) []rules.NewEvent {
 	row, _ := box.Boxes.Get(v, p.Box)
 	_, noPoint := row.FindRestorePoint(v)
 	trashed, lost := noPoint == nil, row.State == protocol.BoxGone
@@ -162,7 +162,7 @@ func (p Pairing) follow(v *state.View, fact rules.Fact) []rules.Draft {
 	case *events.BoxShared, *events.BoxUnshared:
 		// Someone whose token has only expired keeps their pairings for the next.
 		if who := (access.Principal{Name: p.Owner, Role: events.RoleMember}); !access.Of(v, p.Owner).IsAdmin() && !row.Allows(who, box.MayExec) {
-			return []rules.Draft{p.Event(&events.PairingEnded{Reason: events.ReasonUnshared})}
+			return []rules.NewEvent{p.Event(&events.PairingEnded{Reason: events.ReasonUnshared})}
 		}
 	case *events.BoxSleepRequested:
 		restarts = e.Reason == events.ReasonRestart
@@ -170,7 +170,7 @@ func (p Pairing) follow(v *state.View, fact rules.Fact) []rules.Draft {
 		restarts = true
 	}
 	if p.Mode != events.ModeSync && row.State.Ended() && !trashed {
-		return []rules.Draft{p.Event(&events.PairingEnded{Reason: events.ReasonBoxEnded})}
+		return []rules.NewEvent{p.Event(&events.PairingEnded{Reason: events.ReasonBoxEnded})}
 	}
 	return slices.Concat(
 		p.Set(events.HoldGone, row.State.Ended() && !trashed && !lost),

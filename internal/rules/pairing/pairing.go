@@ -65,8 +65,8 @@ var (
 func Subject(id string) string { return subjectPrefix + id }
 
 // Event returns one of the pairing's events.
-func (p Pairing) Event(payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: Subject(p.ID), Box: p.Box, Payload: payload}
+func (p Pairing) Event(payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: Subject(p.ID), Box: p.Box, Payload: payload}
 }
 
 // Changed returns the position at which any of a device's pairings last changed.
@@ -180,14 +180,14 @@ func (p Pairing) watchForSilence(tx *state.Tx, fact rules.Fact) {
 }
 
 // Fire implements rules.Set.
-func (Rules) Fire(v *state.View, timer rules.Timer, _ time.Time) []rules.Draft {
+func (Rules) Fire(v *state.View, timer rules.Timer, _ time.Time) []rules.NewEvent {
 	id, transfer, _ := strings.Cut(timer.Target, "/")
 	row, _ := Pairings.Get(v, id)
 	switch timer.Kind {
 	case timerUnreachable:
 		return row.Set(events.HoldUnreachable, true)
 	case timerTransfer:
-		return []rules.Draft{row.Event(&events.PairingReleased{Hold: events.HoldTransfer, Transfer: transfer, Reason: events.ReasonLeaseExpired})}
+		return []rules.NewEvent{row.Event(&events.PairingReleased{Hold: events.HoldTransfer, Transfer: transfer, Reason: events.ReasonLeaseExpired})}
 	}
-	return []rules.Draft{row.Event(&events.PairingEnded{Reason: events.ReasonExpired})}
+	return []rules.NewEvent{row.Event(&events.PairingEnded{Reason: events.ReasonExpired})}
 }

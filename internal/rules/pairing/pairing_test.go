@@ -147,7 +147,7 @@ func TestLiftingAHoldByItsCauseLeavesEachOther(t *testing.T) {
 type swap struct{}
 
 func (swap) Decide(*state.View, rules.Call) (rules.Decision, error) {
-	return rules.Decision{Events: []rules.Draft{{Subject: box.Subject("b1"), Box: "b1", Payload: &events.BoxSwapRequested{System: events.System{Image: "new"}}}}}, nil
+	return rules.Decision{Events: []rules.NewEvent{{Subject: box.Subject("b1"), Box: "b1", Payload: &events.BoxSwapRequested{System: events.System{Image: "new"}}}}}, nil
 }
 
 func TestASwapHoldsTheSyncUntilTheBoxRunsOnEitherSystem(t *testing.T) {

@@ -32,23 +32,23 @@ func Usable(v *state.View, actor, ref string) (box.Box, error) {
 }
 
 // Change returns the event, if one is needed, after which a pairing has the settings that edit leaves.
-func (p Pairing) Change(edit func(*events.PairingChanged)) []rules.Draft {
+func (p Pairing) Change(edit func(*events.PairingChanged)) []rules.NewEvent {
 	to := events.PairingChanged{Ignore: p.Ignore, Deliver: p.Deliver, Mirroring: p.Mirroring, IgnoredPorts: slices.Clone(p.IgnoredPorts)}
 	edit(&to)
 	if slices.Equal(to.Ignore, p.Ignore) && to.Deliver == p.Deliver && to.Mirroring == p.Mirroring && slices.Equal(to.IgnoredPorts, p.IgnoredPorts) {
 		return nil
 	}
-	return []rules.Draft{p.Event(&to)}
+	return []rules.NewEvent{p.Event(&to)}
 }
 
 // Start returns the events after which a device is paired with a box as setup says. A new pairing gets the id.
-func Start(v *state.View, machine device.Device, boxID, id string, setup events.PairingSetup) ([]rules.Draft, error) {
+func Start(v *state.View, machine device.Device, boxID, id string, setup events.PairingSetup) ([]rules.NewEvent, error) {
 	if _, err := Usable(v, machine.Owner, boxID); err != nil {
 		return nil, err
 	}
 	old, paired := Between(v, machine.ID, boxID)
 	started := &events.PairingStarted{Device: machine.ID, PairingSetup: setup, IgnoredPorts: old.IgnoredPorts}
-	start := []rules.Draft{Pairing{ID: id, Box: boxID}.Event(started), machine.Event(&events.DevicePaired{Pairing: id})}
+	start := []rules.NewEvent{Pairing{ID: id, Box: boxID}.Event(started), machine.Event(&events.DevicePaired{Pairing: id})}
 	switch {
 	case !paired && len(OfDevice(v, machine.ID)) >= maxPerDevice, !paired && len(listed(v, byBox, boxID)) >= maxPerBox:
 		return nil, protocol.Errorf(protocol.CodeLimitReached, "end one with `berth sync stop`; `berth sync status` lists them",

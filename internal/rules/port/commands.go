@@ -19,8 +19,8 @@ func checkNumber(port int) error {
 }
 
 // Vet implements rules.Guard.
-func (Rules) Vet(_ *state.View, _ rules.Call, draft rules.Draft) (err error) {
-	boot, ok := draft.Payload.(*events.BoxBootRequested)
+func (Rules) Vet(_ *state.View, _ rules.Call, newEvent rules.NewEvent) (err error) {
+	boot, ok := newEvent.Payload.(*events.BoxBootRequested)
 	if !ok {
 		return nil
 	}
@@ -109,7 +109,7 @@ func (c Close) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	decision := rules.Decision{Answer: func(v *state.View) any { return List(v, row.ID) }}
 	if was, known := find(v, row.ID, c.Port); known && !was.Ended {
-		decision.Events = []rules.Draft{about(row.ID, &events.PortClosed{Port: c.Port, Reason: events.ReasonRequested})}
+		decision.Events = []rules.NewEvent{about(row.ID, &events.PortClosed{Port: c.Port, Reason: events.ReasonRequested})}
 	}
 	return decision, nil
 }
@@ -124,7 +124,7 @@ func (c Wake) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	decision, err := box.Power{Box: c.Box, To: events.PowerRunning}.Decide(v, call)
 	if len(decision.Events) > 0 {
-		decision.Events = append([]rules.Draft{about(c.Box, &events.PortWakeRequested{Port: c.Port})}, decision.Events...)
+		decision.Events = append([]rules.NewEvent{about(c.Box, &events.PortWakeRequested{Port: c.Port})}, decision.Events...)
 	}
 	return decision, err
 }

@@ -75,8 +75,8 @@ func tokensOf(v *state.View, actor, prefix string) (keys []string) {
 	return keys
 }
 
-func about(id string, payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: "port/" + id, Box: id, Payload: payload}
+func about(id string, payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: "port/" + id, Box: id, Payload: payload}
 }
 
 // Evolve implements rules.Set.
@@ -134,7 +134,7 @@ func dropTokens(tx *state.Tx, keys []string) {
 }
 
 // React implements rules.Set.
-func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
+func (Rules) React(v *state.View, fact rules.Fact) []rules.NewEvent {
 	switch p := fact.Payload.(type) {
 	case *events.BoxBootRequested, *events.BoxUndeleteRequested, *events.BoxAdopted, *events.BoxFound:
 		return append(exposeFromBoot(v, fact.Box), exposeAll(v, fact)...)
@@ -151,19 +151,19 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 	return nil
 }
 
-func exposeFromBoot(v *state.View, id string) (drafts []rules.Draft) {
+func exposeFromBoot(v *state.View, id string) (newEvents []rules.NewEvent) {
 	row, _ := box.Boxes.Get(v, id)
 	if row.Leaving() {
 		return nil
 	}
 	for _, port := range slices.Compact(slices.Sorted(slices.Values(row.Spec.Ports))) {
-		drafts = append(drafts, about(id, &events.PortExposed{Port: port}))
+		newEvents = append(newEvents, about(id, &events.PortExposed{Port: port}))
 	}
-	return drafts
+	return newEvents
 }
 
 // exposeAll makes ports public only for a new box, and for a fork only while its source's are.
-func exposeAll(v *state.View, fact rules.Fact) []rules.Draft {
+func exposeAll(v *state.View, fact rules.Fact) []rules.NewEvent {
 	row, _ := box.Boxes.Get(v, fact.Box)
 	if row.Spec.AllPorts == "" || row.Leaving() {
 		return nil
@@ -175,19 +175,19 @@ func exposeAll(v *state.View, fact rules.Fact) []rules.Draft {
 			public = source.Public
 		}
 	}
-	return []rules.Draft{about(row.ID, &events.PortExposed{Port: everyPort, Public: public && row.Spec.AllPorts == events.AudiencePublic})}
+	return []rules.NewEvent{about(row.ID, &events.PortExposed{Port: everyPort, Public: public && row.Spec.AllPorts == events.AudiencePublic})}
 }
 
-func closeAll(v *state.View, id string, reason events.Reason) (drafts []rules.Draft) {
+func closeAll(v *state.View, id string, reason events.Reason) (newEvents []rules.NewEvent) {
 	for _, e := range open(v, id) {
-		drafts = append(drafts, about(id, &events.PortClosed{Port: e.Port, Reason: reason}))
+		newEvents = append(newEvents, about(id, &events.PortClosed{Port: e.Port, Reason: reason}))
 	}
-	return drafts
+	return newEvents
 }
 
-func revokeUnlessAllowed(v *state.View, id, actor string) []rules.Draft {
+func revokeUnlessAllowed(v *state.View, id, actor string) []rules.NewEvent {
 	if row, _ := box.Boxes.Get(v, id); row.Allows(access.Of(v, actor), box.MayExpose) || len(tokensOf(v, actor, id+"/")) == 0 {
 		return nil
 	}
-	return []rules.Draft{about(id, &events.PortTokensRevoked{Principal: actor})}
+	return []rules.NewEvent{about(id, &events.PortTokensRevoked{Principal: actor})}
 }

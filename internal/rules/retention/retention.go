@@ -123,7 +123,7 @@ func (c Set) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	}
 	decision := rules.Decision{Answer: func(v *state.View) any { return Describe(v) }}
 	if daysOf(v, c.Class) != c.Days {
-		decision.Events = []rules.Draft{{Subject: Subject(c.Class), Payload: &events.RetentionSet{Class: c.Class, Days: c.Days}}}
+		decision.Events = []rules.NewEvent{{Subject: Subject(c.Class), Payload: &events.RetentionSet{Class: c.Class, Days: c.Days}}}
 	}
 	return decision, nil
 }

@@ -51,8 +51,8 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 }
 
 // Vet implements rules.Guard. A box gets its owner's secrets, so a fork by someone else needs theirs.
-func (Rules) Vet(v *state.View, call rules.Call, draft rules.Draft) error {
-	boot, ok := draft.Payload.(*events.BoxBootRequested)
+func (Rules) Vet(v *state.View, call rules.Call, newEvent rules.NewEvent) error {
+	boot, ok := newEvent.Payload.(*events.BoxBootRequested)
 	if !ok {
 		return nil
 	}
@@ -151,7 +151,7 @@ func (c Set) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, protocol.Errorf(protocol.CodeLimitReached, "remove one with `berth secret rm`", "%s already has %d secrets, the most allowed", call.Actor, maxPerOwner)
 	}
 	return rules.Decision{
-		Events: []rules.Draft{{Subject: subjectPrefix + key, Payload: (*events.SecretSet)(&c)}},
+		Events: []rules.NewEvent{{Subject: subjectPrefix + key, Payload: (*events.SecretSet)(&c)}},
 		Answer: func(*state.View) any {
 			return Secret{SecretSet: events.SecretSet(c), Owner: call.Actor, SetAt: call.Now}.Describe()
 		},
@@ -179,7 +179,7 @@ func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, notFound(owner, c.Name)
 	}
 	return rules.Decision{
-		Events: []rules.Draft{{Subject: subjectPrefix + keyOf(owner, c.Name), Payload: &events.SecretRemoved{Name: c.Name}}},
+		Events: []rules.NewEvent{{Subject: subjectPrefix + keyOf(owner, c.Name), Payload: &events.SecretRemoved{Name: c.Name}}},
 		Answer: func(*state.View) any { return secret.Describe() },
 	}, nil
 }

@@ -45,7 +45,7 @@ func (c Add) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if _, hasOwn := specs.Get(v, key); access.Of(v, call.Actor).IsAdmin() && !hasOwn {
 		key = c.ID
 	}
-	return rules.Decision{Events: []rules.Draft{{Subject: subjectPrefix + key, Payload: (*events.SpecAdded)(&c)}}}, nil
+	return rules.Decision{Events: []rules.NewEvent{{Subject: subjectPrefix + key, Payload: (*events.SpecAdded)(&c)}}}, nil
 }
 
 // Evolve implements rules.Set.

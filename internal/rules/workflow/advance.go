@@ -44,7 +44,7 @@ func (d Definition) stops(run Run, step int) bool {
 }
 
 // finish returns the event that ends an attempt, with another to come if it has failed and may have one.
-func (p Place) finish(ending events.StepFinished) rules.Draft {
+func (p Place) finish(ending events.StepFinished) rules.NewEvent {
 	ending.StepRef = p.Ref
 	tried := p.Attempt.Number - p.Attempt.Before
 	if retry := p.Step.Retry; ending.State == events.RunFailed && retry != nil && tried < retry.Attempts {
@@ -55,12 +55,12 @@ func (p Place) finish(ending events.StepFinished) rules.Draft {
 }
 
 // fail is finish for a failure.
-func (p Place) fail(why *protocol.Error) rules.Draft {
+func (p Place) fail(why *protocol.Error) rules.NewEvent {
 	return p.finish(events.StepFinished{State: events.RunFailed, Error: rules.FailureOf(why)})
 }
 
 // failForGood is for what another attempt would not mend.
-func (p Place) failForGood(why *protocol.Error) rules.Draft {
+func (p Place) failForGood(why *protocol.Error) rules.NewEvent {
 	return p.Run.event(&events.StepFinished{StepRef: p.Ref, State: events.RunFailed, Error: rules.FailureOf(why)})
 }
 
@@ -74,12 +74,12 @@ type planner struct {
 	v          *state.View
 	run        Run
 	definition Definition
-	drafts     []rules.Draft
+	newEvents  []rules.NewEvent
 	room       int
 	waiting    map[string]int // the waits that it has begun, by type of event
 }
 
-func advance(v *state.View, run Run) []rules.Draft {
+func advance(v *state.View, run Run) []rules.NewEvent {
 	definition, known := Definitions.Get(v, run.Definition)
 	if run.Result != nil || !known {
 		return nil
@@ -87,11 +87,11 @@ func advance(v *state.View, run Run) []rules.Draft {
 	p := planner{v: v, run: run, definition: definition, room: maxActive - len(run.Active)}
 	for _, ref := range run.Active {
 		if run.Stop != nil && definition.stops(run, definition.indexOf(ref.Step)) {
-			p.drafts = append(p.drafts, run.event(&events.StepFinished{StepRef: ref, State: events.RunCancelled}))
+			p.newEvents = append(p.newEvents, run.event(&events.StepFinished{StepRef: ref, State: events.RunCancelled}))
 		}
 	}
-	if len(p.drafts) > 0 {
-		return p.drafts // whose reactions go on from there
+	if len(p.newEvents) > 0 {
+		return p.newEvents // whose reactions go on from there
 	}
 	p.run.Steps = slices.Clone(run.Steps)
 	for again := true; again; {
@@ -104,10 +104,10 @@ func advance(v *state.View, run Run) []rules.Draft {
 		}
 	}
 	// The end waits for the next reaction, which sees the rows of all the steps.
-	if len(p.drafts) == 0 && p.isOver() {
-		return []rules.Draft{run.event(p.result())}
+	if len(p.newEvents) == 0 && p.isOver() {
+		return []rules.NewEvent{run.event(p.result())}
 	}
-	return p.drafts
+	return p.newEvents
 }
 
 func (p *planner) isOver() bool {
@@ -153,23 +153,23 @@ func (p *planner) consider(i int) {
 		p.end(i, p.run.event(&events.StepFinished{StepRef: place.Ref, State: events.StepSkipped}))
 	case !place.isGroup():
 		if first := p.start(place); first.Payload.EventType() == new(events.StepStarted).EventType() {
-			p.drafts, progress.State = append(p.drafts, first), events.RunRunning
+			p.newEvents, progress.State = append(p.newEvents, first), events.RunRunning
 		} else {
 			p.end(i, first)
 		}
 	case items == 0:
 		p.end(i, p.run.event(&events.StepFinished{StepRef: place.Ref, State: events.RunSucceeded}))
 	default:
-		p.drafts, progress.State = append(p.drafts, p.run.event(&events.StepFannedOut{Step: place.Ref.Step, Count: items})), events.RunRunning
+		p.newEvents, progress.State = append(p.newEvents, p.run.event(&events.StepFannedOut{Step: place.Ref.Step, Count: items})), events.RunRunning
 	}
 }
 
-func (p *planner) end(i int, finished rules.Draft) {
-	p.drafts, p.run.Steps[i].State = append(p.drafts, finished), finished.Payload.(*events.StepFinished).State
+func (p *planner) end(i int, finished rules.NewEvent) {
+	p.newEvents, p.run.Steps[i].State = append(p.newEvents, finished), finished.Payload.(*events.StepFinished).State
 }
 
 // start returns the beginning of an attempt, or the failure of a wait for which there is no room.
-func (p *planner) start(place Place) rules.Draft {
+func (p *planner) start(place Place) rules.NewEvent {
 	p.room--
 	if wait := place.Step.Wait; wait != nil && wait.Event != "" {
 		if p.waiting == nil {
@@ -201,7 +201,7 @@ func (p *planner) continueMatrix(i int) {
 			}
 			return
 		}
-		p.drafts, progress.Active = append(p.drafts, first), progress.Active+1
+		p.newEvents, progress.Active = append(p.newEvents, first), progress.Active+1
 	}
 	ending := &events.StepFinished{StepRef: events.StepRef{Step: step.ID}, State: events.RunSucceeded}
 	switch {

@@ -52,16 +52,16 @@ func checkOwner(v *state.View, owner string) *protocol.Error {
 }
 
 // begin returns the event that starts a run.
-func (d Definition) begin(v *state.View, id string, inputs map[string]any, started events.RunStarted) (rules.Draft, *protocol.Error) {
+func (d Definition) begin(v *state.View, id string, inputs map[string]any, started events.RunStarted) (rules.NewEvent, *protocol.Error) {
 	if err := checkOwner(v, d.Owner); err != nil {
-		return rules.Draft{}, err
+		return rules.NewEvent{}, err
 	} else if started.Depth > maxDepth {
-		return rules.Draft{}, protocol.Errorf(protocol.CodeLimitReached, "see whether workflows start each other without end", "%d runs have already led to one another, the most allowed", maxDepth+1)
+		return rules.NewEvent{}, protocol.Errorf(protocol.CodeLimitReached, "see whether workflows start each other without end", "%d runs have already led to one another, the most allowed", maxDepth+1)
 	}
 	declared, all := d.Workflow.Inputs, map[string]any{}
 	for _, name := range slices.Sorted(maps.Keys(inputs)) {
 		if _, known := declared[name]; !known {
-			return rules.Draft{}, protocol.Invalid("inputs."+name, "leave it out, or add it to the workflow's inputs", "is no input of workflow %s", d.Workflow.Name)
+			return rules.NewEvent{}, protocol.Invalid("inputs."+name, "leave it out, or add it to the workflow's inputs", "is no input of workflow %s", d.Workflow.Name)
 		}
 	}
 	for _, name := range slices.Sorted(maps.Keys(declared)) {
@@ -69,13 +69,13 @@ func (d Definition) begin(v *state.View, id string, inputs map[string]any, start
 			all[name] = declared[name].Default
 		}
 		if all[name] == nil {
-			return rules.Draft{}, protocol.Invalid("inputs."+name, "give it with --input "+name+"=VALUE", "is needed by workflow %s", d.Workflow.Name)
+			return rules.NewEvent{}, protocol.Invalid("inputs."+name, "give it with --input "+name+"=VALUE", "is needed by workflow %s", d.Workflow.Name)
 		}
 	}
 	if started.Definition, started.Owner = d.ID, d.Owner; len(all) > 0 {
 		var err error
 		if started.Inputs, err = expr.Encode(all); err != nil {
-			return rules.Draft{}, protocol.Invalid("inputs", "put large content in a box, and give its path", "cannot be stored: %v", err)
+			return rules.NewEvent{}, protocol.Invalid("inputs", "put large content in a box, and give its path", "cannot be stored: %v", err)
 		}
 	}
 	return Run{ID: id}.event(&started), nil
@@ -95,9 +95,9 @@ type Start struct {
 // Decide implements rules.Command.
 func (c Start) Decide(v *state.View, call rules.Call) (_ rules.Decision, err error) {
 	var d Definition
-	var drafts []rules.Draft
+	var newEvents []rules.NewEvent
 	if c.Define != nil {
-		d, drafts, err = c.Define.decide(v, call.Actor)
+		d, newEvents, err = c.Define.decide(v, call.Actor)
 	} else {
 		d, err = findRegistered(v, call.Actor, c.Name)
 	}
@@ -108,7 +108,7 @@ func (c Start) Decide(v *state.View, call rules.Call) (_ rules.Decision, err err
 	if refusal != nil {
 		return rules.Decision{}, refusal
 	}
-	return rules.Decision{Events: append(drafts, started), Answer: answerID(c.ID)}, nil
+	return rules.Decision{Events: append(newEvents, started), Answer: answerID(c.ID)}, nil
 }
 
 // Signal keeps a signal for a run. Its data is as it will be stored.
@@ -138,7 +138,7 @@ func (c Signal) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	if c.Data == nil {
 		c.Data = []byte("{}")
 	}
-	return rules.Decision{Events: []rules.Draft{run.event(&events.RunSignalled{Name: c.Name, Data: c.Data})}, Answer: answerID(run.ID)}, nil
+	return rules.Decision{Events: []rules.NewEvent{run.event(&events.RunSignalled{Name: c.Name, Data: c.Data})}, Answer: answerID(run.ID)}, nil
 }
 
 func (r Run) ended() error {
@@ -156,7 +156,7 @@ func (c Cancel) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	run, err := Reach(v, call.Actor, c.Run)
 	decision := rules.Decision{Answer: answerID(run.ID)}
 	if run.Result == nil && (run.Stop == nil || c.Force && !run.Stop.Force) {
-		decision.Events = []rules.Draft{run.event(&events.RunStopRequested{Reason: events.ReasonRequested, Force: c.Force})}
+		decision.Events = []rules.NewEvent{run.event(&events.RunStopRequested{Reason: events.ReasonRequested, Force: c.Force})}
 	}
 	return decision, err
 }
@@ -181,5 +181,5 @@ func (c Retry) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	case checkOwner(v, run.Owner) != nil:
 		err = checkOwner(v, run.Owner)
 	}
-	return rules.Decision{Events: []rules.Draft{run.event(&events.RunRetried{})}, Answer: answerID(run.ID)}, err
+	return rules.Decision{Events: []rules.NewEvent{run.event(&events.RunRetried{})}, Answer: answerID(run.ID)}, err
 }

@@ -38,8 +38,8 @@ var (
 	users = state.NewTable[int]("workflow-users")
 )
 
-func (d Definition) event(payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: definitionPrefix + d.ID, Payload: payload}
+func (d Definition) event(payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: definitionPrefix + d.ID, Payload: payload}
 }
 
 func (d Definition) nameKey() string { return d.Owner + "/" + d.Workflow.Name }
@@ -141,11 +141,11 @@ func (d Definition) countUser(tx *state.Tx, change int) {
 	}
 }
 
-func (d Definition) releaseUploads(v *state.View) (drafts []rules.Draft) {
+func (d Definition) releaseUploads(v *state.View) (newEvents []rules.NewEvent) {
 	for _, id := range d.Uploads {
-		drafts = append(drafts, box.ReleaseUpload(v, d.Owner, id)...)
+		newEvents = append(newEvents, box.ReleaseUpload(v, d.Owner, id)...)
 	}
-	return drafts
+	return newEvents
 }
 
 // Uses returns the sealed content of the definitions that are registered or have live runs.
@@ -164,12 +164,12 @@ type Define struct {
 	events.WorkflowDefined
 }
 
-func (c Define) decide(v *state.View, owner string) (Definition, []rules.Draft, error) {
+func (c Define) decide(v *state.View, owner string) (Definition, []rules.NewEvent, error) {
 	if d, known := Definitions.Get(v, c.ID); known {
 		return d, nil, nil
 	}
 	d := Definition{WorkflowDefined: c.WorkflowDefined, ID: c.ID, Owner: owner}
-	return d, []rules.Draft{d.event(&c.WorkflowDefined)}, retention.CheckKeys(v, c.Private)
+	return d, []rules.NewEvent{d.event(&c.WorkflowDefined)}, retention.CheckKeys(v, c.Private)
 }
 
 func findRegistered(v *state.View, owner, name string) (Definition, error) {
@@ -207,7 +207,7 @@ type Register Define
 
 // Decide implements rules.Command.
 func (c Register) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
-	d, drafts, err := Define(c).decide(v, call.Actor)
+	d, newEvents, err := Define(c).decide(v, call.Actor)
 	if err != nil {
 		return rules.Decision{}, err
 	}
@@ -232,10 +232,10 @@ func (c Register) Decide(v *state.View, call rules.Call) (rules.Decision, error)
 		}
 	}
 	if old.ID != "" {
-		drafts = append(drafts, old.event(&events.WorkflowUnregistered{Reason: events.ReasonReplaced}))
+		newEvents = append(newEvents, old.event(&events.WorkflowUnregistered{Reason: events.ReasonReplaced}))
 	}
-	drafts = append(drafts, d.event(added))
-	decision.Events = drafts
+	newEvents = append(newEvents, d.event(added))
+	decision.Events = newEvents
 	return decision, nil
 }
 
@@ -274,5 +274,5 @@ func (c Unregister) Decide(v *state.View, call rules.Call) (rules.Decision, erro
 	}
 	row, _ := registered.Get(v, d.nameKey())
 	was := row.describe(v)
-	return rules.Decision{Events: []rules.Draft{d.event(&events.WorkflowUnregistered{Reason: events.ReasonRequested})}, Answer: func(*state.View) any { return was }}, nil
+	return rules.Decision{Events: []rules.NewEvent{d.event(&events.WorkflowUnregistered{Reason: events.ReasonRequested})}, Answer: func(*state.View) any { return was }}, nil
 }

@@ -37,34 +37,34 @@ func jobOf(action rules.Action) Job { return Job{parseKey(action.Fence), action.
 func (Rules) Brief(_ *state.View, action rules.Action) any { return jobOf(action) }
 
 // Settle implements rules.Set.
-func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) []rules.Draft {
+func (Rules) Settle(v *state.View, action rules.Action, outcome rules.Outcome) []rules.NewEvent {
 	p, err := jobOf(action).Find(v)
 	ending, _ := outcome.Result.(*events.StepFinished)
 	switch {
 	case err != nil:
 		return nil
 	case outcome.Err != nil && outcome.Err.Code == protocol.CodeExpressionFailed:
-		return []rules.Draft{p.failForGood(outcome.Err)}
+		return []rules.NewEvent{p.failForGood(outcome.Err)}
 	case outcome.Err != nil:
-		return []rules.Draft{p.fail(outcome.Err)}
+		return []rules.NewEvent{p.fail(outcome.Err)}
 	case ending.Artifact != nil && len(rules.Without(p.Run.Artifacts, ending.Artifact.Name)) >= maxArtifacts:
-		return []rules.Draft{p.failForGood(protocol.Errorf(protocol.CodeLimitReached, "keep a folder as one", "a run may have %d artifacts", maxArtifacts))}
+		return []rules.NewEvent{p.failForGood(protocol.Errorf(protocol.CodeLimitReached, "keep a folder as one", "a run may have %d artifacts", maxArtifacts))}
 	}
-	return []rules.Draft{p.finish(*ending)}
+	return []rules.NewEvent{p.finish(*ending)}
 }
 
 // Superseded implements rules.Set. All that an attempt starts is in the log, and has been ended with it.
-func (Rules) Superseded(*state.View, rules.Action) []rules.Draft { return nil }
+func (Rules) Superseded(*state.View, rules.Action) []rules.NewEvent { return nil }
 
 // Disown returns the events that end the attempts which a backup caught at work on the original's boxes.
-func Disown(v *state.View) (drafts []rules.Draft) {
+func Disown(v *state.View) (newEvents []rules.NewEvent) {
 	for _, action := range rules.Actions.Scan(v, "", "") {
 		if p, err := jobOf(action).Find(v); action.Set == Name && err == nil {
-			drafts = append(drafts, p.failForGood(protocol.Errorf(protocol.CodeBoxNotAdopted,
+			newEvents = append(newEvents, p.failForGood(protocol.Errorf(protocol.CodeBoxNotAdopted,
 				"if the original is gone for good, adopt the run's boxes and retry it", "it was under way when the backup was taken")))
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // Launch gives a command for an attempt, and records in the same commit what that sets going. A second does nothing.
@@ -93,8 +93,8 @@ func (c Launch) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	return rules.Decision{Events: inner.Events}, err
 }
 
-func (r Run) attach(id string, used bool) rules.Draft {
-	return rules.Draft{Subject: box.Subject(id), Box: id, Payload: &events.BoxAttached{Holder: r.Holder(), Run: r.ID, Joined: used, Extends: !used}}
+func (r Run) attach(id string, used bool) rules.NewEvent {
+	return rules.NewEvent{Subject: box.Subject(id), Box: id, Payload: &events.BoxAttached{Holder: r.Holder(), Run: r.ID, Joined: used, Extends: !used}}
 }
 
 // AddBox gives a command that makes or joins a box, and has the run hold that. It does nothing if another step has been quicker.
@@ -111,9 +111,9 @@ func (c AddBox) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 		return rules.Decision{}, err
 	}
 	inner, err := c.Command.Decide(v, call)
-	drafts := slices.DeleteFunc(inner.Events, func(draft rules.Draft) bool {
-		_, leased := draft.Payload.(*events.BoxAttached)
+	newEvents := slices.DeleteFunc(inner.Events, func(newEvent rules.NewEvent) bool {
+		_, leased := newEvent.Payload.(*events.BoxAttached)
 		return leased
 	})
-	return rules.Decision{Events: append(drafts, p.Run.attach(c.Box, c.Used), p.Run.event(&c.RunBoxAdded))}, err
+	return rules.Decision{Events: append(newEvents, p.Run.attach(c.Box, c.Used), p.Run.event(&c.RunBoxAdded))}, err
 }

@@ -84,7 +84,7 @@ func heardAt(v *state.View, eventType string, position uint64) json.RawMessage {
 }
 
 // answerEvent ends the waits and starts the runs of those who may see an event.
-func answerEvent(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+func answerEvent(v *state.View, fact rules.Fact) (newEvents []rules.NewEvent) {
 	waiting, _ := waiters.Get(v, fact.Type)
 	listening, _ := triggers.Get(v, fact.Type)
 	if len(waiting)+len(listening) == 0 {
@@ -99,7 +99,7 @@ func answerEvent(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
 		}
 		// An event of another shape than the condition expects is not the one.
 		if matches, _ := expr.Holds(place.Step.Wait.If, With(place.Scope(v), "event", event)); matches {
-			drafts = append(drafts, place.finish(events.StepFinished{State: events.RunSucceeded, Heard: true}))
+			newEvents = append(newEvents, place.finish(events.StepFinished{State: events.RunSucceeded, Heard: true}))
 		}
 	}
 	for _, id := range listening {
@@ -108,12 +108,12 @@ func answerEvent(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
 			continue
 		}
 		if matches, err := expr.Holds(d.triggers().If, func(string, []string) (any, error) { return event() }); err != nil {
-			drafts = append(drafts, d.event(&events.WorkflowSkipped{Error: *rules.FailureOf(BadExpression(err))}))
+			newEvents = append(newEvents, d.event(&events.WorkflowSkipped{Error: *rules.FailureOf(BadExpression(err))}))
 		} else if matches {
-			drafts = append(drafts, d.fire(v, fact.Position, events.RunStarted{Trigger: triggerEvent, Depth: depthAfter(v, fact)}))
+			newEvents = append(newEvents, d.fire(v, fact.Position, events.RunStarted{Trigger: triggerEvent, Depth: depthAfter(v, fact)}))
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // depthAfter counts the runs that have led to an event, so that workflows which start each other come to an end.
@@ -127,10 +127,10 @@ func depthAfter(v *state.View, fact rules.Fact) int {
 }
 
 // fire starts the run of a trigger, or says why not. The cause tells it from the definition's other runs.
-func (d Definition) fire(v *state.View, cause uint64, started events.RunStarted) rules.Draft {
-	draft, err := d.begin(v, deriveID(v, d.ID, cause), nil, started)
+func (d Definition) fire(v *state.View, cause uint64, started events.RunStarted) rules.NewEvent {
+	newEvent, err := d.begin(v, deriveID(v, d.ID, cause), nil, started)
 	if err != nil {
 		return d.event(&events.WorkflowSkipped{Error: *rules.FailureOf(err)})
 	}
-	return draft
+	return newEvent
 }

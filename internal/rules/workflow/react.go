@@ -14,7 +14,7 @@ import (
 )
 
 // React implements rules.Set.
-func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
+func (Rules) React(v *state.View, fact rules.Fact) []rules.NewEvent {
 	id, ofRun := strings.CutPrefix(fact.Subject, runPrefix)
 	if _, ended := fact.Payload.(*events.WorkflowUnregistered); ended {
 		d, _ := Definitions.Get(v, strings.TrimPrefix(fact.Subject, definitionPrefix))
@@ -49,7 +49,7 @@ func (Rules) React(v *state.View, fact rules.Fact) []rules.Draft {
 	return advance(v, run)
 }
 
-func deliverSignals(v *state.View, run Run) (drafts []rules.Draft) {
+func deliverSignals(v *state.View, run Run) (newEvents []rules.NewEvent) {
 	if run.Signals == 0 {
 		return nil
 	}
@@ -60,15 +60,15 @@ func deliverSignals(v *state.View, run Run) (drafts []rules.Draft) {
 		if wait := place.Step.Wait; wait != nil && wait.Signal != "" && !place.Attempt.Backoff && !definition.stops(run, place.index) {
 			if kept, _ := signals.Get(v, run.ID+"/"+wait.Signal); taken[wait.Signal] < len(kept) {
 				taken[wait.Signal]++
-				drafts = append(drafts, place.finish(events.StepFinished{State: events.RunSucceeded, Heard: true}))
+				newEvents = append(newEvents, place.finish(events.StepFinished{State: events.RunSucceeded, Heard: true}))
 			}
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // asSystem returns the events of a command that ends something. One that is refused has nothing left to end.
-func asSystem(v *state.View, fact rules.Fact, command rules.Command) []rules.Draft {
+func asSystem(v *state.View, fact rules.Fact, command rules.Command) []rules.NewEvent {
 	decision, err := command.Decide(v, rules.Call{Now: fact.Time, Actor: events.SystemActor})
 	if err != nil {
 		return nil
@@ -77,7 +77,7 @@ func asSystem(v *state.View, fact rules.Fact, command rules.Command) []rules.Dra
 }
 
 // letGo ends what an attempt has left running.
-func (p Place) letGo(v *state.View, fact rules.Fact) []rules.Draft {
+func (p Place) letGo(v *state.View, fact rules.Fact) []rules.NewEvent {
 	switch launched := p.Attempt.Launched; {
 	case launched.Fork != "":
 		return asSystem(v, fact, box.Remove{Box: launched.Fork, Force: true, Purge: p.Attempt.State != events.RunFailed})
@@ -91,24 +91,24 @@ func (p Place) letGo(v *state.View, fact rules.Fact) []rules.Draft {
 	return nil
 }
 
-func (r Run) letGo(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+func (r Run) letGo(v *state.View, fact rules.Fact) (newEvents []rules.NewEvent) {
 	lifted, left := map[string]bool{}, map[string]bool{}
 	for _, held := range r.Boxes {
 		if !lifted[held.Box] {
 			lifted[held.Box] = true
-			drafts = append(drafts, asSystem(v, fact, r.SyncHold(held.Box, true))...)
+			newEvents = append(newEvents, asSystem(v, fact, r.SyncHold(held.Box, true))...)
 		}
 		if held.Round == r.Round && !left[held.Box] {
 			left[held.Box] = true
-			drafts = append(drafts, asSystem(v, fact, box.Detach{Box: held.Box, Holder: r.Holder(), Remove: !held.Used})...)
+			newEvents = append(newEvents, asSystem(v, fact, box.Detach{Box: held.Box, Holder: r.Holder(), Remove: !held.Used})...)
 		}
 	}
 	definition, _ := Definitions.Get(v, r.Definition)
-	return append(drafts, definition.releaseUploads(v)...)
+	return append(newEvents, definition.releaseUploads(v)...)
 }
 
 // holdAgain places the holds that the run's end has lifted, since a retry passes over the steps that placed them.
-func (r Run) holdAgain(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
+func (r Run) holdAgain(v *state.View, fact rules.Fact) (newEvents []rules.NewEvent) {
 	definition, _ := Definitions.Get(v, r.Definition)
 	latest := map[string]Place{} // by the box's id
 	for _, step := range definition.Workflow.Steps {
@@ -121,10 +121,10 @@ func (r Run) holdAgain(v *state.View, fact rules.Fact) (drafts []rules.Draft) {
 	}
 	for _, id := range slices.Sorted(maps.Keys(latest)) {
 		if latest[id].Step.Hold == "place" {
-			drafts = append(drafts, asSystem(v, fact, r.SyncHold(id, false))...)
+			newEvents = append(newEvents, asSystem(v, fact, r.SyncHold(id, false))...)
 		}
 	}
-	return drafts
+	return newEvents
 }
 
 // SyncHold places or lifts the run's hold on its owner's syncs with a box.

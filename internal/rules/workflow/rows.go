@@ -130,8 +130,8 @@ var (
 // Subject returns the subject of a run's events.
 func Subject(id string) string { return runPrefix + id }
 
-func (r Run) event(payload events.Payload) rules.Draft {
-	return rules.Draft{Subject: Subject(r.ID), Payload: payload}
+func (r Run) event(payload events.Payload) rules.NewEvent {
+	return rules.NewEvent{Subject: Subject(r.ID), Payload: payload}
 }
 
 // Holder is the name under which a run holds boxes and syncs.

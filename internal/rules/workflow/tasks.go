@@ -133,7 +133,7 @@ func findClaim(v *state.View, actor, claim string) (_ Place, counts bool) {
 	return p, known && p.Run.Owner == actor && p.Attempt.Claim != 0 && itoa(p.Attempt.Claim) == position
 }
 
-func (p Place) report(result protocol.TaskResult) rules.Draft {
+func (p Place) report(result protocol.TaskResult) rules.NewEvent {
 	if result.Error == "" {
 		return p.finish(events.StepFinished{State: events.RunSucceeded, Outputs: result.Output})
 	}

@@ -28,49 +28,49 @@ const (
 )
 
 // Fire implements rules.Set.
-func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.Draft {
+func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.NewEvent {
 	switch timer.Kind {
 	case timerCron:
 		d, _ := Definitions.Get(v, timer.Target)
 		return d.comeDue(v, timer, now)
 	case timerWake:
-		return []rules.Draft{Run{ID: timer.Target}.event(&events.RunWoken{})}
+		return []rules.NewEvent{Run{ID: timer.Target}.event(&events.RunWoken{})}
 	case timerTimeout:
-		return []rules.Draft{Run{ID: timer.Target}.event(&events.RunStopRequested{Reason: events.ReasonExpired})}
+		return []rules.NewEvent{Run{ID: timer.Target}.event(&events.RunStopRequested{Reason: events.ReasonExpired})}
 	}
 	p, known := Find(v, parseKey(timer.Target))
 	switch {
 	case !known:
 		return nil
 	case timer.Kind == timerDeadline:
-		return []rules.Draft{p.fail(protocol.Errorf(protocol.CodeTimedOut, "give the step a longer timeout", "it had not ended after %v", rules.Millis(p.Step.TimeoutMs)))}
+		return []rules.NewEvent{p.fail(protocol.Errorf(protocol.CodeTimedOut, "give the step a longer timeout", "it had not ended after %v", rules.Millis(p.Step.TimeoutMs)))}
 	case timer.Kind == timerLease && p.Attempt.Losses+1 < maxLosses:
-		return []rules.Draft{p.Run.event(&events.StepReleased{StepRef: p.Ref})}
+		return []rules.NewEvent{p.Run.event(&events.StepReleased{StepRef: p.Ref})}
 	case timer.Kind == timerLease:
-		return []rules.Draft{p.fail(protocol.Errorf(protocol.CodeStepFailed, "see whether the task makes its workers crash, or they fail to renew their leases",
+		return []rules.NewEvent{p.fail(protocol.Errorf(protocol.CodeStepFailed, "see whether the task makes its workers crash, or they fail to renew their leases",
 			"%d workers in a row took the task and went silent", maxLosses))}
 	case p.Attempt.Backoff:
-		return []rules.Draft{(&planner{v: v, run: p.Run}).start(p)}
+		return []rules.NewEvent{(&planner{v: v, run: p.Run}).start(p)}
 	case p.Step.Workflow == nil:
-		return []rules.Draft{p.finish(events.StepFinished{State: events.RunSucceeded})}
+		return []rules.NewEvent{p.finish(events.StepFinished{State: events.RunSucceeded})}
 	case p.Attempt.Launched.Child == "":
 		return p.startChild(v)
 	}
-	return []rules.Draft{p.collectChild(v)}
+	return []rules.NewEvent{p.collectChild(v)}
 }
 
 // comeDue starts one run however many firings have passed, as for the latest of them.
-func (d Definition) comeDue(v *state.View, timer rules.Timer, now time.Time) []rules.Draft {
+func (d Definition) comeDue(v *state.View, timer rules.Timer, now time.Time) []rules.NewEvent {
 	s, err := schedule.Parse(d.triggers().Cron, d.triggers().Timezone)
 	if err != nil {
-		return []rules.Draft{d.event(&events.WorkflowFired{At: timer.Due}), d.event(&events.WorkflowSkipped{Error: *rules.FailureOf(
+		return []rules.NewEvent{d.event(&events.WorkflowFired{At: timer.Due}), d.event(&events.WorkflowSkipped{Error: *rules.FailureOf(
 			protocol.Errorf(protocol.CodeWorkflowInvalid, "register it again", "%v", err))})}
 	}
 	fired := &events.WorkflowFired{At: timer.Due, NextAt: s.Next(now)}
 	for next := s.Next(fired.At); !next.IsZero() && !next.After(now) && fired.Missed < maxMissed; next = s.Next(next) {
 		fired.At, fired.Missed = next, fired.Missed+1
 	}
-	return []rules.Draft{d.event(fired), d.fire(v, timer.Cause, events.RunStarted{Trigger: triggerCron})}
+	return []rules.NewEvent{d.event(fired), d.fire(v, timer.Cause, events.RunStarted{Trigger: triggerCron})}
 }
 
 // deriveID gives a run that no caller has started an id like any other.
@@ -89,24 +89,24 @@ func deriveID(v *state.View, from string, position uint64) string {
 	}
 }
 
-func (p Place) startChild(v *state.View) []rules.Draft {
+func (p Place) startChild(v *state.View) []rules.NewEvent {
 	d, err := findRegistered(v, p.Run.Owner, p.Step.Workflow.Name)
 	if err != nil {
-		return []rules.Draft{p.fail(err.(*protocol.Error))} //nolint:errorlint // it has no other
+		return []rules.NewEvent{p.fail(err.(*protocol.Error))} //nolint:errorlint // it has no other
 	}
 	inputs, err := expr.Render(p.Step.Workflow.Inputs, p.Scope(v))
 	if err != nil {
-		return []rules.Draft{p.failForGood(BadExpression(err))}
+		return []rules.NewEvent{p.failForGood(BadExpression(err))}
 	}
 	id, parent := deriveID(v, p.Run.ID, p.Attempt.Position), p.At()
 	started, refusal := d.begin(v, id, inputs.(map[string]any), events.RunStarted{Parent: &parent, Depth: p.Run.Depth + 1})
 	if refusal != nil {
-		return []rules.Draft{p.fail(refusal)}
+		return []rules.NewEvent{p.fail(refusal)}
 	}
-	return []rules.Draft{p.Run.event(&events.StepLaunched{StepRef: p.Ref, Child: id}), started}
+	return []rules.NewEvent{p.Run.event(&events.StepLaunched{StepRef: p.Ref, Child: id}), started}
 }
 
-func (p Place) collectChild(v *state.View) rules.Draft {
+func (p Place) collectChild(v *state.View) rules.NewEvent {
 	child, _ := Runs.Get(v, p.Attempt.Launched.Child)
 	if child.State() == events.RunSucceeded {
 		return p.finish(events.StepFinished{State: events.RunSucceeded, Outputs: child.Result.Outputs})

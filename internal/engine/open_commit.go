@@ -26,9 +26,9 @@ var encoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDuplicat
 // errCommitFull means that a unit must wait for the next commit.
 var errCommitFull = errors.New("the commit is full")
 
-// draft is the commit that is being decided. It grows in units, each the events and the answer of one command, timer or
+// openCommit is the commit that is being decided. It grows in units, each the events and the answer of one command, timer or
 // claim, which go in whole or not at all. Its events are folded as they are added, so each unit sees those before it.
-type draft struct {
+type openCommit struct {
 	fold   *fold
 	chance chance
 	// next is the head that the commit will make, but for its hash.
@@ -40,19 +40,19 @@ type draft struct {
 	lowDisk         error  // what commands that are not essential get
 }
 
-func (s *sequencer) newDraft(head chain.Head, epoch uint64, incarnation string) *draft {
+func (s *sequencer) open(head chain.Head, epoch uint64, incarnation string) *openCommit {
 	f := &s.fold
-	return &draft{fold: f, chance: s.chance, events: f.spare.events[:0], answers: f.spare.answers[:0], next: chain.Head{
+	return &openCommit{fold: f, chance: s.chance, events: f.spare.events[:0], answers: f.spare.answers[:0], next: chain.Head{
 		Number: head.Number + 1, Position: head.Position, Time: s.now(head.Time), Epoch: epoch, Incarnation: incarnation,
 	}}
 }
 
-func (d *draft) size() int { return len(d.events) + len(d.answers) }
+func (d *openCommit) size() int { return len(d.events) + len(d.answers) }
 
 // emit adds events, and then all that the rules make of them.
-func (d *draft) emit(actor string, cause uint64, drafts []rules.Draft) error {
+func (d *openCommit) emit(actor string, cause uint64, newEvents []rules.NewEvent) error {
 	reacted := len(d.facts)
-	if err := d.addAll(actor, cause, drafts); err != nil {
+	if err := d.addAll(actor, cause, newEvents); err != nil {
 		return err
 	}
 	for depth := 0; reacted < len(d.facts); depth++ {
@@ -71,8 +71,8 @@ func (d *draft) emit(actor string, cause uint64, drafts []rules.Draft) error {
 	return nil
 }
 
-func (d *draft) addAll(actor string, cause uint64, drafts []rules.Draft) error {
-	for _, decided := range drafts {
+func (d *openCommit) addAll(actor string, cause uint64, newEvents []rules.NewEvent) error {
+	for _, decided := range newEvents {
 		if decided.Cause == 0 {
 			decided.Cause = cause
 		}
@@ -83,7 +83,7 @@ func (d *draft) addAll(actor string, cause uint64, drafts []rules.Draft) error {
 	return nil
 }
 
-func (d *draft) add(actor string, decided rules.Draft) error {
+func (d *openCommit) add(actor string, decided rules.NewEvent) error {
 	data, err := json.Marshal(decided.Payload, encoding)
 	if err != nil {
 		return fmt.Errorf("encoding %s: %w", decided.Payload.EventType(), err)
@@ -124,7 +124,7 @@ func tooLarge(format string, args ...any) error {
 }
 
 // remember stores the answer to a keyed request.
-func (d *draft) remember(request Request, value any) error {
+func (d *openCommit) remember(request Request, value any) error {
 	encoded, err := json.Marshal(value, encoding)
 	if err != nil {
 		return fmt.Errorf("encoding an answer: %w", err)
@@ -140,7 +140,7 @@ func (d *draft) remember(request Request, value any) error {
 }
 
 // fits checks the unit under way against the size of a commit.
-func (d *draft) fits() error {
+func (d *openCommit) fits() error {
 	const room = events.MaxCommitSize - commitOverhead
 	unit := d.size() - d.kept.events - d.kept.answers
 	switch {
@@ -152,19 +152,19 @@ func (d *draft) fits() error {
 	return nil
 }
 
-func (d *draft) keep() {
+func (d *openCommit) keep() {
 	d.kept.facts, d.kept.events, d.kept.answers = len(d.facts), len(d.events), len(d.answers)
 	d.fold.tx.Keep()
 }
 
-func (d *draft) undo() {
+func (d *openCommit) undo() {
 	d.next.Position -= uint64(len(d.facts) - d.kept.facts)
 	d.facts, d.events, d.answers = d.facts[:d.kept.facts], d.events[:d.kept.events], d.answers[:d.kept.answers]
 	d.fold.tx.Undo()
 }
 
 // seal returns the commit's stored bytes. The events were encoded one by one, so they are only spliced in.
-func (d *draft) seal() ([]byte, error) {
+func (d *openCommit) seal() ([]byte, error) {
 	header, err := json.Marshal(&events.Commit{
 		Format: events.Format, Number: d.next.Number, Incarnation: d.next.Incarnation, Epoch: d.next.Epoch,
 		Previous: d.fold.head.Previous(), Time: d.next.Time,
