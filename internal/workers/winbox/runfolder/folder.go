@@ -116,6 +116,10 @@ func (t tray) write(id string, message any) error {
 	_, err = file.Write(text)
 	if err = errors.Join(err, file.Close()); err == nil {
 		err = despiteSharing(func() error { return t.Rename(staged, id+".json") })
+		// Wine looks at a file after renaming it, and reports a failure if the reader has taken it by then.
+		if err != nil && t.lacks(staged) {
+			return nil
+		}
 	}
 	if err != nil {
 		_ = t.Remove(staged)
@@ -146,6 +150,11 @@ func (t tray) read(id string, message any) bool {
 func (t tray) has(id string) bool {
 	_, err := t.Lstat(id + ".json")
 	return err == nil
+}
+
+func (t tray) lacks(name string) bool {
+	_, err := t.Lstat(name)
+	return errors.Is(err, fs.ErrNotExist)
 }
 
 func (t tray) delete(id string) error {
