@@ -13,29 +13,32 @@ TAGS := -tags crashpoints
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
 
-TEST := go test $(TAGS) -vet=off -timeout 14m
+# The compiler and the linker are faster if they collect less garbage. The tests themselves run as users' programs do.
+TOOLS := GOGC=300
+TEST := $(TOOLS) go test $(TAGS) -vet=off -timeout 14m -exec 'env -u GOGC'
 
-# The packages that RACE=1 is for. With all of them, which RACED=. asks for, CI would take too long.
-RACED := /internal/(engine|filesync|fleet|mirror|natslink|nodelink|reserve|spool|terminal|vault|workers/(gateway|guest|inject))(/|$$)
+# RACE=1 adds the race detector, which needs a C compiler, for the packages that match this.
+RACED := .
+RACED_TEST := CGO_ENABLED=1 GORACE=atexit_sleep_ms=0 $(TEST) -race
 # Its tests choose who leads a JetStream cluster, which a busy machine undoes. So it runs by itself.
 ALONE := internal/logstore
 OTHERS := go list ./... | grep -v '/$(ALONE)$$'
 
-# RACE=1 adds the race detector, which needs a C compiler. Many tests mostly wait, so more run at once than there are cores.
+# Many tests mostly wait, so more run at once than there are cores.
 test:
 ifdef RACE
 	@$(MAKE) --no-print-directory -k -j2 test-raced test-unraced
-	CGO_ENABLED=1 $(TEST) -race ./$(ALONE)
+	if echo '/$(ALONE)' | grep -Eq '$(RACED)'; then $(RACED_TEST) ./$(ALONE); else $(TEST) ./$(ALONE); fi
 else
 	$(TEST) -p 4 $$($(OTHERS))
 	$(TEST) ./$(ALONE)
 endif
 
 test-raced:
-	CGO_ENABLED=1 $(TEST) -p 1 -race $$($(OTHERS) | grep -E '$(RACED)')
+	$(RACED_TEST) -p 2 $$($(OTHERS) | grep -E '$(RACED)')
 
 test-unraced:
-	$(OTHERS) | grep -Ev '$(RACED)' | xargs -r $(TEST) -p 3
+	$(OTHERS) | grep -Ev '$(RACED)' | xargs -r env $(TEST) -p 3
 
 .PHONY: fuzz limits
 FUZZTIME ?= 30s
@@ -57,10 +60,10 @@ limits:
 UNOPTIMISED := -gcflags='all=-N -l -dwarf=false'
 
 lint:
-	$(GOLANGCI_LINT) run ./...
-	go vet $(TAGS) ./...
-	GOOS=windows go build $(UNOPTIMISED) ./...
-	GOOS=darwin go build $(UNOPTIMISED) ./...
+	$(TOOLS) $(GOLANGCI_LINT) run ./...
+	$(TOOLS) go vet $(TAGS) ./...
+	$(TOOLS) GOOS=windows go build $(UNOPTIMISED) ./...
+	$(TOOLS) GOOS=darwin go build $(UNOPTIMISED) ./...
 
 bench: build
 	go run ./fixtures/bench -berth bin/berth $(BENCH)

@@ -190,7 +190,7 @@ func (b *box) find(ctx context.Context) (found, error) {
 
 func (b *box) adopt(f found) error {
 	if !b.noted().exists() {
-		if err := b.cloud.notes.addAccount(f.key.Account, f.account.box, true); err != nil {
+		if err := b.cloud.notes.addAccount(f.key.Account, f.box, true); err != nil {
 			return err
 		}
 	}

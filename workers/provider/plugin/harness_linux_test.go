@@ -78,7 +78,7 @@ var build = sync.OnceValue(func() error {
 	}
 	for _, args := range [][]string{
 		{"mod", "edit", "-module=example.test/outside", "-require=" + module + "@v0.0.0", "-replace=" + module + "=" + root},
-		{"build", "-buildvcs=false", "-o", programs + "/bin/", ".", module + "/workers/provider/plugin/plugincheck"},
+		{"build", "-buildvcs=false", "-ldflags=-s -w", "-o", programs + "/bin/", ".", module + "/workers/provider/plugin/plugincheck"},
 	} {
 		command := exec.Command("go", args...)
 		command.Dir, command.Env = outside, append(os.Environ(), "CGO_ENABLED=0", "GOPROXY=off")
