@@ -29,6 +29,7 @@ func mainIfAsked() {
 	case len(os.Args) == 0 || os.Args[0] != confine.GuestName || os.Getpid() != 1:
 		return
 	}
+	stopSampler()
 	if err := run(); err != nil {
 		fmt.Fprintln(os.Stderr, confine.GuestName+":", err)
 		unix.Exit(1)
