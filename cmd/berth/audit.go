@@ -139,10 +139,8 @@ func (a *app) exportToFile(ctx context.Context, c *client.Client, r protocol.Exp
 		size, err = replaceFile(path, content)
 		return err
 	})
-	if done(); ctx.Err() != nil && err != nil {
-		return interrupted(ctx)
-	} else if err != nil {
-		return unusableFile("write", path, err)
+	if done(); err != nil {
+		return unlessInterrupted(ctx, unusableFile("write", path, err))
 	}
 	return a.answer(map[string]any{"file": path, "bytes": size}, func() error { return nil })
 }

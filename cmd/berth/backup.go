@@ -5,9 +5,6 @@ import (
 	"errors"
 	"io"
 	"io/fs"
-	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/docker/go-units"
 	"github.com/spf13/cobra"
@@ -33,7 +30,7 @@ A backup holds the keys in the clear, and later erasures do not reach it. Guard 
 		Example: "  berth backup monday.berth\n  berth backup - | zstd > monday.berth.zst",
 		Args:    takes(1, 1),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
-			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(ctx)
 			defer stop()
 			var summary protocol.Backup
 			take := func(to io.Writer) (err error) {
@@ -77,7 +74,7 @@ func explainBackupFile(ctx context.Context, path string, err error) error {
 	}
 	switch {
 	case ctx.Err() != nil:
-		return &exit{status: statusSignalBase + int(syscall.SIGINT)}
+		return unlessInterrupted(ctx, err)
 	case protocol.CodeOf(err) != "":
 		return err
 	case reserve.IsNoSpace(err):

@@ -7,11 +7,9 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"os/signal"
 	"path"
 	"path/filepath"
 	"strings"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -64,9 +62,11 @@ path is that of the mount at /workspace, or of --copy, or else the current folde
 				return hostFailure(printFile(ctx, c, from, a.out, t))
 			default:
 				// So that an interrupted copy takes its half-written file along.
-				ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+				ctx, stop := untilInterrupted(ctx)
 				defer stop()
-				result.To, err = copyOut(ctx, c, from, to.Path, t)
+				if result.To, err = copyOut(ctx, c, from, to.Path, t); err != nil {
+					return unlessInterrupted(ctx, hostFailure(err))
+				}
 			}
 			if err != nil {
 				return hostFailure(err)

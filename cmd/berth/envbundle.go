@@ -7,10 +7,8 @@ import (
 	"encoding/json"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"time"
 
 	"github.com/spf13/cobra"
@@ -34,9 +32,10 @@ func (a *app) envExportCommand() *cobra.Command {
 Secrets, variables, tokens, homes and output stay behind, and so do the files of the workspace that look like credentials.`,
 		Example: "  berth env export dev dev.tar.gz",
 		Args:    takes(2, 2), ValidArgsFunction: completeBox,
-		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) (err error) {
+			ctx, stop := untilInterrupted(ctx)
 			defer stop()
+			defer func() { err = unlessInterrupted(ctx, err) }()
 			contents, err := gatherBundle(ctx, c, args[0], commands)
 			if err != nil {
 				return err

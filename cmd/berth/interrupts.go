@@ -21,13 +21,18 @@ type caught int
 
 func (caught) Error() string { return "interrupted" }
 
-func watchInterrupts(ctx context.Context) (context.Context, *interrupts) {
+func catchInterrupts() chan os.Signal {
 	signals := make(chan os.Signal, 2)
 	for _, watched := range []os.Signal{syscall.SIGINT, syscall.SIGTERM, syscall.SIGHUP} {
 		if watched != syscall.SIGHUP || !signal.Ignored(watched) { // as under nohup
 			signal.Notify(signals, watched)
 		}
 	}
+	return signals
+}
+
+func watchInterrupts(ctx context.Context) (context.Context, *interrupts) {
+	signals := catchInterrupts()
 	// A closed pipe must come as an error, and not end berth before it has ended the command.
 	signal.Ignore(syscall.SIGPIPE)
 
@@ -71,13 +76,27 @@ func (i *interrupts) exit(err error) error {
 	return withStatus(statusBerthFailed, err)
 }
 
-// untilInterrupted lets work that has temporary files end by itself on Ctrl-C.
+// untilInterrupted lets work that has something to tidy up, such as a half-written file, end by itself on Ctrl-C and its kin.
 func untilInterrupted(ctx context.Context) (_ context.Context, stop func()) {
-	_, signals := watchInterrupts(ctx)
-	return signals.first, signals.stop
+	signals := catchInterrupts()
+	ctx, cancel := context.WithCancelCause(ctx)
+	go func() {
+		select {
+		case received := <-signals:
+			cancel(caught(received.(syscall.Signal)))
+		case <-ctx.Done():
+		}
+	}()
+	return ctx, func() {
+		signal.Stop(signals)
+		cancel(nil)
+	}
 }
 
-func interrupted(ctx context.Context) error {
-	signal, _ := errors.AsType[caught](context.Cause(ctx))
-	return &exit{status: statusSignalBase + int(signal)}
+// unlessInterrupted returns err, or in its place the status of the signal that has ended a context of untilInterrupted.
+func unlessInterrupted(ctx context.Context, err error) error {
+	if number, interrupted := errors.AsType[caught](context.Cause(ctx)); interrupted && err != nil {
+		return &exit{status: statusSignalBase + int(number)}
+	}
+	return err
 }

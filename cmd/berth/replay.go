@@ -71,7 +71,7 @@ func (a *app) replayExport(ctx context.Context, path, givenKey string) error {
 		// Through a pipe, since a read from standard input cannot be interrupted.
 		from, to := io.Pipe()
 		defer from.Close()
-		defer context.AfterFunc(ctx, func() { to.CloseWithError(interrupted(ctx)) })()
+		defer context.AfterFunc(ctx, func() { to.CloseWithError(unlessInterrupted(ctx, ctx.Err())) })()
 		go func() {
 			_, err := io.Copy(to, export)
 			to.CloseWithError(err)

@@ -5,8 +5,6 @@ import (
 	"errors"
 	"io"
 	"os"
-	"os/signal"
-	"syscall"
 
 	"github.com/spf13/cobra"
 	"golang.org/x/term"
@@ -55,7 +53,7 @@ func (a *app) restore(ctx context.Context, path string) (report protocol.Restore
 		}
 		defer file.Close()
 	}
-	ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted(ctx)
 	defer stop()
 	// Through a pipe, since a read of standard input cannot be interrupted.
 	content, feed := io.Pipe()

@@ -6,10 +6,8 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"os/signal"
 	"slices"
 	"strings"
-	"syscall"
 	"unicode/utf8"
 
 	"github.com/spf13/cobra"
@@ -125,7 +123,7 @@ func (a *app) prompt(question string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	interrupted, stop := signal.NotifyContext(context.Background(), os.Interrupt, syscall.SIGTERM)
+	ctx, stop := untilInterrupted(context.Background())
 	defer stop()
 	fmt.Fprint(a.err, scrub.Line(question))
 	defer fmt.Fprintln(a.err)
@@ -139,9 +137,9 @@ func (a *app) prompt(question string) ([]byte, error) {
 	select {
 	case err := <-answered:
 		return line, err
-	case <-interrupted.Done():
+	case <-ctx.Done():
 		_ = term.Restore(input, before)
-		return nil, &exit{status: statusSignalBase + int(syscall.SIGINT)}
+		return nil, unlessInterrupted(ctx, ctx.Err())
 	}
 }
 

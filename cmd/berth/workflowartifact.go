@@ -4,10 +4,7 @@ import (
 	"cmp"
 	"context"
 	"io/fs"
-	"os"
-	"os/signal"
 	"slices"
-	"syscall"
 
 	"github.com/spf13/cobra"
 
@@ -34,9 +31,9 @@ A - stands for standard output, where a folder comes as a tar archive.`,
 		Args:    takes(2, 3), ValidArgsFunction: completing(recentRuns),
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			// So that an interrupted copy takes its half-written file along.
-			ctx, stop := signal.NotifyContext(ctx, os.Interrupt, syscall.SIGTERM)
+			ctx, stop := untilInterrupted(ctx)
 			defer stop()
-			return hostFailure(a.saveArtifact(ctx, c, args[0], args[1], cmp.Or(append(args[2:], ".")...)))
+			return unlessInterrupted(ctx, hostFailure(a.saveArtifact(ctx, c, args[0], args[1], cmp.Or(append(args[2:], ".")...))))
 		}),
 	}
 }
