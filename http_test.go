@@ -1,8 +1,11 @@
 package berth_test
 
 import (
+	"bufio"
 	"encoding/json"
+	"fmt"
 	"io"
+	"net"
 	"net/http"
 	"os"
 	"path/filepath"
@@ -93,6 +96,29 @@ func TestBadRequestsGetACodeAndARemedyAndStoreNothing(t *testing.T) {
 	status, err := n.Status(n.ctx)
 	want.NoError(t, err)
 	want.Equal(t, status.Position, before.Position)
+}
+
+// Each request ends only its own direction, so that the answer can still be read. An internal error would be logged too.
+func TestAnUploadThatIsDroppedIsNoFaultOfTheServer(t *testing.T) {
+	n := startNode(t, berth.Config{})
+	n.boot(protocol.BootRequest{Name: "dev"})
+	for _, route := range []string{protocol.RouteUpload, protocol.RouteFile, protocol.RouteTree} {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(n.server.URL(), "http://"))
+		want.NoError(t, err)
+		defer conn.Close()
+		_, err = fmt.Fprintf(conn, "PUT %s?box=dev&path=half HTTP/1.1\r\nHost: %s\r\nAuthorization: Bearer %s\r\nContent-Length: 1024\r\n\r\nhalf", route, conn.RemoteAddr(), n.token())
+		want.NoError(t, err)
+		want.NoError(t, conn.(*net.TCPConn).CloseWrite())
+		response, err := http.ReadResponse(bufio.NewReader(conn), nil)
+		want.NoError(t, err)
+		answer, err := io.ReadAll(response.Body)
+		want.NoError(t, err)
+		want.NoError(t, response.Body.Close())
+		// The guest's client may see the request's end before the cut.
+		if response.StatusCode != http.StatusServiceUnavailable {
+			wantFailure(t, answer, protocol.CodeTransferFailed)
+		}
+	}
 }
 
 func TestEveryRouteNeedsTheToken(t *testing.T) {

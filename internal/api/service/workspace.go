@@ -34,8 +34,9 @@ func (s *Service) StoreUpload(ctx context.Context, caller Caller, folder string,
 	return protocol.Upload{ID: start.ID, Size: size}, asTransferFailure(ctx, err)
 }
 
+// asTransferFailure also takes what a broken connection gives, although that has ended ctx too.
 func asTransferFailure(ctx context.Context, err error) error {
-	if err == nil || protocol.CodeOf(err) != "" || ctx.Err() != nil || reserve.IsNoSpace(err) {
+	if err == nil || protocol.CodeOf(err) != "" || errors.Is(err, ctx.Err()) || reserve.IsNoSpace(err) {
 		return err
 	}
 	return protocol.Errorf(protocol.CodeTransferFailed, "see with `berth show` that the box is still there, and copy the files again",
