@@ -47,7 +47,7 @@ func (h Home) Settings() (Settings, error) {
 	}
 	if err != nil {
 		return Settings{}, protocol.Errorf(protocol.CodeHomeUnusable, "mend it, or delete it and use `berth device set`; until then the device allows nothing",
-			"%s cannot be read: %v", h.SettingsPath(), err)
+			"%s cannot be read: %.500v", h.SettingsPath(), err)
 	}
 	return settings, nil
 }

@@ -28,7 +28,7 @@ func head(file string) string {
 func shebang(text string) (interpreter, command string) {
 	line, _, _ := strings.Cut(text, "\n")
 	line, isScript := strings.CutPrefix(line, "#!")
-	words := strings.Fields(line)
+	words := strings.FieldsFunc(line, func(r rune) bool { return r == ' ' || r == '\t' || r == '\r' }) // a path may have other spaces
 	if !isScript || len(words) == 0 {
 		return "", ""
 	}

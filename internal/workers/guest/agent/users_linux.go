@@ -1,6 +1,7 @@
 package agent
 
 import (
+	"bytes"
 	"io"
 	"os"
 	"slices"
@@ -28,14 +29,18 @@ func lookUpUser(name string) (user, *wire.Fault) {
 	if name == "" || name == protocol.RootUser {
 		return user{name: protocol.RootUser, home: "/root"}, nil
 	}
-	for _, entry := range readTable("/etc/passwd", 7) {
+	return findUser(name, "/etc/passwd", "/etc/group")
+}
+
+func findUser(name, usersPath, groupsPath string) (user, *wire.Fault) {
+	for _, entry := range readTable(usersPath, 7) {
 		uid, uidOK := parseID(entry[2])
 		gid, gidOK := parseID(entry[3])
 		if entry[0] != name || !uidOK || !gidOK {
 			continue
 		}
 		u := user{name: name, home: entry[5], uid: uid, gid: gid, groups: []uint32{gid}}
-		for _, group := range readTable("/etc/group", 4) {
+		for _, group := range readTable(groupsPath, 4) {
 			if id, ok := parseID(group[2]); ok && id != gid && slices.Contains(strings.Split(group[3], ","), name) {
 				u.groups = append(u.groups, id)
 			}
@@ -66,8 +71,11 @@ func readTable(path string, fields int) (entries [][]string) {
 		return nil
 	}
 	text, _ := io.ReadAll(io.LimitReader(file, maxTable))
-	for line := range strings.SplitSeq(string(text), "\n") {
-		if entry := strings.Split(line, ":"); len(entry) == fields {
+	if len(text) == maxTable { // half of a name may be another's whole one
+		text = text[:bytes.LastIndexByte(text, '\n')+1]
+	}
+	for line := range strings.SplitSeq(strings.TrimPrefix(string(text), "\ufeff"), "\n") {
+		if entry := strings.Split(strings.TrimRight(line, "\r"), ":"); len(entry) == fields {
 			entries = append(entries, entry)
 		}
 	}

@@ -26,7 +26,8 @@ const ErrStale = unix.ESTALE
 type editor struct {
 	workspace, staging int
 	changes            []Change
-	deleted            map[string]bool
+	deleted            map[string]fs.FileMode // what each was
+	made               map[string]bool
 }
 
 func editFiles(ctx context.Context, in io.Reader, files string) (err error) {
@@ -45,7 +46,7 @@ func editFiles(ctx context.Context, in io.Reader, files string) (err error) {
 		return err
 	}
 	defer workspace.Close()
-	e := editor{workspace: int(workspace.Fd()), staging: int(staging.Fd()), deleted: map[string]bool{}}
+	e := editor{workspace: int(workspace.Fd()), staging: int(staging.Fd()), deleted: map[string]fs.FileMode{}, made: map[string]bool{}}
 	// All the writing and looking come first, so that neither a full disk nor a stale path leaves half a change.
 	if err := e.stageAll(bufio.NewReaderSize(in, maxRecord)); err != nil {
 		return err
@@ -67,15 +68,43 @@ func (e *editor) stageAll(in *bufio.Reader) error {
 		var c Change
 		switch err := json.Unmarshal(line, &c); {
 		case err == nil && c.Path == nil:
-			return nil
-		case err != nil, c.Becomes.Mode.IsDir(), slices.ContainsFunc(c.steps(), func(step string) bool { return !isStep(step) }):
+			return e.checkNesting()
+		case err != nil, !e.add(c):
 			return ErrMalformed
 		}
-		if err := e.stage(strconv.Itoa(len(e.changes)), c.Becomes, in); err != nil {
+		if err := e.stage(strconv.Itoa(len(e.changes)-1), c.Becomes, in); err != nil {
 			return err
 		}
-		e.changes, e.deleted[string(c.Path)] = append(e.changes, c), e.deleted[string(c.Path)] || c.Becomes.Mode == 0
 	}
+}
+
+// add refuses a change that could only fail half way through the others. A path may be deleted once and made once.
+func (e *editor) add(c Change) (sound bool) {
+	path := string(c.Path)
+	if c.Becomes.Mode == 0 {
+		sound, e.deleted[path] = c.Was.Mode != 0 && e.deleted[path] == 0, c.Was.Mode
+	} else {
+		sound, e.made[path] = !c.Was.Mode.IsDir() && !c.Becomes.Mode.IsDir() && !e.made[path], true
+	}
+	e.changes = append(e.changes, c)
+	return sound && !slices.ContainsFunc(c.steps(), func(step string) bool { return !isStep(step) || len(step) > unix.NAME_MAX })
+}
+
+// checkNesting refuses a path that would have to be both a file and a folder.
+func (e *editor) checkNesting() error {
+	for path := range e.made {
+		for i, r := range path {
+			if r == '/' && e.made[path[:i]] {
+				return ErrMalformed
+			}
+		}
+	}
+	return nil
+}
+
+// deletes reports whether a change takes away what is at a path, which that of a folder does not do to a file.
+func (e *editor) deletes(path string, stat *unix.Stat_t) bool {
+	return e.deleted[path] != 0 && e.deleted[path].IsDir() == isFolder(stat)
 }
 
 func (c Change) steps() []string { return strings.Split(string(c.Path), "/") }
@@ -125,7 +154,8 @@ func (e *editor) verify(c Change) error {
 	}
 	var found Entry
 	err := e.at(c, func(parent int, name, path string) error {
-		if err := unix.Fstatat(parent, name, new(unix.Stat_t), unix.AT_SYMLINK_NOFOLLOW); err == nil && !e.deleted[path] {
+		var stat unix.Stat_t
+		if err := unix.Fstatat(parent, name, &stat, unix.AT_SYMLINK_NOFOLLOW); err == nil && !e.deletes(path, &stat) {
 			return ErrStale
 		}
 		return unix.ENOENT
@@ -176,7 +206,7 @@ func (e *editor) look(parent int, name, path string) (Entry, error) {
 }
 
 func (e *editor) checkDoomed(parent int, name, path string, stat *unix.Stat_t) error {
-	if !e.deleted[path] {
+	if !e.deletes(path, stat) {
 		return ErrStale
 	} else if !isFolder(stat) {
 		return nil
