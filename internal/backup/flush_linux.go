@@ -1,18 +1,6 @@
 package backup
 
-import (
-	"os"
+import "github.com/berthworks/berth/internal/hostfs"
 
-	"golang.org/x/sys/unix"
-)
-
-// Flush returns once all that was restored into a folder is on disk. For many files, the whole file system at once is
-// far faster than each by itself.
-func Flush(dir string) error {
-	folder, err := os.Open(dir)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return unix.Syncfs(int(folder.Fd()))
-}
+// Flush returns once all that was restored into a folder is on disk.
+func Flush(dir string) error { return hostfs.SyncVolume(dir) }

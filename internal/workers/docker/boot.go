@@ -15,6 +15,7 @@ import (
 	"github.com/berthworks/berth/internal/workers/guest/chore"
 	"github.com/berthworks/berth/internal/workers/guest/client"
 	"github.com/berthworks/berth/internal/workers/guest/hosted"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -48,7 +49,7 @@ type plan struct {
 
 func (p *docker) Boot(ctx context.Context, spec provider.Spec) (instance provider.Instance, err error) {
 	b := box(spec.Ref)
-	err = p.locks.hold(ctx, b.name(), func() error {
+	err = p.locks.Hold(ctx, b.name(), func() error {
 		d, err := p.use(ctx)
 		if err == nil {
 			err = p.noteMade(b.name())
@@ -175,7 +176,7 @@ func (p *docker) plan(d daemon, spec provider.Spec) (pl plan, err error) {
 	pl.Hostname = cmp.Or(spec.Hostname, spec.Box)
 	var config struct{ Runtime string }
 	switch {
-	case len(pl.Hostname) > maxHostname || !isPlain(pl.Hostname, "-_."):
+	case len(pl.Hostname) > maxHostname || !providerkit.IsPlain(pl.Hostname, "-_."):
 		return pl, invalid(fmt.Sprintf("use up to %d letters, digits, dots and hyphens", maxHostname), "the box's host name is malformed")
 	case spec.Seed.Archive != "" && spec.Seed.Saved != "":
 		return pl, invalid("choose one", "a box cannot start from both a copy and a snapshot")

@@ -22,6 +22,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hostfs"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -46,7 +47,7 @@ type Config struct {
 type docker struct {
 	*engine
 	config Config
-	locks  locks
+	locks  providerkit.Locks[string]
 
 	linksMu sync.Mutex
 	links   map[box]*link // nil once closed
@@ -184,7 +185,7 @@ func (p *docker) Probe(ctx context.Context, ref provider.Ref) (provider.Status, 
 
 // whileRunning calls act with the box locked, if it has processes.
 func (p *docker) whileRunning(ctx context.Context, ref provider.Ref, act func(container) error) error {
-	return p.locks.hold(ctx, box(ref).name(), func() error {
+	return p.locks.Hold(ctx, box(ref).name(), func() error {
 		c, err := p.running(ctx, box(ref))
 		if err != nil {
 			return err
@@ -194,7 +195,7 @@ func (p *docker) whileRunning(ctx context.Context, ref provider.Ref, act func(co
 }
 
 func (p *docker) Sleep(ctx context.Context, ref provider.Ref) error {
-	return p.locks.hold(ctx, box(ref).name(), func() error { return p.stop(ctx, box(ref)) })
+	return p.locks.Hold(ctx, box(ref).name(), func() error { return p.stop(ctx, box(ref)) })
 }
 
 func (p *docker) stop(ctx context.Context, b box) error {
@@ -220,7 +221,7 @@ func (p *docker) endRun(b box) {
 }
 
 func (p *docker) Remove(ctx context.Context, ref provider.Ref) error {
-	return p.locks.hold(ctx, box(ref).name(), func() error { return p.afterRemoval(box(ref).name(), p.remove(ctx, box(ref))) })
+	return p.locks.Hold(ctx, box(ref).name(), func() error { return p.afterRemoval(box(ref).name(), p.remove(ctx, box(ref))) })
 }
 
 func (p *docker) remove(ctx context.Context, b box) error {
@@ -238,24 +239,4 @@ func (p *docker) remove(ctx context.Context, b box) error {
 		}
 	}
 	return err
-}
-
-// locks let one call at a time change what has a name.
-type locks struct{ held sync.Map }
-
-// hold fails if ctx has ended, even when the name is free: a cancelled Boot must not follow the Remove that superseded it.
-func (l *locks) hold(ctx context.Context, name string, act func() error) error {
-	for mine := make(chan struct{}); ctx.Err() == nil; {
-		released, busy := l.held.LoadOrStore(name, mine)
-		if !busy {
-			defer close(mine)
-			defer l.held.Delete(name)
-			return act()
-		}
-		select {
-		case <-released.(chan struct{}):
-		case <-ctx.Done():
-		}
-	}
-	return ctx.Err()
 }

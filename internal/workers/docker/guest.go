@@ -14,6 +14,7 @@ import (
 	"sync"
 
 	"github.com/berthworks/berth/internal/workers/guest/program"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 )
 
 const (
@@ -28,7 +29,7 @@ func (d daemon) arch() string {
 }
 
 // installing is shared, as one home may be opened twice in a process.
-var installing locks
+var installing providerkit.Locks[string]
 
 // home keeps the guests of servers apart that share a daemon, so that none upsets what another is installing.
 func (p *docker) home() string { return digestOf(p.config.Dir)[:8] }
@@ -49,7 +50,7 @@ func (p *docker) guest(ctx context.Context, d daemon) (mount, error) {
 		Type: "volume", Source: "berth-guest-" + p.home() + "-" + digest, Target: guestFolder, ReadOnly: true,
 		VolumeOptions: &volumeOptions{NoCopy: true, Labels: map[string]string{labelGuest: p.home()}},
 	}
-	return m, installing.hold(ctx, m.Source, func() error {
+	return m, installing.Hold(ctx, m.Source, func() error {
 		if _, err := p.inspect(ctx, m.Source); !isMissing(err) {
 			return err
 		}

@@ -16,6 +16,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/workers/guest/hosted"
 	oci "github.com/berthworks/berth/internal/workers/image"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -38,7 +39,7 @@ type image struct {
 func (i image) pin() string { return pinnedRepository + ":" + strings.TrimPrefix(i.ID, "sha256:") }
 
 func (p *docker) image(ctx context.Context, name string) (i image, err error) {
-	if name == "" || len(name) > maxReference || !isPlain(name, "._-/:@") || path.Clean("/"+name) != "/"+name {
+	if name == "" || len(name) > maxReference || !providerkit.IsPlain(name, "._-/:@") || path.Clean("/"+name) != "/"+name {
 		return i, protocol.Errorf(protocol.CodeImageInvalid, "give a reference such as debian:13", "%.100q is not the name of an image", name)
 	}
 	err = p.do(ctx, "GET /images/"+name+"/json", nil, &i)
@@ -186,7 +187,7 @@ func (p *docker) commit(ctx context.Context, c container, repository, tag, snaps
 }
 
 func (p *docker) Commit(ctx context.Context, ref provider.Ref, name string) (pinned string, err error) {
-	err = p.locks.hold(ctx, box(ref).name(), func() error {
+	err = p.locks.Hold(ctx, box(ref).name(), func() error {
 		i, err := p.image(ctx, commitRepository+":"+digestOf(name))
 		if isMissing(err) {
 			var c container

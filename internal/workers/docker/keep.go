@@ -33,7 +33,7 @@ func (s saved) volume(at string, readOnly bool) mount {
 
 // withSaved calls act with the name locked. A box's lock comes first.
 func (p *docker) withSaved(ctx context.Context, name string, act func(s saved, exists bool) error) error {
-	return p.locks.hold(ctx, saved(name).name(), func() error {
+	return p.locks.Hold(ctx, saved(name).name(), func() error {
 		_, err := p.inspect(ctx, saved(name).name())
 		if unlessMissing(err) != nil {
 			return err
@@ -63,7 +63,7 @@ func (p *docker) hold(ctx context.Context, s saved, image string, labels map[str
 
 func (p *docker) RemoveKeeping(ctx context.Context, ref provider.Ref, name string) (kept bool, err error) {
 	b := box(ref)
-	err = p.locks.hold(ctx, b.name(), func() error {
+	err = p.locks.Hold(ctx, b.name(), func() error {
 		return p.withSaved(ctx, name, func(s saved, exists bool) error {
 			kept = exists
 			err := p.stop(ctx, b)
@@ -104,7 +104,7 @@ func (p *docker) owesThaw(b box) bool {
 
 func (p *docker) Snapshot(ctx context.Context, ref provider.Ref, name string) error {
 	b := box(ref)
-	return p.locks.hold(ctx, b.name(), func() error {
+	return p.locks.Hold(ctx, b.name(), func() error {
 		c, err := p.whole(ctx, b)
 		if err != nil {
 			return err
@@ -190,7 +190,7 @@ func (p *docker) collectSystem(ctx context.Context, id string) {
 
 func (p *docker) ReadWorkspace(ctx context.Context, ref provider.Ref) (archive io.ReadCloser, err error) {
 	b := box(ref)
-	err = p.locks.hold(ctx, b.name(), func() error {
+	err = p.locks.Hold(ctx, b.name(), func() error {
 		if _, err = p.whole(ctx, b); err == nil {
 			archive, err = p.pack(ctx, b.name(), b.files(chore.Workspace))
 		}

@@ -59,7 +59,7 @@ func (p *docker) dropLink(b box) {
 // linkTo waits while the box is paused.
 func (p *docker) linkTo(ctx context.Context, b box) (l *link, err error) {
 	for l = p.liveLink(b); l == nil; {
-		err = p.locks.hold(ctx, "link to "+b.name(), func() error {
+		err = p.locks.Hold(ctx, "link to "+b.name(), func() error {
 			if l = p.liveLink(b); l != nil {
 				return nil
 			}

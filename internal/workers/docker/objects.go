@@ -12,6 +12,7 @@ import (
 
 	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/workers/guest/chore"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -48,7 +49,7 @@ type box provider.Ref
 // name is that of the box's container, and begins those of all else that is the box's.
 func (b box) name() string {
 	plain := strings.Map(func(r rune) rune {
-		if !isPlain(string(r), "") {
+		if !providerkit.IsPlain(string(r), "") {
 			return -1
 		}
 		return r
@@ -59,13 +60,6 @@ func (b box) name() string {
 func digestOf(text string) string {
 	sum := sha256.Sum256([]byte(text))
 	return hex.EncodeToString(sum[:8])
-}
-
-// isPlain reports whether text holds only ASCII letters, digits and the extra characters.
-func isPlain(text, extra string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(extra, r)
-	})
 }
 
 func (b box) labels() map[string]string {

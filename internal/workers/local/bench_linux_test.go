@@ -13,6 +13,7 @@ import (
 	"testing"
 	"time"
 
+	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -44,11 +45,11 @@ func BenchmarkSeed(b *testing.B) {
 	boot(b, p, provider.Spec{})
 	var booting, copying time.Duration
 	for b.Loop() {
-		must(b, flush(source))
+		must(b, hostfs.SyncVolume(source))
 		start := time.Now()
 		boot(b, p, provider.Spec{Seed: seed})
 		booting += time.Since(start)
-		must(b, flush(source))
+		must(b, hostfs.SyncVolume(source))
 		start = time.Now()
 		must(b, exec.Command("cp", "-r", source, b.TempDir()).Run())
 		copying += time.Since(start)

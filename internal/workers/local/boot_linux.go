@@ -21,6 +21,7 @@ import (
 	"github.com/berthworks/berth/internal/unixsock"
 	"github.com/berthworks/berth/internal/workers/guest/confine"
 	"github.com/berthworks/berth/internal/workers/local/cgroup"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -40,7 +41,7 @@ func (p *local) Boot(ctx context.Context, spec provider.Spec) (provider.Instance
 		return provider.Instance{}, protocol.Errorf(protocol.CodeInvalidRequest,
 			fmt.Sprintf("use up to %d letters and digits", maxRefPart), "the box's id, installation or incarnation is malformed")
 	}
-	unlock, err := p.locks.lock(ctx, b)
+	unlock, err := p.locks.Lock(ctx, b)
 	if err != nil {
 		return provider.Instance{}, err
 	}
@@ -188,7 +189,7 @@ func (p *local) start(ctx context.Context, b box, spec provider.Spec) (run, erro
 }
 
 func (p *local) checkSpec(spec provider.Spec) error {
-	if len(spec.Hostname) > maxHostname || !isPlain(spec.Hostname, "-_.") {
+	if len(spec.Hostname) > maxHostname || !providerkit.IsPlain(spec.Hostname, "-_.") {
 		return protocol.Errorf(protocol.CodeInvalidRequest,
 			fmt.Sprintf("use up to %d letters, digits, dots and hyphens", maxHostname), "the box's host name is malformed")
 	}

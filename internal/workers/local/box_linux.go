@@ -14,6 +14,7 @@ import (
 
 	"github.com/berthworks/berth/internal/workers/guest/chore"
 	"github.com/berthworks/berth/internal/workers/local/cgroup"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -61,18 +62,11 @@ func refOfFolder(name string) (provider.Ref, bool) {
 		return provider.Ref{}, false
 	}
 	for _, part := range parts {
-		if len(part) > maxRefPart || !isPlain(part, "-_") {
+		if len(part) > maxRefPart || !providerkit.IsPlain(part, "-_") {
 			return provider.Ref{}, false
 		}
 	}
 	return provider.Ref{Box: parts[0], Installation: parts[1], Incarnation: parts[2], Life: life}, true
-}
-
-// isPlain reports whether text holds only ASCII letters, digits and the extra characters.
-func isPlain(text, extra string) bool {
-	return !strings.ContainsFunc(text, func(r rune) bool {
-		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(extra, r)
-	})
 }
 
 func (b box) path(name string) string { return filepath.Join(string(b), name) }

@@ -88,7 +88,7 @@ func (p *local) receive(ctx context.Context, s saved, earlier string, from io.Re
 	if err := p.carry(ctx, receiving, from, nil); err != nil {
 		return err
 	}
-	if err := flush(s.partial()); err != nil {
+	if err := hostfs.SyncVolume(s.partial()); err != nil {
 		return err
 	}
 	return os.Rename(s.partial(), string(s))

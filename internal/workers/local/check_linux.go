@@ -100,7 +100,7 @@ func (p *local) checkLimit(ctx context.Context, name string, controller cgroup.C
 // try boots a box, runs a command, has the box examined and removes it.
 func (p *local) try(ctx context.Context, spec provider.Spec, examine func(box)) (notes []string, err error) {
 	b := p.trialBox()
-	unlock, err := p.locks.lock(ctx, b)
+	unlock, err := p.locks.Lock(ctx, b)
 	if err != nil {
 		return nil, err
 	}

@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 
 	"github.com/berthworks/berth/internal/crashpoint"
+	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/workers/guest/chore"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -29,7 +30,7 @@ func (p *local) Edit(ctx context.Context, ref provider.Ref, edits []provider.Edi
 			crashpoint.Reach("local.edit.made")
 		}
 		if err = errors.Join(err, b.thaw()); err == nil {
-			err = flush(b.path(filesFolder))
+			err = hostfs.SyncVolume(b.path(filesFolder))
 		}
 		if errors.Is(err, chore.ErrStale) {
 			return provider.ErrStale

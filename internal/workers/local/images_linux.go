@@ -202,7 +202,7 @@ func (p *local) makeImage(ctx context.Context, s saved, fill func(tree string) (
 	a.Added = time.Now().UTC().Truncate(time.Second)
 	stored, err := json.Marshal(a)
 	path := filepath.Join(s.partial(), imageAbout)
-	if err := errors.Join(err, os.WriteFile(path, stored, 0o644), os.Chown(path, ids.rootUID(), ids.rootGID()), flush(s.partial())); err != nil {
+	if err := errors.Join(err, os.WriteFile(path, stored, 0o644), os.Chown(path, ids.rootUID(), ids.rootGID()), hostfs.SyncVolume(s.partial())); err != nil {
 		return err
 	}
 	return errors.Join(os.Rename(s.partial(), string(s)), hostfs.SyncDir(filepath.Dir(string(s))))

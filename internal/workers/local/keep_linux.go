@@ -18,6 +18,7 @@ import (
 	"github.com/berthworks/berth/internal/hostfs"
 	"github.com/berthworks/berth/internal/tartree"
 	"github.com/berthworks/berth/internal/workers/guest/chore"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -28,7 +29,7 @@ const maxSavedName = 200
 type saved string
 
 func (p *local) saved(name string) (saved, error) {
-	if name == "" || len(name) > maxSavedName || !isPlain(name, "-") || name != strings.ToLower(name) {
+	if name == "" || len(name) > maxSavedName || !providerkit.IsPlain(name, "-") || name != strings.ToLower(name) {
 		return "", protocol.Errorf(protocol.CodeInvalidRequest, "use lower-case letters, digits and hyphens", "the name of a snapshot or restore point is malformed")
 	}
 	return saved(filepath.Join(p.dir, savedFolder, name)), nil
@@ -54,7 +55,7 @@ func (p *local) withSaved(ctx context.Context, name string, act func(s saved, ex
 	if err != nil {
 		return err
 	}
-	unlock, err := p.locks.lock(ctx, box(s))
+	unlock, err := p.locks.Lock(ctx, box(s))
 	if err != nil {
 		return err
 	}

@@ -18,6 +18,7 @@ import (
 	"github.com/berthworks/berth/internal/unixsock"
 	"github.com/berthworks/berth/internal/workers/guest/client"
 	"github.com/berthworks/berth/internal/workers/local/cgroup"
+	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
 
@@ -61,7 +62,7 @@ type local struct {
 
 	ids     func() (idMap, error)
 	cgroups func() cgroup.Host
-	locks   boxLocks
+	locks   providerkit.Locks[box]
 	shared  sharedFiles
 }
 
@@ -196,7 +197,7 @@ func (p *local) withBox(ctx context.Context, ref provider.Ref, act func(box) err
 	if !ok {
 		return provider.ErrNoBox
 	}
-	unlock, err := p.locks.lock(ctx, b)
+	unlock, err := p.locks.Lock(ctx, b)
 	if err != nil {
 		return err
 	}

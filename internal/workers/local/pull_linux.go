@@ -41,7 +41,7 @@ func (p *local) Pull(ctx context.Context, from provider.ImageSource, progress fu
 	if t, ok := p.readTag(path); ok && !from.Refresh {
 		return t.Pinned, nil
 	}
-	unlock, err := p.locks.lock(ctx, box(path))
+	unlock, err := p.locks.Lock(ctx, box(path))
 	if err != nil {
 		return "", err
 	}

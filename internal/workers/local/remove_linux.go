@@ -25,7 +25,7 @@ func (p *local) Remove(ctx context.Context, ref provider.Ref) error {
 	if !ok {
 		return nil
 	}
-	unlock, err := p.locks.lock(ctx, b)
+	unlock, err := p.locks.Lock(ctx, b)
 	if err != nil {
 		return err
 	}

@@ -116,7 +116,7 @@ func (s *seeding) finish(ctx context.Context, made []chore.Placeholder) error {
 	}
 	if err == nil && origin.Changed {
 		// This is about to be the only copy.
-		err = flush(files)
+		err = hostfs.SyncVolume(files)
 	}
 	if err != nil {
 		return err

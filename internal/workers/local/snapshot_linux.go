@@ -66,7 +66,7 @@ func (p *local) snapshot(ctx context.Context, b box, s saved, copying chore.Chor
 		crashpoint.Reach("local.snapshot.copied")
 	}
 	if err = errors.Join(err, b.thaw()); err == nil {
-		err = flush(s.partial())
+		err = hostfs.SyncVolume(s.partial())
 	}
 	if err == nil {
 		crashpoint.Reach("local.snapshot.flushed")
@@ -124,14 +124,4 @@ func (p *local) thawAbandoned() {
 			p.log.Warn("a snapshot or an edit that was cut off could not be cleared up", "box", ref.Box, "error", err)
 		}
 	}
-}
-
-// flush writes out the whole file system, which for many files is far faster than each by itself.
-func flush(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	defer folder.Close()
-	return unix.Syncfs(int(folder.Fd()))
 }

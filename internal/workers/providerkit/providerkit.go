@@ -4,6 +4,7 @@ package providerkit
 import (
 	"errors"
 	"fmt"
+	"strings"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/workers/provider"
@@ -27,6 +28,13 @@ func CheckLimits(spec provider.Spec, minMemoryBytes int64) error {
 func MemoryInUse(spec provider.Spec) error {
 	return protocol.Errorf(protocol.CodeCannotEnforce, "end some of its commands, or set the limit for its next restart",
 		"the box uses more than %d MiB of memory", spec.MemoryBytes>>20)
+}
+
+// IsPlain reports whether text holds only ASCII letters, digits and the extra characters.
+func IsPlain(text, extra string) bool {
+	return !strings.ContainsFunc(text, func(r rune) bool {
+		return (r < 'a' || r > 'z') && (r < 'A' || r > 'Z') && (r < '0' || r > '9') && !strings.ContainsRune(extra, r)
+	})
 }
 
 // Finding words an error as a check. The remedy is for one that is no refusal, and so has none of its own.

@@ -94,7 +94,7 @@ func (e Errand) do(ctx context.Context, in io.Reader, out io.Writer) (kept bool,
 	if _, err := chore.New(chore.Copy, Files, Saved).Run(ctx, nil, nil); err != nil {
 		return false, err
 	}
-	return true, flush(Saved)
+	return true, hostfs.SyncVolume(Saved)
 }
 
 func (e Errand) prepare(ctx context.Context, in io.Reader) error {
@@ -136,7 +136,7 @@ func (e Errand) prepare(ctx context.Context, in io.Reader) error {
 		err = origin.Write(Files)
 	}
 	if err == nil && e.OnlyCopy {
-		err = flush(Files)
+		err = hostfs.SyncVolume(Files)
 	}
 	if err != nil {
 		return err
@@ -191,12 +191,4 @@ func empty(folder string) error {
 		err = errors.Join(err, hostfs.RemoveAll(folder, folder+"/"+entry.Name()))
 	}
 	return err
-}
-
-func flush(path string) error {
-	folder, err := os.Open(path)
-	if err != nil {
-		return err
-	}
-	return errors.Join(unix.Syncfs(int(folder.Fd())), folder.Close())
 }
