@@ -43,6 +43,10 @@ func (s *sequencer) commit(ctx context.Context, d *openCommit, served int) error
 
 	crashpoint.Reach("engine.decided")
 	if err := s.appendWhileDeciding(ctx, d.next, stored, served); err != nil {
+		if len(d.facts) == 0 {
+			// With no event's id in it, the next could have the same bytes. This one, stored late, would then pass for it.
+			s.clock.now = latest(s.clock.now, d.next.Time.Add(time.Millisecond))
+		}
 		return err
 	}
 	crashpoint.Reach("engine.appended")

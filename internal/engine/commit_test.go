@@ -129,3 +129,29 @@ func TestBusyCallersLoseAndDoubleNothingThroughFailedAppends(t *testing.T) {
 	want.Equal(t, count(rig, "box.boot_requested"), callers*each)
 	rig.WantEqualReplay()
 }
+
+func TestACommitThatWasGivenUpNeverPassesForALaterOne(t *testing.T) {
+	rig, log := newFaultyRig(t)
+	noOp := func() error {
+		_, err := engine.Do[any](t.Context(), rig.Engine, engine.Request{Actor: testrig.Actor, Command: emitting(), Key: "k", Digests: []string{"d"}})
+		return err
+	}
+	var late func() error
+	log.nextAppendWith(func(store func() error) error {
+		late = store
+		return engine.ErrNoSpace
+	})
+	want.Code(t, noOp(), protocol.CodeDiskFull)
+	want.NoError(t, late())
+	successor := testrig.On(t, log.Log)
+	successor.Start()
+	successor.Must(boot("a"))
+
+	// Queries can share a commit with this request, so its answer must mean that the rows are fresh.
+	want.NoError(t, noOp())
+	want.NoError(t, rig.Engine.ReadLocal(t.Context(), func(v *state.View) error {
+		_, found := box.Boxes.Get(v, "a")
+		want.Equal(t, found, true)
+		return nil
+	}))
+}

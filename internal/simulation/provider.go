@@ -86,11 +86,13 @@ func (p *provider) attempt(w *world, a *attempt) *rules.Outcome {
 	if kind != box.ActionExec && kind != box.ActionCancel {
 		p.latest[life] = max(p.latest[life], a.Action.Claim)
 	}
-	had := p.boxes[life] != nil
+	had, lost := p.boxes[life] != nil, p.hidden[life] != nil
 	result, ended := p.perform(w, a, job, life)
 	w.trace("%s claim %d on %s gives %T", kind, a.Action.Claim, life, result)
 	if late && !had && p.boxes[life] != nil {
-		p.unreported[life] = a.Action.Claim
+		if p.unreported[life] = a.Action.Claim; lost {
+			p.unreported[life] = 0 // like any lost box that returns, it may hold work, so only gc deletes it
+		}
 	} else if late && kind == box.ActionSnapshot {
 		p.unreported[job.Snapshot.ID] = a.Action.Claim
 	}
