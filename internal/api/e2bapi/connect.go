@@ -12,7 +12,6 @@ import (
 
 	"github.com/go-json-experiment/json"
 
-	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 )
 
@@ -97,11 +96,7 @@ func (v visit) readMessage(w http.ResponseWriter, r *http.Request, media string,
 	if mediaOf(r) != media {
 		return connectError("unimplemented", "only the JSON codec is offered: send %s", media)
 	}
-	body, err := httpapi.ReadRequest(w, r, v.caller)
-	if err != nil {
-		return err
-	}
-	return decodeMessage(body, media, into)
+	return receive(w, r, v.caller, func(body []byte) error { return decodeMessage(body, media, into) })
 }
 
 func decodeMessage(body []byte, media string, into any) error {

@@ -60,18 +60,14 @@ func (d *door) withKey(route controlRoute) func(http.ResponseWriter, *http.Reque
 		defer httpapi.CutWithSession(w, session)()
 		caller := service.Caller{Session: session}
 		return d.service.Serve(r.Context(), caller, route.name, route.roles, func(ctx context.Context) error {
-			return route.serve(ctx, call{w, r, caller})
+			return route.serve(ctx, call{w, r.WithContext(ctx), caller})
 		})
 	}
 }
 
 // read refuses fields that it does not know, since one may ask for something that would then not hold.
 func (c call) read(into any) error {
-	body, err := httpapi.ReadRequest(c.w, c.r, c.caller)
-	if err != nil {
-		return err
-	}
-	return decode(body, into, json.RejectUnknownMembers(true))
+	return receive(c.w, c.r, c.caller, func(body []byte) error { return decode(body, into, json.RejectUnknownMembers(true)) })
 }
 
 func (c call) answer(status int, value any) error { return writeJSON(c.w, status, value) }

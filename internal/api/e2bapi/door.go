@@ -15,6 +15,7 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
 )
 
@@ -67,22 +68,36 @@ func unknownRoute(_ http.ResponseWriter, r *http.Request) error {
 	return statusError(http.StatusBadRequest, format, r.Method, r.URL.Path)
 }
 
+// receive reads a request in its token's turn, which lasts until it has been decoded.
+func receive(w http.ResponseWriter, r *http.Request, caller service.Caller, decode func(body []byte) error) error {
+	done, err := caller.AwaitRoom(r.Context(), r.ContentLength)
+	if err != nil {
+		return err
+	}
+	defer done()
+	body, err := httpapi.ReadRequest(w, r, caller)
+	if err != nil {
+		return err
+	}
+	return decode(body)
+}
+
 // decode takes no body for an empty one. Its errors never quote the request, which may hold secrets.
 func decode(body []byte, into any, options ...json.Options) error {
 	if len(body) == 0 {
 		return nil
 	}
-	err := json.Unmarshal(body, into, options...)
+	err := service.Unmarshal(body, into, options...)
 	if wrong, ok := errors.AsType[*json.SemanticError](err); ok {
 		field := strings.ReplaceAll(strings.TrimPrefix(string(wrong.JSONPointer), "/"), "/", ".")
 		if errors.Is(err, json.ErrUnknownName) {
 			return protocol.Invalid(field, "leave it out", "is not one that berth knows")
 		}
 		return protocol.Invalid(field, "send it as E2B's SDK does", "has the wrong type or range")
-	} else if err != nil {
+	} else if err != nil && protocol.CodeOf(err) == "" {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "send one JSON object, in UTF-8", "the request is not valid JSON")
 	}
-	return nil
+	return err
 }
 
 func writeJSON(w http.ResponseWriter, status int, value any) error {

@@ -8,8 +8,8 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 )
 
-// maxCalls is how many calls of tools one token may have under way.
-const maxCalls = 128
+// One token may have so many calls of tools under way, and so many bytes in their messages, of which the SDK keeps copies.
+const maxCalls, maxCallBytes = 128, 16 << 20
 
 var errCancelled = protocol.Errorf(protocol.CodeExecInterrupted, "call again if it is still wanted", "the call was cancelled")
 
@@ -21,19 +21,26 @@ type calls struct {
 
 type call struct {
 	client, id string
+	size       int
 	cancel     context.CancelCauseFunc
 }
 
-func (c *calls) begin(ctx context.Context, bearer, client, id string) (_ context.Context, done func(), _ error) {
+func (c *calls) begin(ctx context.Context, bearer, client, id string, size int) (_ context.Context, done func(), _ error) {
 	c.mu.Lock()
 	defer c.mu.Unlock()
+	held := size
+	for _, each := range c.byBearer[bearer] {
+		held += each.size
+	}
 	if len(c.byBearer[bearer]) >= maxCalls {
 		return nil, nil, protocol.Errorf(protocol.CodeOverloaded, "wait for some answers, then try again", "the token already has %d calls under way", maxCalls)
+	} else if held > maxCallBytes {
+		return nil, nil, protocol.Errorf(protocol.CodeOverloaded, "wait for some answers, then try again", "the token's calls under way may have %d MiB together", maxCallBytes>>20)
 	} else if c.byBearer == nil {
 		c.byBearer = map[string][]*call{}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
-	begun := &call{client, id, cancel}
+	begun := &call{client, id, size, cancel}
 	c.byBearer[bearer] = append(c.byBearer[bearer], begun)
 	return ctx, func() {
 		cancel(nil)

@@ -33,6 +33,8 @@ const (
 	peerTimeout = time.Minute
 	// headerSession only tells one client's request ids from another's. The server remembers none.
 	headerSession = "Mcp-Session-Id"
+	// maxEnvelope bounds the values around a tool's arguments, which the SDK decodes several times and keeps for the call.
+	maxEnvelope = 1024
 )
 
 // Door serves protocol.RouteMCP and all below it.
@@ -86,7 +88,28 @@ type message struct {
 	Method string         `json:"method"`
 	Params struct {
 		RequestID jsontext.Value `json:"requestId"`
+		Arguments valueCount     `json:"arguments"`
 	} `json:"params"`
+}
+
+// valueCount is how many values some JSON has.
+type valueCount int
+
+func (c *valueCount) UnmarshalJSON(encoded []byte) error {
+	values, err := service.CountAll(encoded)
+	*c = valueCount(values)
+	return err
+}
+
+// checkEnvelope is given the number of values in the whole message.
+func (m message) checkEnvelope(values int) error {
+	if m.Method == "tools/call" {
+		values -= int(m.Params.Arguments)
+	}
+	if values > maxEnvelope {
+		return protocol.Errorf(protocol.CodeRequestTooLarge, "send less in _meta and the other parameters", "a message may hold %d values besides a tool's arguments", maxEnvelope)
+	}
+	return nil
 }
 
 func (d *Door) serve(w *reply, r *http.Request, private bool) error {
@@ -134,10 +157,18 @@ func (d *Door) signIn(r *http.Request, private bool) (a *agent, token mcptoken.T
 	return a, token, err
 }
 
-func (d *Door) exchange(ctx context.Context, w *reply, r *http.Request, a *agent) error {
+func (d *Door) exchange(ctx context.Context, w *reply, r *http.Request, a *agent) (err error) {
+	if a.decoded, err = a.caller.AwaitRoom(ctx, r.ContentLength); err != nil {
+		return err
+	}
+	defer a.decoded()
 	keep := httpapi.CutWithSession(w.ResponseWriter, a.caller.Session)
 	body, err := httpapi.ReadRequest(w.ResponseWriter, r, a.caller)
 	keep()
+	if err != nil {
+		return err
+	}
+	values, err := service.CountAll(body)
 	if err != nil {
 		return err
 	}
@@ -153,6 +184,8 @@ func (d *Door) exchange(ctx context.Context, w *reply, r *http.Request, a *agent
 	if err != nil {
 		w.fail(http.StatusBadRequest, jsonrpc.CodeInvalidRequest, "send one JSON-RPC object whose params are an object, and no batch", nil)
 		return nil
+	} else if err := m.checkEnvelope(values); err != nil {
+		return err
 	}
 	bearer, client := a.caller.ID+" "+a.through, r.Header.Get(headerSession)
 	switch m.Method {
@@ -162,7 +195,7 @@ func (d *Door) exchange(ctx context.Context, w *reply, r *http.Request, a *agent
 		d.calls.cancel(bearer, client, string(m.Params.RequestID))
 	case "tools/call":
 		var done func()
-		if ctx, done, err = d.calls.begin(ctx, bearer, client, string(m.ID)); err != nil {
+		if ctx, done, err = d.calls.begin(ctx, bearer, client, string(m.ID), len(body)); err != nil {
 			return err
 		}
 		defer done()

@@ -84,6 +84,8 @@ func testBadRequests(t *testing.T, r rig) {
 		{"POST", "/mcp", ping, headers{protocol.HeaderMCPBoot: `{"alow":["a.test"]}`}, 400, -32000, protocol.CodeInvalidRequest},
 		{"POST", "/mcp", ping, headers{protocol.HeaderMCPBoot: `{"name":"dev","reuse":true}`}, 400, -32000, protocol.CodeInvalidRequest},
 		{"POST", "/mcp", strings.Repeat(" ", protocol.MaxRequestSize) + ping, nil, 413, -32000, protocol.CodeRequestTooLarge},
+		{"POST", "/mcp", "[" + strings.Repeat("{},", 8192) + "{}]", nil, 413, -32000, protocol.CodeRequestTooLarge},
+		{"POST", "/mcp", `{"params":{"arguments":[` + strings.Repeat("0,", 1024) + "0]}}", nil, 413, -32000, protocol.CodeRequestTooLarge},
 		{"GET", "/mcp", "", nil, 405, -32600, ""},
 		{"POST", "/mcp", "", nil, 400, -32700, ""},
 		{"POST", "/mcp", ping[:20], nil, 400, -32700, ""},

@@ -14,8 +14,9 @@ import (
 
 const (
 	// groupLabel marks the boxes that tools may use.
-	groupLabel   = "mcp"
-	defaultGroup = "default"
+	groupLabel    = "mcp"
+	defaultGroup  = "default"
+	maxBootHeader = 48 << 10
 )
 
 // scope says which tools a request gets. Each has fewer than the one before.
@@ -37,6 +38,7 @@ type agent struct {
 	scope   scope
 	box     string               // unless the scope is manyBoxes
 	boot    protocol.BootRequest // for each new box, with its group's label
+	decoded func()               // lets the token's next large request be read
 }
 
 type agentKey struct{}
@@ -49,6 +51,8 @@ func (a *agent) takeBoot(header string) error {
 	const remedy = "give " + protocol.HeaderMCPBoot + " the fields of box.boot as JSON, without name, holder, reuse and noWait"
 	if header != "" && a.scope != manyBoxes {
 		return protocol.Errorf(protocol.CodeInvalidRequest, "leave it out", "%s is for new boxes, and the tools of one box boot none", protocol.HeaderMCPBoot)
+	} else if len(header) > maxBootHeader {
+		return protocol.Errorf(protocol.CodeRequestTooLarge, "give the boxes fewer or shorter settings", "%s may have %d KiB", protocol.HeaderMCPBoot, maxBootHeader>>10)
 	}
 	if err := (service.Op{Name: protocol.OpBoxBoot}).Decode([]byte(header), &a.boot); err != nil {
 		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "%s: %s", protocol.HeaderMCPBoot, service.Coded(err).Message)

@@ -104,7 +104,7 @@ func offer[In, Out any](t toolbox, tool about, handle func(*agent, context.Conte
 		var in In
 		var out Out
 		err := decode(tool.name, input, request.Params.Arguments, &in)
-		if err == nil {
+		if a.decoded(); err == nil {
 			out, err = handle(a, a.ctx, in)
 		}
 		if errors.Is(err, context.Canceled) && a.ctx.Err() != nil {

@@ -53,6 +53,39 @@ func countValues() *json.Unmarshalers {
 	})
 }
 
+func tooManyValues() error {
+	return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or in parts", "a request may hold %d values, and %d objects and nulls among them", maxValues, maxObjects)
+}
+
+// CountAll counts every value and key without decoding any, and refuses more than a request may hold. It stops where the
+// text stops being JSON, which is left to the decoder to refuse.
+func CountAll(encoded []byte) (values int, _ error) {
+	for in, objects := jsontext.NewDecoder(bytes.NewBuffer(encoded)), 0; ; {
+		token, err := in.ReadToken()
+		if err != nil {
+			return values, nil
+		}
+		switch token.Kind() {
+		case '}', ']':
+			continue
+		case '{', 'n':
+			objects++
+		}
+		if values++; values > maxValues || objects > maxObjects {
+			return values, tooManyValues()
+		}
+	}
+}
+
+// Unmarshal is json.Unmarshal within a request's bounds, for a door whose requests are not berth's own.
+func Unmarshal(encoded []byte, into any, options ...json.Options) error {
+	if _, err := CountAll(encoded); err != nil {
+		return err
+	}
+	defer awaitTurn(mostObjects(encoded))()
+	return json.Unmarshal(encoded, into, options...)
+}
+
 // AwaitRoom returns once a request of that size may be read. A size below zero is unknown. Calling done again does nothing.
 func (c Caller) AwaitRoom(ctx context.Context, size int64) (done func(), _ error) {
 	if size >= 0 && size <= smallRequest {
@@ -78,7 +111,7 @@ func (op Op) Decode(encoded []byte, request any) error {
 	if err == nil {
 		return nil
 	} else if errors.Is(err, errTooMany) {
-		return protocol.Errorf(protocol.CodeRequestTooLarge, "send large content as a file, or in parts", "a request may hold %d values, and %d objects and nulls among them", maxValues, maxObjects)
+		return tooManyValues()
 	}
 	remedy := "send one JSON object in UTF-8, with the fields that /openapi.json lists for " + op.Name
 	mismatch, ok := errors.AsType[*json.SemanticError](err)
@@ -97,14 +130,23 @@ func (op Op) Decode(encoded []byte, request any) error {
 	return protocol.Invalid(field, remedy, "must be %s", describeType(mismatch.GoType))
 }
 
-func (op Op) unmarshal(encoded []byte, request any) error {
-	mostObjects := bytes.Count(encoded, []byte("{")) + bytes.Count(encoded, []byte("null"))
-	if mostObjects > fewObjects {
-		costlyDecodes <- struct{}{}
-		defer func() { <-costlyDecodes }()
+func mostObjects(encoded []byte) int {
+	return bytes.Count(encoded, []byte("{")) + bytes.Count(encoded, []byte("null"))
+}
+
+func awaitTurn(objects int) (done func()) {
+	if objects <= fewObjects {
+		return func() {}
 	}
+	costlyDecodes <- struct{}{}
+	return func() { <-costlyDecodes }
+}
+
+func (op Op) unmarshal(encoded []byte, request any) error {
+	objects := mostObjects(encoded)
+	defer awaitTurn(objects)()
 	// Counting is slow, and few requests could reach a limit.
-	return json.Unmarshal(encoded, request, op.strictness(len(encoded) > 2*maxValues || mostObjects > maxObjects))
+	return json.Unmarshal(encoded, request, op.strictness(len(encoded) > 2*maxValues || objects > maxObjects))
 }
 
 func (op Op) strictness(counts bool) json.Options {

@@ -2,6 +2,7 @@ package service
 
 import (
 	"errors"
+	"strings"
 	"testing"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -23,4 +24,13 @@ func TestAnOpenOperationDropsUnknownFieldsAndRefusesNull(t *testing.T) {
 		want.Equal(t, refusal.Field, field)
 	}
 	want.Code(t, Op{}.Decode([]byte(`{"other":1}`), &request), protocol.CodeInvalidRequest)
+}
+
+func TestAnotherDoorsRequestHoldsSoManyValues(t *testing.T) {
+	for item, most := range map[string]int{"0": 65_535, "[]": 65_535, "{}": 8192, "null": 8192} {
+		var list []any
+		want.NoError(t, Unmarshal([]byte("["+strings.Repeat(item+",", most-1)+item+"]"), &list))
+		want.Equal(t, len(list), most)
+		want.Code(t, Unmarshal([]byte("["+strings.Repeat(item+",", most)+item+"]"), &list), protocol.CodeRequestTooLarge)
+	}
 }
