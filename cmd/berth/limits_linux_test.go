@@ -164,6 +164,7 @@ func TestStatedLimits(t *testing.T) {
 
 	limits := slices.Concat(c.requestLimits(), c.contentLimits(), c.definitionLimits())
 	if *allLimits {
+		limits = slices.Concat(limits, c.mcpLimits(), c.e2bLimits(), c.taskLimits(), c.stepLimits())
 		limits = slices.Concat(limits, c.bootLimits(), c.commandLimits(), c.countLimits(), c.runLimits(), c.fileLimits(), c.loadLimits(), c.natsLimits())
 	}
 	for _, l := range limits {

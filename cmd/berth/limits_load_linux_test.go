@@ -81,8 +81,16 @@ func (c capped) holds(request string) func(int) error {
 	}
 }
 
-// flood makes a try of many requests at once, each filled to its size with what costs most to decode.
+// flood is floodWith for an operation, whose requests are all to be refused for what they say.
 func (c capped) flood(size int, op, before, item, after string) func(int) error {
+	return floodWith(func(body []byte) error {
+		_, err := c.send(http.MethodPost, "/v1/"+op, http.Header{"Expect": {"100-continue"}}, body)
+		return cmp.Or(err, errors.New("one was carried out"))
+	}, size, before, item, after)
+}
+
+// floodWith makes a try of many requests at once, each filled to its size with what costs most to decode.
+func floodWith(send func(body []byte) error, size int, before, item, after string) func(int) error {
 	return func(n int) error {
 		body := []byte(before + strings.Repeat(item+",", (size-len(before+item+after))/len(item+",")) + item + after)
 		if n > size {
@@ -91,17 +99,15 @@ func (c capped) flood(size int, op, before, item, after string) func(int) error 
 		failures := make([]error, 200)
 		var sending sync.WaitGroup
 		for i := range failures {
-			sending.Go(func() {
-				_, failures[i] = c.send(http.MethodPost, "/v1/"+op, http.Header{"Expect": {"100-continue"}}, body)
-			})
+			sending.Go(func() { failures[i] = send(body) })
 		}
 		sending.Wait()
 		for _, err := range failures {
-			if protocol.CodeOf(err) == "" || n > 4<<20 {
-				return cmp.Or(err, errors.New("one was carried out"))
+			if err != nil && protocol.CodeOf(err) == "" || n > 4<<20 {
+				return err
 			}
 		}
-		return nil // they have been read, and are refused for what they say
+		return nil // each has had a clear answer
 	}
 }
 

@@ -285,6 +285,19 @@ func TestNamesAndPrefixes(t *testing.T) {
 	}
 }
 
+func TestABoxHasEightSnapshotsUnderWay(t *testing.T) {
+	s := running(t, "")
+	take := func(id any) rules.Command {
+		return box.TakeSnapshot{ID: fmt.Sprint(id), Request: protocol.SnapshotRequest{Box: "dev"}}
+	}
+	for i := range 8 {
+		s.Must(take(i))
+	}
+	s.Refused(protocol.CodeLimitReached, take("one more"))
+	s.work(box.ActionSnapshot, &events.SnapshotSaved{})
+	s.Must(take("one more"))
+}
+
 func TestABoxHasRoomForSoMuch(t *testing.T) {
 	s := booting(t, "")
 	for limit, commands := range map[int][]func(id string) rules.Command{

@@ -10,6 +10,8 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/rules/workflow"
+	"github.com/berthworks/berth/internal/state"
+	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -212,4 +214,23 @@ func TestTheLongestChainsAndWidestFansFitTheirCommits(t *testing.T) {
 	want.Equal(t, s.count(&events.StepStarted{}), 256)
 	s.Must(workflow.Cancel{Run: "wide"})
 	want.Equal(t, s.run("wide").State, events.RunCancelled)
+}
+
+func TestARunCountsAsLiveUntilItEndsAndAgainWhenItIsRetried(t *testing.T) {
+	s := newScene(t)
+	wantLive := func(n int) {
+		t.Helper()
+		s.settle()
+		var live int
+		s.Read(func(v *state.View) { live, _ = workflow.LiveRuns.Get(v, testrig.Actor) })
+		want.Equal(t, live, n)
+	}
+	s.start("r", `"steps":[{"id":"a",TASK}]`)
+	wantLive(1)
+	s.work("a", failed)
+	wantLive(0)
+	s.Must(workflow.Retry{Run: "r"})
+	wantLive(1)
+	s.Must(workflow.Cancel{Run: "r"})
+	wantLive(0)
 }
