@@ -166,6 +166,7 @@ func TestStatedLimits(t *testing.T) {
 	if *allLimits {
 		limits = slices.Concat(limits, c.mcpLimits(), c.e2bLimits(), c.taskLimits(), c.stepLimits())
 		limits = slices.Concat(limits, c.bootLimits(), c.commandLimits(), c.countLimits(), c.runLimits(), c.fileLimits(), c.loadLimits(), c.natsLimits())
+		limits = slices.Concat(limits, c.portLimits(), c.streamLimits(), c.linkLimits(), c.workLimits())
 	}
 	for _, l := range limits {
 		t.Run(l.name, l.check)

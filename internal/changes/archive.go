@@ -48,7 +48,7 @@ func (w *Work) read(open func() (io.ReadCloser, error), isStart bool) (*snapshot
 		return nil, err
 	}
 	archive := tartree.NewReader(buffered, badArchive("it is cut off"))
-	var entries, names, bytes int64
+	var seen extent
 	for {
 		header, err := archive.Next()
 		switch {
@@ -61,19 +61,29 @@ func (w *Work) read(open func() (io.ReadCloser, error), isStart bool) (*snapshot
 		case w.ctx.Err() != nil:
 			return nil, w.ctx.Err()
 		}
-		entries, names, bytes = entries+1, names+int64(len(header.Name)), bytes+min(max(header.Size, 0), maxArchiveBytes+1)
-		switch {
-		case entries > maxEntries || names > maxNameBytes:
-			return nil, tooMuch("the workspace holds more than %d files and folders, or %d MiB of names", maxEntries, maxNameBytes>>20)
-		case bytes > maxArchiveBytes:
-			return nil, tooMuch("the workspace holds more than %d GiB", maxArchiveBytes>>30)
-		case len(header.Name) > maxPathBytes || len(header.Linkname) > maxPathBytes || strings.Count(path.Clean(header.Name), "/") >= maxDepth:
-			return nil, tooMuch("the path %.200q is longer than %d bytes or deeper than %d folders", header.Name, maxPathBytes, maxDepth)
+		if err := seen.add(header); err != nil {
+			return nil, err
 		}
 		if err := w.readEntry(s, header, archive, isStart); err != nil {
 			return nil, err
 		}
 	}
+}
+
+// extent is how much an archive has declared so far.
+type extent struct{ entries, names, bytes int64 }
+
+func (e *extent) add(header *tar.Header) error {
+	e.entries, e.names, e.bytes = e.entries+1, e.names+int64(len(header.Name)), e.bytes+min(max(header.Size, 0), maxArchiveBytes+1)
+	switch {
+	case e.entries > maxEntries || e.names > maxNameBytes:
+		return tooMuch("the workspace holds more than %d files and folders, or %d MiB of names", maxEntries, maxNameBytes>>20)
+	case e.bytes > maxArchiveBytes:
+		return tooMuch("the workspace holds more than %d GiB", maxArchiveBytes>>30)
+	case len(header.Name) > maxPathBytes || len(header.Linkname) > maxPathBytes || strings.Count(path.Clean(header.Name), "/") >= maxDepth:
+		return tooMuch("the path %.200q is longer than %d bytes or deeper than %d folders", header.Name, maxPathBytes, maxDepth)
+	}
+	return nil
 }
 
 func (w *Work) readEntry(s *snapshot, header *tar.Header, content io.Reader, isStart bool) (err error) {

@@ -1,7 +1,9 @@
 package filesync
 
 import (
+	"crypto/sha256"
 	"fmt"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -17,4 +19,75 @@ func TestPatternsAreLimitedOnBothSides(t *testing.T) {
 	want.NoError(t, CheckIgnore(file))
 	file[0] = line
 	want.Contains(t, fmt.Sprint(CheckIgnore(file)), "longer than 256 KiB")
+}
+
+func fileOfSize(n int64) *entry { return &entry{Kind: kindFile, Digest: sealDigest(sha256.New(), n)} }
+
+func TestWhatTheOtherEndDeclaresIsLimitedOnBothSides(t *testing.T) {
+	for limit, stepOf := range map[int64]func(n int) step{
+		4096: func(n int) step {
+			return step{path: strings.Repeat(strings.Repeat("a", 99)+"/", 40) + strings.Repeat("a", n-4000)}
+		},
+		200:      func(n int) step { return step{path: strings.Repeat("a/", n-1) + "a"} },
+		255:      func(n int) step { return step{path: strings.Repeat("a", n)} },
+		1024:     func(n int) step { return step{path: "a", to: linkTo(strings.Repeat("a", n))} },
+		64 << 30: func(n int) step { return step{path: "a", to: fileOfSize(int64(n))} },
+	} {
+		for n, wanted := range map[int64]error{limit: nil, limit + 1: errMalformed} {
+			d := decoder{rest: message(nil).step(stepOf(int(n)))}
+			d.step()
+			want.Equal(t, []any{n, d.err}, []any{n, wanted})
+		}
+	}
+	want.NoError(t, checkTarget("a", strings.Repeat("a", 1024)))
+	want.Equal(t, checkTarget("a", strings.Repeat("a", 1025)), errLongTarget)
+}
+
+func TestAFolderIsLimitedOnBothSides(t *testing.T) {
+	for _, nearlyFull := range []tree{{entries: 500_000 - 1}, {text: 64<<20 - 1}} {
+		dir := place{t, t.TempDir()}
+		f := newFolder(dir.path, "pairing", newRules(false, nil, nil))
+		t.Cleanup(f.startWatching())
+		want.NoError(t, f.scan(t.Context(), true, false))
+		f.tree.entries, f.tree.text = nearlyFull.entries, nearlyFull.text
+		dir.write(content{"a": ""})
+		want.NoError(t, f.scan(t.Context(), true, false))
+		dir.write(content{"b": ""})
+		want.Equal(t, f.scan(t.Context(), true, false), errTooLarge)
+	}
+}
+
+func TestWhatIsStagedAtOnceIsLimitedOnBothSides(t *testing.T) {
+	wantCut := func(steps []step, first int) {
+		t.Helper()
+		batch, rest := nextBatch(steps)
+		want.Equal(t, []int{len(batch), len(rest)}, []int{first, len(steps) - first})
+	}
+	wantCut(make([]step, 16_384), 16_384)
+	wantCut(make([]step, 16_385), 16_384)
+	wantCut([]step{{to: fileOfSize(256<<20 - 1)}, {to: fileOfSize(1)}}, 2)
+	wantCut([]step{{to: fileOfSize(256<<20 - 1)}, {to: fileOfSize(2)}}, 1)
+	wantCut([]step{{to: fileOfSize(64 << 30)}, {to: fileOfSize(1)}}, 1)
+}
+
+func TestIgnoreFilesAreLimitedOnBothSides(t *testing.T) {
+	dir := place{t, t.TempDir()}
+	root, err := openRoot(dir.path)
+	want.NoError(t, err)
+	defer root.close()
+	for size, wanted := range map[int]error{256 << 10: nil, 256<<10 + 1: errLongIgnoreFile} {
+		dir.write(content{ignoreFile: strings.Repeat("#", size)})
+		_, _, err := readIgnoreFile(root)
+		want.Equal(t, err, wanted)
+	}
+
+	const text = "a\n"
+	_, weight := page{}.afterBox(text).weight("")
+	for size, wanted := range map[int]error{1 << 20: nil, 1<<20 + 1: errTooManyRules} {
+		book, err := openRulebook(filepath.Join(t.TempDir(), "rules"), false, nil, nil)
+		want.NoError(t, err)
+		book.boxSize = size - weight
+		want.Equal(t, book.expect("", text), wanted)
+		want.Equal(t, book.ignores("a", false), wanted == nil)
+	}
 }

@@ -173,3 +173,32 @@ func TestABacktestJudgesWhatTheCallerMaySee(t *testing.T) {
 	want.Equal(t, told(testrig.Actor, protocol.BacktestRequest{Box: "b"}), onlyB)
 	want.Equal(t, told(testrig.Actor, protocol.BacktestRequest{Since: s.Clock.Now()}), onlyB)
 }
+
+func TestALogAndABacktestListAThousandHosts(t *testing.T) {
+	s := scene{testrig.New(t)}
+	s.run(boot("a", ""))
+	s.run(boot("b", ""))
+	wantListed := func(unlisted int64) {
+		t.Helper()
+		s.Read(func(v *state.View) {
+			result, err := egress.Backtest(v, testrig.Actor, protocol.BacktestRequest{})
+			want.NoError(t, err)
+			want.Equal(t, []int64{int64(len(result.Blocked)), result.Unlisted}, []int64{1000, unlisted})
+		})
+	}
+	var used []events.EgressVerdict
+	for i := range 1001 {
+		used = append(used, events.EgressVerdict{Host: fmt.Sprint("n", i, ".test"), Port: 443, Allowed: true, Rule: "*"})
+	}
+	s.record("a", used[:1000]...)
+	wantListed(0)
+	s.record("b", used[1000])
+	wantListed(1)
+	s.record("a", used[1000])
+	want.Equal(t, slices.ContainsFunc(s.log("a", time.Time{}), func(e protocol.EgressEntry) bool { return e.Host == used[1000].Host }), false)
+	wantListed(2)
+}
+
+func TestASlotsIDHasEightCharactersAtMost(t *testing.T) {
+	want.Equal(t, []bool{egress.IsSlotID("abcd1234"), egress.IsSlotID("abcd12345")}, []bool{true, false})
+}

@@ -2,12 +2,15 @@ package node_test
 
 import (
 	"fmt"
+	"strings"
 	"testing"
 	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/node"
+	"github.com/berthworks/berth/internal/state"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
 )
@@ -49,4 +52,44 @@ func TestAFleetHasAtMostFiveServers(t *testing.T) {
 	r.Refused(protocol.CodeLimitReached, node.Join{Hash: "4", Key: "4", Role: events.NodeServer})
 	r.Refused(protocol.CodeLimitReached, invitation(events.NodeServer, "more"))
 	r.Must(invitation(events.NodeWorker, "more"))
+}
+
+// fillTo has workers join in one commit, until the fleet has that many nodes.
+type fillTo int
+
+func (n fillTo) Decide(v *state.View, _ rules.Call) (all rules.Decision, _ error) {
+	for i := len(node.Names(v)); i < int(n); i++ {
+		name := fmt.Sprint("n", i)
+		all.Events = append(all.Events, node.About(name, &events.NodeJoined{Role: events.NodeWorker, Key: name}).Events...)
+	}
+	return all, nil
+}
+
+func TestAFleetHasAtMostAThousandNodes(t *testing.T) {
+	r := testrig.New(t)
+	r.Must(fillTo(999))
+	r.Must(invitation(events.NodeWorker, "last"))
+	r.Must(invitation(events.NodeWorker, "past"))
+	r.Must(node.Join{Hash: "last", Key: "last", Role: events.NodeWorker})
+	r.Refused(protocol.CodeLimitReached, node.Join{Hash: "past", Key: "past", Role: events.NodeWorker})
+	r.Refused(protocol.CodeLimitReached, invitation(events.NodeWorker, "more"))
+}
+
+func TestInvitationsAndLabelsAreLimitedOnBothSides(t *testing.T) {
+	for limit, try := range map[int]func(n int) error{
+		7 * 24 * 3600 * 1000: func(n int) error {
+			return node.CheckInvite(protocol.NodeInviteRequest{Role: events.NodeWorker, TTLMs: int64(n)})
+		},
+		300: func(n int) error { return node.CheckLabels(map[string]string{"k": strings.Repeat("a", n-1)}) },
+		32: func(n int) error {
+			labels := map[string]string{}
+			for i := range n {
+				labels[fmt.Sprint(i)] = ""
+			}
+			return node.CheckLabels(labels)
+		},
+	} {
+		want.NoError(t, try(limit))
+		want.Code(t, try(limit+1), protocol.CodeInvalidRequest)
+	}
 }

@@ -161,6 +161,24 @@ func TestWhatCouldGiveTheValueAwayIsRefused(t *testing.T) {
 	want.Equal(t, len(impostor.received), 0)
 }
 
+func TestARequestIsLimitedOnBothSides(t *testing.T) {
+	b := bind(t, true, func(http.ResponseWriter, *http.Request) {})
+	b.Transport.(*http.Transport).ForceAttemptHTTP2 = false // whose client would keep to the limit by itself
+	for _, c := range []struct {
+		key    string
+		status int
+	}{
+		{strings.Repeat("PLACEHOLDER", 16), http.StatusOK},
+		{strings.Repeat("PLACEHOLDER", 17), http.StatusRequestHeaderFieldsTooLarge},
+		{strings.Repeat("a", 64<<10), http.StatusOK},
+		{strings.Repeat("a", 72<<10), http.StatusRequestHeaderFieldsTooLarge},
+	} {
+		status, _ := b.get(t, func(r *http.Request) { r.Header.Set("X-Key", c.key) })
+		want.Equal(t, status, c.status)
+	}
+	want.Equal(t, len(b.received), 2)
+}
+
 func TestTheUsualSpellingsOfAValueAreMasked(t *testing.T) {
 	var m masks
 	m.addValue(`pä"s&/w! 012345`)

@@ -1,0 +1,238 @@
+package main
+
+import (
+	"bufio"
+	"cmp"
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"os/exec"
+	"strings"
+	"sync"
+	"time"
+
+	"github.com/nats-io/nats.go"
+	"github.com/nats-io/nats.go/jetstream"
+	"golang.org/x/sync/errgroup"
+
+	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/nodelink"
+	"github.com/berthworks/berth/internal/want"
+)
+
+// reached stands for a limit that shows otherwise than by an error of berth's.
+func reached(how any) error { return protocol.Errorf(protocol.CodeLimitReached, "use less", "%v", how) }
+
+// another starts a server under the same cap, for a limit that all clients share.
+func (c capped) another() capped {
+	u := newUser(c.t)
+	u.ctx = c.ctx
+	status, _ := u.serveUnder(underCap(), "--max-memory", "17t", "--max-cpus", "2048")
+	return capped{u, status, u.adminToken()}
+}
+
+// holding keeps what each try has opened until one fails, and then gives the descriptors back.
+func holding(open func(n int) (release func(), _ error)) func(int) error {
+	var held []func()
+	return func(n int) error {
+		release, err := open(n)
+		if held = append(held, release); err != nil {
+			for _, release := range held {
+				release()
+			}
+		}
+		return err
+	}
+}
+
+// endlessAnswers has a header of as many bytes as the path says, and a body that never ends.
+const endlessAnswers = `
+import os, socket
+server, held = socket.create_server(("127.0.0.1", 8000)), []
+if os.fork(): os._exit(0)
+os.closerange(0, 3)
+while True:
+    held.append(server.accept()[0])
+    lines = held[-1].makefile("rb")
+    size = int(lines.readline().split()[1][1:])
+    while lines.readline().strip(): pass
+    held[-1].sendall(b"HTTP/1.1 200 OK\r\nPad: ".ljust(size - 4, b"a") + b"\r\n\r\n.")
+`
+
+// site returns the host name of a new box's public port.
+func (c capped) site() string {
+	box := c.box(object{})
+	c.must("exec", box, "--", "python3", "-c", endlessAnswers)
+	port, err := c.ask("port.expose", object{"box": box, "port": 8000, "public": true})
+	want.NoError(c.t, err)
+	return strings.TrimPrefix(port["url"].(string), "http://")
+}
+
+// visit leaves a request to a site under way. The sizes are those of the two headers.
+func (c capped) visit(site string, asked, answered int) (release func(), _ error) {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(c.status.URL, "http://"))
+	if err != nil {
+		return func() {}, err
+	}
+	release = func() { _ = conn.Close() }
+	start := fmt.Sprintf("GET /%d HTTP/1.1\r\nHost: %s\r\nPad: ", answered, site)
+	fmt.Fprint(conn, start, letters(asked-len(start)-4), "\r\n\r\n")
+	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // it ends with the connection
+	switch {
+	case err != nil || response.StatusCode == http.StatusOK:
+		return release, err
+	case response.StatusCode == http.StatusRequestHeaderFieldsTooLarge:
+		return release, reached(response.Status)
+	}
+	if err = refusalIn(response.Body); answered > asked && protocol.CodeOf(err) == protocol.CodePortFailed {
+		err = reached(err)
+	}
+	return release, err
+}
+
+// portLimits are those of docs/ports.md, and what is left of docs/secrets.md.
+func (c capped) portLimits() []limit {
+	const small = 200
+	site, crowded := sync.OnceValue(c.site), sync.OnceValue(c.another)
+	var filling string
+	return []limit{
+		{name: "a visitor's header", last: 64 << 10, past: 68<<10 + 1, try: holding(func(n int) (func(), error) { return c.visit(site(), n, small) })},
+		most("the header of a port's answer", 64<<10, holding(func(n int) (func(), error) { return c.visit(site(), small, n) })),
+		count("visits to all boxes", 4096, holding(func(n int) (func(), error) {
+			if n%256 == 1 {
+				filling = crowded().site()
+			}
+			return crowded().visit(filling, small, small)
+		})),
+		most("all of a box's headers", 32<<10, c.boots("headers", func(n int) any { return object{"a.test": object{"a": letters(n - 1)}} })),
+	}
+}
+
+// eventStream opens the token's own.
+func (c capped) eventStream() (*nats.Conn, jetstream.Stream) {
+	conn, err := c.dialNATS()
+	want.NoError(c.t, err)
+	js, err := jetstream.New(conn, jetstream.WithDefaultTimeout(patience))
+	want.NoError(c.t, err)
+	stream, err := js.Stream(c.ctx, protocol.StreamEvents)
+	want.NoError(c.t, err)
+	return conn, stream
+}
+
+// fillStream publishes until the stream has had n events, and fails if it has let one go.
+func (c capped) fillStream(n int) error {
+	conn, stream := c.eventStream()
+	var publishing errgroup.Group
+	publishing.SetLimit(256)
+	for range uint64(n) - stream.CachedInfo().State.LastSeq {
+		publishing.Go(func() error {
+			_, err := conn.Request("berth.publish.a", []byte("1"), patience)
+			return err
+		})
+	}
+	err := publishing.Wait()
+	ctx, cancel := context.WithTimeout(c.ctx, patience)
+	defer cancel()
+	for again := time.Tick(50 * time.Millisecond); err == nil && stream.CachedInfo().State.LastSeq < uint64(n); <-again {
+		_, err = stream.Info(ctx)
+	}
+	if state := stream.CachedInfo().State; err == nil && state.FirstSeq > 1 {
+		return reached(fmt.Sprintf("it keeps %d, from number %d", state.Msgs, state.FirstSeq))
+	}
+	return err
+}
+
+// sendRaw sends a message that a client library would hold back.
+func (c capped) sendRaw(size int) error {
+	conn, err := net.Dial("tcp", strings.TrimPrefix(c.status.NATSURL, "nats://"))
+	if err != nil {
+		return err
+	}
+	defer conn.Close()
+	go fmt.Fprintf(conn, "CONNECT {\"auth_token\":%q}\r\nSUB reply 1\r\nPUB berth.api.box.list reply %d\r\n%s\r\n", c.token, size, letters(size))
+	for lines := bufio.NewScanner(conn); lines.Scan(); {
+		if strings.HasPrefix(lines.Text(), "-ERR") {
+			return refusedByNATS(errors.New(lines.Text()))
+		} else if strings.Contains(lines.Text(), string(protocol.CodeRequestTooLarge)) {
+			return nil // NATS has carried it to berth
+		}
+	}
+	return io.ErrUnexpectedEOF
+}
+
+// streamLimits are the rest of docs/nats.md.
+func (c capped) streamLimits() []limit {
+	consumed := sync.OnceValue(func() jetstream.Stream {
+		_, stream := c.as("consumes").eventStream()
+		return stream
+	})
+	busy, crowded := sync.OnceValue(c.another), sync.OnceValue(c.another)
+	var member capped
+	return []limit{
+		count("a token's consumers", 256, func(n int) error {
+			_, err := consumed().CreateConsumer(c.ctx, jetstream.ConsumerConfig{Durable: fmt.Sprint("c", n)})
+			return refusedByNATS(err)
+		}),
+		most("any NATS message", 8<<20, c.sendRaw),
+		most("events that a stream keeps", 100_000, func(n int) error { return busy().fillStream(n) }),
+		count("all NATS connections", 8192, holding(func(n int) (func(), error) {
+			if n%1024 == 1 {
+				member = crowded().as(fmt.Sprint("m", n))
+			}
+			conn, err := member.dialNATS()
+			return conn.Close, refusedByNATS(err)
+		})),
+	}
+}
+
+// linkLimits are those of docs/fleet.md that a link between two nodes keeps. It is one within this process.
+func (c capped) linkLimits() []limit {
+	wait, routes := nodelink.Method[nodelink.None, nodelink.None]{Name: "wait"}, nodelink.Routes{}
+	wait.HandleStream(routes, func(ctx context.Context, _ nodelink.None, stream *nodelink.Stream) {
+		_ = stream.Reply(nil, nil)
+		<-ctx.Done()
+	})
+	leader, node := nodelink.Pipe()
+	go node.Serve(c.t.Context(), routes)
+	return []limit{count("calls under way on a node", 16_384, func(int) error {
+		stream, err := wait.Open(c.ctx, leader, nodelink.None{})
+		if err == nil {
+			err = stream.Await(nil)
+		}
+		if errors.Is(err, nodelink.ErrCut) {
+			return reached(cmp.Or(err, leader.Close()))
+		}
+		return err
+	})}
+}
+
+// workLimits are those of docs/work.md that a box reaches in seconds. The command line is under the same cap.
+func (c capped) workLimits() []limit {
+	const git = "git -c user.name=a -c user.email=a@a.test "
+	applies := func(script string) func(int) error {
+		return func(n int) error {
+			dir := c.t.TempDir()
+			begin := exec.Command("sh", "-ec", "git init -q; echo a > a; git add a; "+git+"commit -qm first")
+			begin.Dir = dir
+			want.NoError(c.t, begin.Run())
+			box := decode[protocol.Box](c.t, c.must("up", "--json", "--copy", dir, fmt.Sprint("work", n))).ID
+			defer c.must("rm", "--force", "--purge", box)
+			c.must("exec", box, "--", "sh", "-ec", fmt.Sprintf(script, n))
+			got := outcomeOf(c.wrapped(underCap(), "--json", "apply", box))
+			if got.status != 0 {
+				return refusalIn(strings.NewReader(got.stderr))
+			} else if strings.Contains(got.stdout, "only the newest 10000") {
+				return reached("only the newest are listed")
+			}
+			return nil
+		}
+	}
+	return []limit{
+		most("new tags", 100, applies(`seq %d | sed 's,.*,create refs/tags/t& HEAD,' | git update-ref --stdin`)),
+		most("commits that are listed", 10_000, applies(`seq %d | sed 's,.*,commit refs/heads/b\ncommitter a <a@a.test> & +0000\ndata 0,' | git fast-import --quiet`)),
+		most("an ignore file", 64<<20, applies(`yes "#$(seq -s , 100)" | head -c %d > .gitignore`)),
+	}
+}
