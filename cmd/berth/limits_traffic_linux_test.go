@@ -26,11 +26,11 @@ import (
 // reached stands for a limit that shows otherwise than by an error of berth's.
 func reached(how any) error { return protocol.Errorf(protocol.CodeLimitReached, "use less", "%v", how) }
 
-// another starts a server under the same cap, for a limit that all clients share.
+// another starts a server for a limit that all clients share. Its cap is 2 GiB, since the usual one holds too few of them.
 func (c capped) another() capped {
 	u := newUser(c.t)
 	u.ctx = c.ctx
-	status, _ := u.serveUnder(underCap(), "--max-memory", "17t", "--max-cpus", "2048")
+	status, _ := u.serveUnder([]string{"sh", "-c", `ulimit -d 2097152 && exec "$@"`, "sh"}, "--max-memory", "17t", "--max-cpus", "2048")
 	return capped{u, status, u.adminToken()}
 }
 
@@ -231,7 +231,7 @@ func (c capped) workLimits() []limit {
 		}
 	}
 	return []limit{
-		most("new tags", 100, applies(`seq %d | sed 's,.*,create refs/tags/t& HEAD,' | git update-ref --stdin`)),
+		most("new tags", 100, applies(`echo b > a; seq %d | sed 's,.*,create refs/tags/t& HEAD,' | git update-ref --stdin`)),
 		most("commits that are listed", 10_000, applies(`seq %d | sed 's,.*,commit refs/heads/b\ncommitter a <a@a.test> & +0000\ndata 0,' | git fast-import --quiet`)),
 		most("an ignore file", 64<<20, applies(`yes "#$(seq -s , 100)" | head -c %d > .gitignore`)),
 	}
