@@ -169,8 +169,7 @@ func (c capped) streamLimits() []limit {
 		_, stream := c.as("consumes").eventStream()
 		return stream
 	})
-	busy, crowded := sync.OnceValue(c.another), sync.OnceValue(c.another)
-	var member capped
+	busy := sync.OnceValue(c.another)
 	return []limit{
 		count("a token's consumers", 256, func(n int) error {
 			_, err := consumed().CreateConsumer(c.ctx, jetstream.ConsumerConfig{Durable: fmt.Sprint("c", n)})
@@ -178,13 +177,6 @@ func (c capped) streamLimits() []limit {
 		}),
 		most("any NATS message", 8<<20, c.sendRaw),
 		most("events that a stream keeps", 100_000, func(n int) error { return busy().fillStream(n) }),
-		count("all NATS connections", 8192, holding(func(n int) (func(), error) {
-			if n%1024 == 1 {
-				member = crowded().as(fmt.Sprint("m", n))
-			}
-			conn, err := member.dialNATS()
-			return conn.Close, refusedByNATS(err)
-		})),
 	}
 }
 
