@@ -56,6 +56,7 @@ func pass(d time.Duration) {
 
 type viewer struct {
 	net.Conn
+	mu             sync.Mutex // for a read that only the passing of time orders before the next frame
 	output, reason string
 	audience       terminal.Audience
 	others         []terminal.Type
@@ -71,6 +72,7 @@ func (r *rig) connect(remote bool) *viewer {
 func (v *viewer) read() {
 	var output strings.Builder
 	for frame, err := terminal.Read(v); err == nil; frame, err = terminal.Read(v) {
+		v.mu.Lock()
 		switch frame.Type {
 		case terminal.Output:
 			output.Write(frame.Payload)
@@ -82,6 +84,7 @@ func (v *viewer) read() {
 		default:
 			v.others = append(v.others, frame.Type)
 		}
+		v.mu.Unlock()
 	}
 }
 
