@@ -32,11 +32,12 @@ func (c *calls) begin(ctx context.Context, bearer, client, id string, size int) 
 	for _, each := range c.byBearer[bearer] {
 		held += each.size
 	}
-	if len(c.byBearer[bearer]) >= maxCalls {
+	switch {
+	case len(c.byBearer[bearer]) >= maxCalls:
 		return nil, nil, protocol.Errorf(protocol.CodeOverloaded, "wait for some answers, then try again", "the token already has %d calls under way", maxCalls)
-	} else if held > maxCallBytes {
+	case held > maxCallBytes:
 		return nil, nil, protocol.Errorf(protocol.CodeOverloaded, "wait for some answers, then try again", "the token's calls under way may have %d MiB together", maxCallBytes>>20)
-	} else if c.byBearer == nil {
+	case c.byBearer == nil:
 		c.byBearer = map[string][]*call{}
 	}
 	ctx, cancel := context.WithCancelCause(ctx)
