@@ -51,6 +51,7 @@ func (s *sequencer) commit(ctx context.Context, d *openCommit, served int) error
 	}
 	crashpoint.Reach("engine.appended")
 	s.setAnchor(d.next)
+	s.timers.committed(d.next.Number)
 
 	// The commit is durable whatever becomes of its rows, so the batch must not be decided again.
 	failure := s.fold.tx.Commit(len(stored))
@@ -111,6 +112,7 @@ func (s *sequencer) decideAhead(head chain.Head, one []*waiter) bool {
 // abandon takes back all that has been decided and not stored.
 func (s *sequencer) abandon() {
 	s.fold.discard()
+	s.timers.abandoned()
 	s.dispatcher.abandoned(s.Transport)
 	s.ahead, s.stale = headStart{}, true
 }

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"sync"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/engine"
@@ -154,4 +155,20 @@ func TestACommitThatWasGivenUpNeverPassesForALaterOne(t *testing.T) {
 		want.Equal(t, found, true)
 		return nil
 	}))
+}
+
+func TestALeaseKeepsItsHeartbeatsIfItsEndWasNotStored(t *testing.T) {
+	rig, log := newFaultyRig(t)
+	running(rig, "a")
+	rig.Must(box.Attach{Box: "a", Holder: "h", LeaseMs: 10_000})
+	for range 3 {
+		rig.Pass(6 * time.Second)
+		rig.Must(box.Heartbeat{Box: "a", Holder: "h"})
+	}
+	log.nextAppendWith(func(func() error) error { return engine.ErrNoSpace })
+	rig.Refused(protocol.CodeDiskFull, box.Detach{Box: "a", Holder: "h"})
+	rig.Pass(6 * time.Second)
+	want.Equal(t, count(rig, "box.detached"), 0)
+	rig.Pass(6 * time.Second)
+	want.Equal(t, count(rig, "box.detached"), 1)
 }

@@ -305,7 +305,7 @@ func (s *sequencer) unit(d *openCommit, decide func() error) (err error) {
 	if err := d.fits(); err != nil {
 		return err
 	}
-	s.timers.track(s.fold.tx)
+	s.timers.track(s.fold.tx, d.next.Number)
 	s.dispatcher.track(s.fold.tx, d.next.Time)
 	d.keep()
 	return nil

@@ -2,6 +2,7 @@ package engine
 
 import (
 	"errors"
+	"slices"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -29,8 +30,28 @@ type timers struct {
 	sweepFrom         string // the key at which the sweep goes on
 
 	heard map[string]time.Time // the last heartbeat of each lease
+	// unheard has the heartbeats of leases that have ended, until the commit that says so is stored.
+	unheard []heartbeat
 	// awake is since when holders have been able to reach this sequencer without a break.
 	awake time.Time
+}
+
+type heartbeat struct {
+	lease  string
+	at     time.Time
+	commit uint64 // that ends the lease
+}
+
+func (t *timers) committed(number uint64) {
+	t.unheard = slices.DeleteFunc(t.unheard, func(h heartbeat) bool { return h.commit <= number })
+}
+
+// abandoned gives the leases that go on after all their heartbeats back.
+func (t *timers) abandoned() {
+	for _, h := range t.unheard {
+		t.heard[h.lease] = latest(t.heard[h.lease], h.at)
+	}
+	t.unheard = nil
 }
 
 // forget has the next sweep read all timers anew.
@@ -60,7 +81,7 @@ func (t *timers) sweep(v *state.View, now time.Time) {
 }
 
 // track follows the rows that a unit changed.
-func (t *timers) track(tx *state.Tx) {
+func (t *timers) track(tx *state.Tx, commit uint64) {
 	for key := range rules.Timers.Changed(tx) {
 		timer, set := rules.Timers.Get(&tx.View, key)
 		if set && timer.Due.Before(t.horizon) {
@@ -68,7 +89,8 @@ func (t *timers) track(tx *state.Tx) {
 		} else {
 			t.queue.Remove(key)
 		}
-		if !set {
+		if at, heard := t.heard[key]; heard && !set {
+			t.unheard = append(t.unheard, heartbeat{key, at, commit})
 			delete(t.heard, key)
 		}
 	}

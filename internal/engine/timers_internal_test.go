@@ -32,7 +32,7 @@ func TestOnlyNearTimersAreInMemoryAndNoneIsLate(t *testing.T) {
 			want.Equal(t, due, stored[key])
 			rules.Timers.Delete(tx, key)
 			delete(stored, key)
-			mirror.track(tx)
+			mirror.track(tx, 0)
 		}
 		for key, due := range stored {
 			if !due.After(now) {
@@ -44,7 +44,7 @@ func TestOnlyNearTimersAreInMemoryAndNoneIsLate(t *testing.T) {
 			rules.SetTimer(tx, timer)
 			stored[rules.TimerKey(timer.Kind, timer.Target)] = timer.Due
 		}
-		mirror.track(tx)
+		mirror.track(tx, 0)
 		want.NoError(t, tx.Flush())
 	}
 	for key, due, ok := mirror.queue.Next(); ok; key, due, ok = mirror.queue.Next() {
