@@ -67,6 +67,8 @@ type dispatcher struct {
 	waiting map[string]*deadline.Queue
 	claimed map[string]rules.Action
 	orphans []string // claimed by workers that are lost
+	// delivered has the attempts that the transport was given and still takes to count, by their claims.
+	delivered map[uint64]rules.Action
 
 	// What the transport hears once the commit is durable: of the one that is being decided, and the one being appended.
 	decided, sealed news
@@ -85,6 +87,14 @@ func (p *dispatcher) load(v *state.View, transport Transport) {
 		p.place(key, pending, time.Time{})
 		if pending.Worker != "" && transport.Lost(pending.Worker) {
 			p.orphans = append(p.orphans, key)
+		}
+	}
+	// A commit that was given up may have been stored all the same. The transport hears of what it superseded with the
+	// next one, which proves that these rows are the latest.
+	p.decided.revocations = nil
+	for claim, held := range p.delivered {
+		if p.claimed[rules.ActionKey(held.ID)].Claim != claim {
+			p.decided.revocations = append(p.decided.revocations, held)
 		}
 	}
 }
@@ -130,9 +140,11 @@ func (p *dispatcher) seal() { p.sealed, p.decided = p.decided, news{} }
 // committed tells the transport what the sealed commit decided.
 func (p *dispatcher) committed(transport Transport) {
 	for _, claim := range p.sealed.deliveries {
+		p.delivered[claim.Action.Claim] = claim.Action
 		transport.Deliver(claim)
 	}
 	for _, revoked := range p.sealed.revocations {
+		delete(p.delivered, revoked.Claim)
 		transport.Revoke(revoked)
 	}
 	p.sealed = news{}

@@ -1,6 +1,7 @@
 package engine_test
 
 import (
+	"fmt"
 	"testing"
 	"time"
 
@@ -136,4 +137,26 @@ func TestADeadlineThatPassedInDowntimeFiresAtTheStart(t *testing.T) {
 	rig.Clock.Advance(25 * time.Hour)
 	rig.Start()
 	want.Equal(t, rig.Story(), "box.remove_requested box.detached")
+}
+
+func TestAnAttemptIsToldToStopOnlyIfWhatSupersedesItWasStored(t *testing.T) {
+	rig, log := newFaultyRig(t)
+	for i, stored := range []bool{false, true} {
+		id := fmt.Sprint("b", i)
+		rig.Must(boot(id))
+		attempt := rig.Workers.Take(t, box.ActionBoot)
+		var late func() error
+		log.nextAppendWith(func(store func() error) error {
+			late = store
+			return engine.ErrNoSpace
+		})
+		rig.Refused(protocol.CodeDiskFull, box.Remove{Box: id})
+		if stored {
+			want.NoError(t, late())
+		}
+		rig.Must(boot(id + "next"))
+		want.Equal(t, rig.Workers.Revoked(attempt), stored)
+		// Its claim may have the position of one that was given up.
+		want.Equal(t, rig.Workers.Revoked(rig.Workers.Take(t, box.ActionBoot)), false)
+	}
 }

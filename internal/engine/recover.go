@@ -24,7 +24,7 @@ func openSequencer(ctx context.Context, config Config, watchers *watchers, tail 
 	s := &sequencer{
 		Config: config, rows: rows, watchers: watchers, tail: tail, clock: clock{wall: config.Now},
 		fold:   fold{tx: rows.NewTx(), sets: config.Rules},
-		timers: timers{heard: map[string]time.Time{}},
+		timers: timers{heard: map[string]time.Time{}}, dispatcher: dispatcher{delivered: map[uint64]rules.Action{}},
 	}
 	if err := s.restore(ctx); err != nil {
 		return nil, err
