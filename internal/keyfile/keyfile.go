@@ -32,12 +32,9 @@ func Mark(material []byte) string {
 	return strings.ToLower(base32.StdEncoding.EncodeToString(sum[:])[:markLength])
 }
 
-// Marked is false for the names of older keys, which end in 6 or 12 random characters.
-func Marked(name string) bool { return len(name)-strings.LastIndexByte(name, '-')-1 == markLength }
-
 // Intact reports whether material can be the key of that name.
 func Intact(name string, material []byte) bool {
-	return len(material) == Size && (!Marked(name) || strings.HasSuffix(name, Mark(material)))
+	return len(material) == Size && strings.HasSuffix(name, "-"+Mark(material))
 }
 
 // Destroy overwrites a file, which reaches the disk's own blocks on file systems that write in place, and then deletes

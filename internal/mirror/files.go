@@ -68,22 +68,12 @@ func (m *Leader) Fetch(path string) error {
 		if m.store.holds(f) {
 			return nil, nil
 		}
-		return nil, m.fetch(m.term, f, nil)
+		return nil, m.fetch(m.term, f)
 	})
 	return err
 }
 
-// FetchKeyThat is Fetch for a key whose damage shows only in its use: it takes the first copy that fits. fits may
-// still be running when it returns.
-func (m *Leader) FetchKeyThat(key string, fits func(material []byte) bool) error {
-	f := classify(KeyPath(key))
-	if m.alone() || f.kind != keyFile {
-		return fs.ErrNotExist
-	}
-	return m.fetch(m.term, f, fits)
-}
-
-func (m *Leader) fetch(ctx context.Context, f file, fits func([]byte) bool) error {
+func (m *Leader) fetch(ctx context.Context, f file) error {
 	if gone, err := m.givenUp(ctx, f); err != nil {
 		return unavailable("%s is not on this server, and the ledger cannot be asked about it: %v", f.path, err)
 	} else if gone {
@@ -95,7 +85,7 @@ func (m *Leader) fetch(ctx context.Context, f file, fits func([]byte) bool) erro
 		if err == nil && !holds.answer {
 			err = errAbsent
 		} else if err == nil {
-			err = m.pull(ctx, holds.peer, f, fits)
+			err = m.pull(ctx, holds.peer, f)
 		}
 		if err == nil {
 			for _, p := range lacking {

@@ -41,7 +41,7 @@ func Follow(config Config, routes nodelink.Routes) {
 	putCall.HandleStream(routes, func(ctx context.Context, path string, stream *nodelink.Stream) {
 		f, err := parse(path)
 		if err == nil {
-			err = s.receive(ctx, stream, f, func() {}, nil)
+			err = s.receive(ctx, stream, f, func() {})
 		}
 		if stream.Reply(nil, err) == nil && err != nil {
 			_, _ = io.Copy(io.Discard, stream) // so that a sender who is not done gets as far as the answer

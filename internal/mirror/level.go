@@ -262,7 +262,7 @@ func (p pass) reconcile(ctx context.Context, f file, here, there bool, transfers
 }
 
 func (p pass) take(ctx context.Context, f file) error {
-	err := p.pull(ctx, p.peer, f, nil)
+	err := p.pull(ctx, p.peer, f)
 	switch {
 	case err == nil:
 		p.othersFallBehind(p.peer)
@@ -285,7 +285,7 @@ func (p pass) give(ctx context.Context, f file) error {
 
 // mend looks for a third copy. Without one the damaged file is left where it is, and holds up no other.
 func (p pass) mend(ctx context.Context, f file) error {
-	err := p.fetch(ctx, f, nil)
+	err := p.fetch(ctx, f)
 	if err == nil {
 		if err = p.push(ctx, p.peer, f); !isSettled(err) {
 			return err

@@ -219,21 +219,6 @@ func TestDamageIsMendedAndNotSpread(t *testing.T) {
 	}
 }
 
-func TestAKeyWhoseNameDoesNotCheckItIsMendedByItsUse(t *testing.T) {
-	f := newFleet(t, 3)
-	f.lead(0, 1)
-	made := f.seal("ana").Key
-	f.erase(made)
-	older, material := made[:len(made)-4], random(keyfile.Size)
-	f.write(0, mirror.KeyPath(older), material)
-	sealed := f.seal("ana")
-	want.Equal(t, sealed.Key, older)
-	f.flip(0, sealed.keyPath())
-	f.lead(0, 1)
-	f.opens(sealed)
-	want.Equal(t, f.read(0, sealed.keyPath()), material)
-}
-
 func TestAnErasureOverwritesEveryCopy(t *testing.T) {
 	f := newFleet(t, 5)
 	f.lead(0, 1, 2, 3, 4)

@@ -87,14 +87,14 @@ func (m *Leader) push(ctx context.Context, p *peer, f file) error {
 	})
 }
 
-func (m *Leader) pull(ctx context.Context, p *peer, f file, fits func([]byte) bool) error {
+func (m *Leader) pull(ctx context.Context, p *peer, f file) error {
 	return p.call(ctx, func(ctx context.Context, progress func()) error {
 		stream, err := getCall.Open(ctx, p.link, f.path)
 		if err != nil {
 			return err
 		}
 		defer stream.Close()
-		return m.store.receive(ctx, stream, f, progress, fits)
+		return m.store.receive(ctx, stream, f, progress)
 	})
 }
 

@@ -130,8 +130,8 @@ func (s *store) remove(files []file, progress func()) error {
 	return errors.Join(errs...)
 }
 
-// place gives a staged file its name, unless it has been deleted meanwhile. A key that is sound stays unless overrule is set.
-func (s *store) place(ctx context.Context, staged string, f file, sum string, overrule bool) error {
+// place gives a staged file its name, unless it has been deleted meanwhile. A key that is sound stays.
+func (s *store) place(ctx context.Context, staged string, f file, sum string) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := ctx.Err(); err != nil {
@@ -143,7 +143,7 @@ func (s *store) place(ctx context.Context, staged string, f file, sum string, ov
 	var err error
 	switch f.kind {
 	case keyFile:
-		if !overrule && s.holds(f) {
+		if s.holds(f) {
 			return nil
 		}
 		defer s.keyChanges.Add(1)

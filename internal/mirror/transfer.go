@@ -111,8 +111,8 @@ func (s *store) send(stream *nodelink.Stream, f file, progress func()) error {
 	return stream.Reply(content.sum(), nil)
 }
 
-// receive stores what send writes, whole and durably or not at all. If fits is given, a key must pass that too.
-func (s *store) receive(ctx context.Context, stream *nodelink.Stream, f file, progress func(), fits func([]byte) bool) error {
+// receive stores what send writes, whole and durably or not at all.
+func (s *store) receive(ctx context.Context, stream *nodelink.Stream, f file, progress func()) error {
 	if err := s.prepare(); err != nil {
 		return err
 	}
@@ -135,10 +135,10 @@ func (s *store) receive(ctx context.Context, stream *nodelink.Stream, f file, pr
 	if err = errors.Join(err, staged.Close()); err != nil {
 		return err
 	}
-	if sum != content.sum() || fits != nil && !fits(content.material) {
+	if sum != content.sum() {
 		return errDamaged
 	}
-	if err := s.place(ctx, staged.Name(), f, sum, fits != nil); err != nil {
+	if err := s.place(ctx, staged.Name(), f, sum); err != nil {
 		return err
 	}
 	err = hostfs.SyncDir(filepath.Dir(s.home.Path(f.path)))

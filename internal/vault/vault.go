@@ -20,7 +20,6 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/hostfs"
-	"github.com/berthworks/berth/internal/keyfile"
 	"github.com/berthworks/berth/internal/mirror"
 )
 
@@ -145,31 +144,10 @@ func (v *Vault) Reveal(sealed events.Sealed) (content, salt []byte, err error) {
 			content, ciphertext, err = v.open(key, sealed)
 		}
 	}
-	if err != nil && ciphertext != nil && !keyfile.Marked(key.name) {
-		if err = v.mendKey(key.name, ciphertext, err); err == nil {
-			if key, err = v.localKey(key.name); err == nil {
-				content, err = key.open(ciphertext)
-			}
-		}
-	}
 	if err != nil {
 		return nil, nil, err
 	}
 	return content, key.salt(ciphertext), nil
-}
-
-// mendKey is fetch for a key whose name does not check it, so that only its use can show which copy is sound.
-func (v *Vault) mendKey(name string, ciphertext []byte, failure error) error {
-	if err := v.mirror.FetchKeyThat(name, func(material []byte) bool {
-		key, err := parseKey(name, material)
-		if err == nil {
-			_, err = key.open(ciphertext)
-		}
-		return err == nil
-	}); !errors.Is(err, fs.ErrNotExist) {
-		return err
-	}
-	return failure
 }
 
 func (v *Vault) open(key *key, sealed events.Sealed) (content, ciphertext []byte, err error) {
