@@ -37,9 +37,9 @@ func TestEachReadsOnlyWhatIsTheirs(t *testing.T) {
 		"owner": "dev old snap private theirs", "guest": "dev old snap theirs", "stranger": "", "hook": "hooked",
 	} {
 		reader := as[name]
-		boxes, _ := reader.Boxes(n.ctx, protocol.ListRequest{All: true})
-		live, _ := reader.Boxes(n.ctx, protocol.ListRequest{})
-		past, _ := reader.Boxes(n.ctx, protocol.ListRequest{At: n.events(protocol.EventsRequest{Type: "hooked"})[0].Time})
+		boxes, _ := reader.Boxes(n.ctx, protocol.BoxListRequest{All: true})
+		live, _ := reader.Boxes(n.ctx, protocol.BoxListRequest{})
+		past, _ := reader.Boxes(n.ctx, protocol.BoxListRequest{At: n.events(protocol.EventsRequest{Type: "hooked"})[0].Time})
 		snapshots, _ := reader.Snapshots(n.ctx)
 		got, _ := reader.Exec(n.ctx, protocol.ExecQuery{Exec: exec})
 		all := []any{boxes, live, past, snapshots, got, string(got.Stdout.Data), reader.events(protocol.EventsRequest{})}
@@ -184,11 +184,11 @@ func TestTheEndOfATokenCutsItsConnections(t *testing.T) {
 		want.NoError(t, err)
 		defer download.Close()
 
-		exec, err := member.Start(n.ctx, shell("dev", "echo started; sleep 600"))
+		exec, err := member.StartExec(n.ctx, shell("dev", "echo started; sleep 600"))
 		want.NoError(t, err)
 		output, ended := &signal{written: make(chan struct{})}, make(chan error, 2)
 		go func() {
-			_, err := member.Stream(n.ctx, exec.ID, client.Stdio{Stdout: output, Stderr: output})
+			_, err := member.StreamExec(n.ctx, exec.ID, client.Stdio{Stdout: output, Stderr: output})
 			ended <- err
 		}()
 		go func() {
@@ -242,7 +242,7 @@ func TestOneTokenCannotTakeAllTheRoom(t *testing.T) {
 	token := n.enrol("greedy", events.RoleMember)
 	greedy := n.with(token)
 	greedy.boot(protocol.BootRequest{Name: "dev"})
-	exec, err := greedy.Start(n.ctx, shell("dev", "sleep 600"))
+	exec, err := greedy.StartExec(n.ctx, shell("dev", "sleep 600"))
 	want.NoError(t, err)
 	for range service.MaxFollowers {
 		n.follow(token, "?after=end")
@@ -261,7 +261,7 @@ func TestOneTokenCannotTakeAllTheRoom(t *testing.T) {
 	want.Equal(t, <-statuses, http.StatusTooManyRequests)
 	_, err = n.with(n.enrol("other", events.RolePublisher)).Publish(n.ctx, protocol.PublishRequest{Type: "manual"})
 	want.NoError(t, err)
-	_, err = n.Cancel(n.ctx, protocol.CancelRequest{Exec: exec.ID, Abandon: true})
+	_, err = n.CancelExec(n.ctx, protocol.CancelExecRequest{Exec: exec.ID, Abandon: true})
 	want.NoError(t, err)
 	for range waits - 1 {
 		want.Equal(t, <-statuses, http.StatusOK)

@@ -124,7 +124,7 @@ func TestAnExportHasWhatItsFilterChoosesAndReplaysToTheLedgerOfItsEnd(t *testing
 		must(n.Run(n.ctx, shell(name, "touch work")))
 	}
 	must(n.Publish(n.ctx, protocol.PublishRequest{Type: "decoy", Box: "b", Data: []byte(`{"box":"` + ids[0] + `","commitment":1}`)}))
-	must(n.Start(n.ctx, shell("b", "sleep 600")))
+	must(n.StartExec(n.ctx, shell("b", "sleep 600")))
 	must(n.Pause(n.ctx, "a"))
 	fork, err := n.Fork(n.ctx, protocol.ForkRequest{Box: "a", Name: "c"})
 	must(fork, err)

@@ -86,7 +86,7 @@ func (m *machine) await(passes func(protocol.Device) bool) protocol.Device {
 
 func (m *machine) sync(box string) {
 	m.t.Helper()
-	_, err := m.StartSync(m.ctx, protocol.SyncStartRequest{Device: m.Name, Box: box, LocalDir: m.folder})
+	_, err := m.StartSync(m.ctx, protocol.StartSyncRequest{Device: m.Name, Box: box, LocalDir: m.folder})
 	want.NoError(m.t, err)
 	m.flush(box)
 }

@@ -17,6 +17,7 @@ import (
 	"github.com/berthworks/berth/internal/deviceagent"
 	"github.com/berthworks/berth/internal/devicelink"
 	"github.com/berthworks/berth/internal/mux"
+	"github.com/berthworks/berth/internal/ownparts"
 	"github.com/berthworks/berth/internal/want"
 )
 
@@ -174,7 +175,7 @@ func TestADeviceTouchesOnlyTheFoldersThatItsOwnerAllows(t *testing.T) {
 	}
 	made, _ := os.ReadDir(outside)
 	want.Equal(t, len(made), 0)
-	want.Code(t, failure(m.StartSync(m.ctx, protocol.SyncStartRequest{Device: "laptop", Box: "dev", LocalDir: m.folder + "/inner"})), protocol.CodeDeviceFailed)
+	want.Code(t, failure(m.StartSync(m.ctx, protocol.StartSyncRequest{Device: "laptop", Box: "dev", LocalDir: m.folder + "/inner"})), protocol.CodeDeviceFailed)
 
 	m.set(func(s *deviceagent.Settings) { s.AllowDirs = nil })
 	want.Code(t, failure(m.FlushSync(m.ctx, ofDev)), protocol.CodeDeviceRefused)
@@ -189,7 +190,7 @@ func TestABoxCannotLeadThePairingOfAnInnerFolderElsewhere(t *testing.T) {
 	m.write(".gitignore", "private\n")
 	m.write("private/key", "")
 	m.boot(protocol.BootRequest{Name: "inner"})
-	want.NoError(t, failure(m.StartSync(m.ctx, protocol.SyncStartRequest{Device: "laptop", Box: "inner", LocalDir: m.folder + "/sub"})))
+	want.NoError(t, failure(m.StartSync(m.ctx, protocol.StartSyncRequest{Device: "laptop", Box: "inner", LocalDir: m.folder + "/sub"})))
 	m.flush("inner")
 	m.flush("dev")
 	m.sh("dev", "rmdir sub; ln -s private sub")
@@ -245,7 +246,7 @@ func TestARevokedDeviceIsCutOffAndItsAgentEnds(t *testing.T) {
 
 // dialAsDevice returns a link on which the test plays the device.
 func (m *machine) dialAsDevice() *mux.Link {
-	conn, err := m.with(m.Key).LinkDevice(m.ctx)
+	conn, err := ownparts.CallsOf(m.with(m.Key).Client).LinkDevice(m.ctx)
 	want.NoError(m.t, err)
 	link := mux.New(conn, true)
 	m.t.Cleanup(func() { _ = link.Close() })

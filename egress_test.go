@@ -58,7 +58,7 @@ func TestNetworkRulesFollowABoxThroughItsLife(t *testing.T) {
 	t.Parallel()
 	n := startMirror(t)
 	n.boot(protocol.BootRequest{Name: "dev", Allow: []string{"a.test", "b.test"}})
-	_, err := n.RemoveEgress(n.ctx, protocol.EgressRemoveRequest{Box: "dev", Hosts: []string{"b.test"}})
+	_, err := n.RemoveEgress(n.ctx, protocol.RemoveEgressRequest{Box: "dev", Hosts: []string{"b.test"}})
 	want.NoError(t, err)
 	_, err = n.AllowEgress(n.ctx, protocol.EgressRuleRequest{Box: "dev", Hosts: []string{"c.test"}, ForMs: time.Hour.Milliseconds()})
 	want.NoError(t, err)

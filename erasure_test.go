@@ -153,7 +153,7 @@ func TestWhatIsInUseOutlivesAnErasure(t *testing.T) {
 	want.NoError(t, err)
 	_, err = n.AddSpec(n.ctx, protocol.AddSpecRequest{FrontMatter: []byte(`{"id":"@a/b","provider":"local"}`)})
 	want.NoError(t, err)
-	running, err := n.Start(n.ctx, shell("live", "cat gate"))
+	running, err := n.StartExec(n.ctx, shell("live", "cat gate"))
 	want.NoError(t, err)
 
 	old := n.keys()
@@ -164,7 +164,7 @@ func TestWhatIsInUseOutlivesAnErasure(t *testing.T) {
 	n.restart() // so that the running command is unsealed again
 	n.sh("live", "echo $A > gate")
 	var output bytes.Buffer
-	_, err = n.Stream(n.ctx, running.ID, client.Stdio{Stdout: &output, Stderr: &output})
+	_, err = n.StreamExec(n.ctx, running.ID, client.Stdio{Stdout: &output, Stderr: &output})
 	want.NoError(t, err)
 	want.Equal(t, output.String(), "live\n")
 	_, err = n.Undelete(n.ctx, protocol.UndeleteRequest{Box: "ended"})

@@ -24,7 +24,7 @@ func talking(t *testing.T, name string, config berth.Config) berth.Config {
 
 func (n *node) invite(role events.NodeRole) string {
 	n.t.Helper()
-	invitation, err := n.InviteNode(n.ctx, protocol.NodeInviteRequest{Role: role})
+	invitation, err := n.InviteNode(n.ctx, protocol.InviteNodeRequest{Role: role})
 	want.NoError(n.t, err)
 	return invitation.JoinURL
 }

@@ -40,7 +40,7 @@ func TestOnlyAFreshInvitationAndAnEmptyHomeJoin(t *testing.T) {
 	}
 	worker := first.join(events.NodeWorker, "", berth.Config{})
 	want.Equal(t, []string{worker.status().Node, worker.status().Leader}, []string{"worker-1", "main"})
-	_, err := worker.Boxes(first.ctx, protocol.ListRequest{})
+	_, err := worker.Boxes(first.ctx, protocol.BoxListRequest{})
 	want.Code(t, err, protocol.CodeForbidden)
 
 	fresh := first.invite(events.NodeWorker)
@@ -146,7 +146,7 @@ func TestAServerThatDoesNotLeadOpensEveryDoorUnderItsOwnCertificate(t *testing.T
 	published := second.dialNATS(token, nats.RootCAs(certFile)).publish("com.example.built", "{}")
 	want.Equal(t, published.Position, first.status().Position)
 
-	want.NoError(t, remote.Stop(first.ctx))
+	want.NoError(t, remote.StopServer(first.ctx))
 	arrival(first, second.server.StopRequested())
 	select {
 	case <-first.server.StopRequested():

@@ -29,7 +29,7 @@ func (n *node) listed(name string) protocol.Node {
 
 func (n *node) drainAll(name string) {
 	n.t.Helper()
-	drained, err := n.DrainNode(n.ctx, protocol.NodeDrainRequest{Node: name})
+	drained, err := n.DrainNode(n.ctx, protocol.DrainNodeRequest{Node: name})
 	want.NoError(n.t, err)
 	want.Equal(n.t, *drained.Drain, protocol.Drain{})
 }
@@ -68,14 +68,14 @@ func TestADrainTakesBoxesAndAllThatIsKeptOfThemToAnotherNode(t *testing.T) {
 	files := n.sh("dev", listFiles)
 	ports, err := n.Ports(n.ctx, "dev")
 	want.NoError(t, err)
-	cutOff, err := n.Start(n.ctx, shell("dev", "sleep 1000"))
+	cutOff, err := n.StartExec(n.ctx, shell("dev", "sleep 1000"))
 	want.NoError(t, err)
 
-	_, err = n.RemoveNode(n.ctx, protocol.NodeRemoveRequest{Node: "old"})
+	_, err = n.RemoveNode(n.ctx, protocol.RemoveNodeRequest{Node: "old"})
 	want.Code(t, err, protocol.CodeNodeInUse)
 	n.drainAll("old")
 	want.Equal(t, old.onDisk(), nil)
-	_, err = n.RemoveNode(n.ctx, protocol.NodeRemoveRequest{Node: "old"})
+	_, err = n.RemoveNode(n.ctx, protocol.RemoveNodeRequest{Node: "old"})
 	want.NoError(t, err)
 
 	moved := n.shown("dev")
@@ -124,7 +124,7 @@ func TestADrainGoesOnAfterARestartAtEachStep(t *testing.T) {
 	for _, step := range []string{"box.move_requested", "box.move_started", "box.move_started", "box.moved"} {
 		before, asked := n.position(), make(chan error, 1)
 		go func() {
-			_, err := n.DrainNode(n.ctx, protocol.NodeDrainRequest{Node: from})
+			_, err := n.DrainNode(n.ctx, protocol.DrainNodeRequest{Node: from})
 			asked <- err
 		}()
 		for _, err := range n.Events(n.ctx, protocol.EventsRequest{Type: step, After: before, Wait: true}) {
@@ -135,7 +135,7 @@ func TestADrainGoesOnAfterARestartAtEachStep(t *testing.T) {
 		want.NoError(t, <-asked)
 		want.Equal(t, n.sh("dev", "cksum < big"), sum)
 		want.Equal(t, []any{n.shown("dev").Node, homes[from].onDisk()}, []any{to, []string(nil)})
-		_, err := n.DrainNode(n.ctx, protocol.NodeDrainRequest{Node: from, Cancel: true})
+		_, err := n.DrainNode(n.ctx, protocol.DrainNodeRequest{Node: from, Cancel: true})
 		want.NoError(t, err)
 		from, to = to, from
 	}
@@ -165,7 +165,7 @@ func TestASilentNodeKeepsItsBoxesUntilItReturnsOrIsGivenUp(t *testing.T) {
 	want.Equal(t, removing.State, protocol.BoxRemoving)
 
 	n.eventually("both are silent", func() bool { return n.listed("lost").State == protocol.NodeSilent })
-	_, err = n.RemoveNode(n.ctx, protocol.NodeRemoveRequest{Node: "lost", Force: true})
+	_, err = n.RemoveNode(n.ctx, protocol.RemoveNodeRequest{Node: "lost", Force: true})
 	want.NoError(t, err)
 	_, err = n.Run(n.ctx, shell("given-up", "true"))
 	want.Contains(t, want.Code(t, err, protocol.CodeBoxGone).Message, "node lost was removed")

@@ -192,7 +192,7 @@ func (listKeeper) Abilities() provider.Abilities { return provider.Abilities{All
 func TestARuleThatAProviderKeepsCannotBeRemoved(t *testing.T) {
 	n := startNode(t, berth.Config{Providers: []provider.Provider{listKeeper{&unruly{boxes: map[provider.Ref]bool{}}}}})
 	box := n.boot(protocol.BootRequest{Provider: "unruly", Allow: []string{"*"}})
-	_, err := n.RemoveEgress(n.ctx, protocol.EgressRemoveRequest{Box: box.ID, Hosts: []string{"*"}})
+	_, err := n.RemoveEgress(n.ctx, protocol.RemoveEgressRequest{Box: box.ID, Hosts: []string{"*"}})
 	want.Code(t, err, protocol.CodeCannotEnforce)
 	rules, err := n.EgressRules(n.ctx, box.ID)
 	want.NoError(t, err)

@@ -291,9 +291,9 @@ func furnish(owner *node) string {
 	_, err = owner.SetSecret(owner.ctx, protocol.SecretRequest{Name: "OWNERS", Value: "v"})
 	want.NoError(t, err)
 	owner.begin("talk", "dev")
-	exec, err := owner.Start(owner.ctx, shell("dev", "echo private"))
+	exec, err := owner.StartExec(owner.ctx, shell("dev", "echo private"))
 	want.NoError(t, err)
-	_, err = owner.Stream(owner.ctx, exec.ID, client.Stdio{Stdout: io.Discard, Stderr: io.Discard})
+	_, err = owner.StreamExec(owner.ctx, exec.ID, client.Stdio{Stdout: io.Discard, Stderr: io.Discard})
 	want.NoError(t, err)
 	return exec.ID
 }

@@ -38,7 +38,7 @@ func TestAStreamLosesAndDoublesNothingAcrossRestarts(t *testing.T) {
 	n := startNode(t, berth.Config{})
 	request := shell(n.boot(protocol.BootRequest{}).ID, "echo started >> runs; cat")
 	request.StreamedInput = true
-	started, err := n.Start(n.ctx, request)
+	started, err := n.StartExec(n.ctx, request)
 	want.NoError(t, err)
 
 	sent := make([]byte, 12<<20)
@@ -47,7 +47,7 @@ func TestAStreamLosesAndDoublesNothingAcrossRestarts(t *testing.T) {
 	var result protocol.Exec
 	go func() {
 		var err error
-		result, err = n.Stream(n.ctx, started.ID, client.Stdio{Stdin: bytes.NewReader(sent), Stdout: into})
+		result, err = n.StreamExec(n.ctx, started.ID, client.Stdio{Stdin: bytes.NewReader(sent), Stdout: into})
 		into.CloseWithError(err)
 	}()
 	var received bytes.Buffer
@@ -73,10 +73,10 @@ func TestInputThatFailsIsNotTakenForItsEnd(t *testing.T) {
 	n := startNode(t, berth.Config{})
 	request := shell(n.boot(protocol.BootRequest{}).ID, "cat && touch complete")
 	request.StreamedInput = true
-	started, err := n.Start(n.ctx, request)
+	started, err := n.StartExec(n.ctx, request)
 	want.NoError(t, err)
 	broken := errors.New("planted")
-	result, err := n.Stream(n.ctx, started.ID, client.Stdio{Stdin: iotest.ErrReader(broken)})
+	result, err := n.StreamExec(n.ctx, started.ID, client.Stdio{Stdin: iotest.ErrReader(broken)})
 	want.Equal(t, errors.Is(err, broken), true)
 	want.Equal(t, result.Signal, 15)
 
@@ -232,7 +232,7 @@ func TestAClientWhoseWriterBlocksStillComesBackAndCanGiveUp(t *testing.T) {
 	n := startNode(t, berth.Config{})
 	request := shell(n.boot(protocol.BootRequest{}).ID, "echo first; read line; touch reconnected")
 	request.StreamedInput = true
-	started, err := n.Start(n.ctx, request)
+	started, err := n.StartExec(n.ctx, request)
 	want.NoError(t, err)
 	input, typed := io.Pipe()
 	defer typed.Close()
@@ -240,7 +240,7 @@ func TestAClientWhoseWriterBlocksStillComesBackAndCanGiveUp(t *testing.T) {
 	defer close(out.release)
 	ctx, giveUp := context.WithCancel(n.ctx)
 	go func() {
-		_, err := n.Stream(ctx, started.ID, client.Stdio{Stdin: input, Stdout: out})
+		_, err := n.StreamExec(ctx, started.ID, client.Stdio{Stdin: input, Stdout: out})
 		ended <- err
 	}()
 	<-out.entered
@@ -274,15 +274,15 @@ func TestASecondClientGetsTheWholeOutputOrIsToldThatItDoesNot(t *testing.T) {
 	for size, code := range map[int]protocol.Code{100: "", 3 << 20: protocol.CodeOutputTruncated} {
 		request := shell(box, fmt.Sprintf("echo first; read line; head -c %d /dev/zero", size))
 		request.StreamedInput = true
-		started, err := n.Start(n.ctx, request)
+		started, err := n.StartExec(n.ctx, request)
 		want.NoError(t, err)
 		ctx, leave := context.WithCancel(n.ctx)
 		input, typed := io.Pipe()
-		_, _ = n.Stream(ctx, started.ID, client.Stdio{Stdin: input, Stdout: &leaves{next: typed, leave: leave}})
+		_, _ = n.StreamExec(ctx, started.ID, client.Stdio{Stdin: input, Stdout: &leaves{next: typed, leave: leave}})
 		want.NoError(t, typed.Close())
 
 		var out bytes.Buffer
-		_, err = n.Stream(n.ctx, started.ID, client.Stdio{Stdout: &out})
+		_, err = n.StreamExec(n.ctx, started.ID, client.Stdio{Stdout: &out})
 		want.Equal(t, protocol.CodeOf(err), code)
 		want.Equal(t, out.String() == "first\n"+strings.Repeat("\x00", min(size, 1<<20-6)), true)
 	}

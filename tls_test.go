@@ -67,10 +67,10 @@ func TestBothDoorsServeOnlyTLS(t *testing.T) {
 	remote, err := client.New(client.Options{URL: url, Token: n.token()})
 	want.NoError(t, err)
 	defer remote.Close()
-	exec, err := remote.Start(n.ctx, protocol.ExecRequest{Box: n.boot(protocol.BootRequest{}).ID, Args: []string{"cat"}, StreamedInput: true})
+	exec, err := remote.StartExec(n.ctx, protocol.ExecRequest{Box: n.boot(protocol.BootRequest{}).ID, Args: []string{"cat"}, StreamedInput: true})
 	want.NoError(t, err)
 	var output bytes.Buffer
-	_, err = remote.Stream(n.ctx, exec.ID, client.Stdio{Stdin: strings.NewReader("there and back"), Stdout: &output})
+	_, err = remote.StreamExec(n.ctx, exec.ID, client.Stdio{Stdin: strings.NewReader("there and back"), Stdout: &output})
 	want.NoError(t, err)
 	want.Equal(t, output.String(), "there and back")
 }

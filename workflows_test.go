@@ -59,7 +59,7 @@ func (n *node) awaitNoBoxes() {
 	n.t.Helper()
 	for _, err := range n.Events(n.ctx, protocol.EventsRequest{Type: "box.removed", Wait: true}) {
 		want.NoError(n.t, err)
-		if boxes, _ := n.Boxes(n.ctx, protocol.ListRequest{}); len(boxes) == 0 {
+		if boxes, _ := n.Boxes(n.ctx, protocol.BoxListRequest{}); len(boxes) == 0 {
 			return
 		}
 	}
@@ -103,7 +103,7 @@ func TestARunHoldsItsBoxesAndARetryGetsTheirWorkBack(t *testing.T) {
 	box := n.awaitRun(id, is(events.RunWaiting)).Boxes["ci"]
 	why, err := n.Why(n.ctx, box)
 	want.NoError(t, err)
-	want.Contains(t, fmt.Sprint(why), "workflow run "+id+" of admin holds it")
+	want.Contains(t, fmt.Sprint(why), "workflow run "+id+" of admin is attached")
 	want.Code(t, failure(n.Remove(n.ctx, protocol.RemoveRequest{Box: box})), protocol.CodeBoxInUse)
 	want.Equal(t, n.filesHolding("private-script"), []string(nil))
 	want.NoError(t, failure(n.Erase(n.ctx, protocol.EraseRequest{Classes: []events.Class{events.ClassCommands}})))

@@ -18,7 +18,7 @@ func (c *Client) Box(ctx context.Context, box string) (protocol.Box, error) {
 }
 
 // Boxes lists boxes, oldest first, through all the pages.
-func (c *Client) Boxes(ctx context.Context, r protocol.ListRequest) ([]protocol.Box, error) {
+func (c *Client) Boxes(ctx context.Context, r protocol.BoxListRequest) ([]protocol.Box, error) {
 	boxes := []protocol.Box{}
 	for {
 		page, err := query[protocol.BoxPage](ctx, c, protocol.OpBoxList, r)
@@ -54,5 +54,5 @@ func (c *Client) Remove(ctx context.Context, r protocol.RemoveRequest) (protocol
 
 // BoxAt describes a box as it stood at a time, or with the zero time as it is. A name means the box that had it then.
 func (c *Client) BoxAt(ctx context.Context, box string, at time.Time) (protocol.Box, error) {
-	return query[protocol.Box](ctx, c, protocol.OpBoxGet, protocol.ShowRequest{Box: box, At: at})
+	return query[protocol.Box](ctx, c, protocol.OpBoxGet, protocol.BoxQuery{Box: box, At: at})
 }

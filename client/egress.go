@@ -19,7 +19,7 @@ func (c *Client) DenyEgress(ctx context.Context, r protocol.EgressRuleRequest) (
 }
 
 // RemoveEgress takes some of a box's network rules away, and returns the rest.
-func (c *Client) RemoveEgress(ctx context.Context, r protocol.EgressRemoveRequest) ([]protocol.EgressRule, error) {
+func (c *Client) RemoveEgress(ctx context.Context, r protocol.RemoveEgressRequest) ([]protocol.EgressRule, error) {
 	answer, err := command[protocol.EgressRules](ctx, c, protocol.OpEgressRemove, r)
 	return answer.Rules, err
 }
@@ -48,7 +48,7 @@ func (c *Client) Backtest(ctx context.Context, r protocol.BacktestRequest) (prot
 }
 
 // ReplaceEgress replaces all of a box's network rules and headers in one step.
-func (c *Client) ReplaceEgress(ctx context.Context, r protocol.EgressReplaceRequest) ([]protocol.EgressRule, error) {
+func (c *Client) ReplaceEgress(ctx context.Context, r protocol.ReplaceEgressRequest) ([]protocol.EgressRule, error) {
 	answer, err := command[protocol.EgressRules](ctx, c, protocol.OpEgressReplace, r)
 	return answer.Rules, err
 }

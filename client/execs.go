@@ -12,8 +12,8 @@ func (c *Client) Run(ctx context.Context, r protocol.ExecRequest) (protocol.Exec
 	return command[protocol.Exec](ctx, c, protocol.OpExecRun, r)
 }
 
-// Start starts a command for Stream, which must follow within 15 seconds or the command is ended.
-func (c *Client) Start(ctx context.Context, r protocol.ExecRequest) (protocol.Exec, error) {
+// StartExec starts a command for StreamExec, which must follow within 15 seconds or the command is ended.
+func (c *Client) StartExec(ctx context.Context, r protocol.ExecRequest) (protocol.Exec, error) {
 	return command[protocol.Exec](ctx, c, protocol.OpExecStart, r)
 }
 
@@ -22,8 +22,8 @@ func (c *Client) Exec(ctx context.Context, r protocol.ExecQuery) (protocol.Exec,
 	return query[protocol.Exec](ctx, c, protocol.OpExecGet, r)
 }
 
-// Cancel asks for a command and all its descendants to be ended, and does not wait for that.
-func (c *Client) Cancel(ctx context.Context, r protocol.CancelRequest) (protocol.Exec, error) {
+// CancelExec asks for a command and all its descendants to be ended, and does not wait for that.
+func (c *Client) CancelExec(ctx context.Context, r protocol.CancelExecRequest) (protocol.Exec, error) {
 	return command[protocol.Exec](ctx, c, protocol.OpExecCancel, r)
 }
 

@@ -8,13 +8,13 @@ import (
 
 // Images lists the cached images of the nodes that can be reached.
 func (c *Client) Images(ctx context.Context) ([]protocol.Image, error) {
-	list, err := query[protocol.ImageList](ctx, c, protocol.OpImageList, protocol.Empty{})
+	list, err := query[protocol.Images](ctx, c, protocol.OpImageList, protocol.Empty{})
 	return list.Images, err
 }
 
 // RemoveImage deletes an image that nothing uses, and returns the copies that went: none, if no node had it.
-func (c *Client) RemoveImage(ctx context.Context, r protocol.ImageRemoveRequest) ([]protocol.Image, error) {
-	list, err := query[protocol.ImageList](ctx, c, protocol.OpImageRemove, r)
+func (c *Client) RemoveImage(ctx context.Context, r protocol.RemoveImageRequest) ([]protocol.Image, error) {
+	list, err := query[protocol.Images](ctx, c, protocol.OpImageRemove, r)
 	return list.Images, err
 }
 

@@ -16,8 +16,8 @@ func (c *Client) Check(ctx context.Context) (protocol.Checks, error) {
 	return query[protocol.Checks](ctx, c, protocol.OpServerCheck, protocol.Empty{})
 }
 
-// Stop asks the server to stop, and does not wait for that. Boxes keep running.
-func (c *Client) Stop(ctx context.Context) error {
+// StopServer asks the server to stop, and does not wait for that. Boxes keep running.
+func (c *Client) StopServer(ctx context.Context) error {
 	_, err := query[protocol.Empty](ctx, c, protocol.OpServerStop, protocol.Empty{})
 	return err
 }

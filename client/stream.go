@@ -25,19 +25,19 @@ const (
 
 // Stdio is where a command's bytes come from and go. A nil writer discards.
 type Stdio struct {
-	// Stdin is for a command that was started with StreamedInput. A Read that is under way may outlast Stream.
+	// Stdin is for a command that was started with StreamedInput. A Read that is under way may outlast StreamExec.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 }
 
-// Stream passes on the input and output of a command from Start, and returns its result. No byte is lost or doubled, even
+// StreamExec passes on the input and output of a command from StartExec, and returns its result. No byte is lost or doubled, even
 // if the connection drops or the server restarts meanwhile. What went to an earlier client of the same command is
 // written from the captured copy, and protocol.CodeOutputTruncated says if that is too short.
 //
-// If a writer or the reader fails, the command is ended, and Stream returns its result together with that error.
-// If ctx ends, a Write that is under way may outlast Stream, and the server ends the command when no client has come
+// If a writer or the reader fails, the command is ended, and StreamExec returns its result together with that error.
+// If ctx ends, a Write that is under way may outlast StreamExec, and the server ends the command when no client has come
 // back for it within 15 seconds.
-func (c *Client) Stream(ctx context.Context, exec string, stdio Stdio) (protocol.Exec, error) {
+func (c *Client) StreamExec(ctx context.Context, exec string, stdio Stdio) (protocol.Exec, error) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	s := &session{client: c, exec: exec, stdin: stdio.Stdin, output: output{
@@ -95,7 +95,7 @@ func (s *session) giveUp(ctx context.Context, signal int, failure error) {
 	s.mu.Unlock()
 	if first {
 		// Should this fail too, so will the stream, and the command's lease ends it.
-		_, _ = s.client.Cancel(WithRequestKey(ctx, ""), protocol.CancelRequest{Exec: s.exec, Signal: signal})
+		_, _ = s.client.CancelExec(WithRequestKey(ctx, ""), protocol.CancelExecRequest{Exec: s.exec, Signal: signal})
 	}
 }
 

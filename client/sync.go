@@ -7,7 +7,7 @@ import (
 )
 
 // StartSync pairs a device's folder with a box's. FlushSync waits for the first files.
-func (c *Client) StartSync(ctx context.Context, r protocol.SyncStartRequest) (protocol.Pairing, error) {
+func (c *Client) StartSync(ctx context.Context, r protocol.StartSyncRequest) (protocol.Pairing, error) {
 	return command[protocol.Pairing](ctx, c, protocol.OpSyncStart, r)
 }
 
@@ -41,7 +41,7 @@ func (c *Client) ResolveSync(ctx context.Context, r protocol.ResolveRequest) ([]
 }
 
 // HoldSync places, renews or lifts the hold of a transfer.
-func (c *Client) HoldSync(ctx context.Context, r protocol.TransferHoldRequest) ([]protocol.Pairing, error) {
+func (c *Client) HoldSync(ctx context.Context, r protocol.HoldSyncRequest) ([]protocol.Pairing, error) {
 	return pairings(query[protocol.Pairings](ctx, c, protocol.OpSyncHold, r))
 }
 

@@ -16,7 +16,7 @@ const (
 	ReasonIdle         Reason = "idle"          // the box had no work for its idle window
 	ReasonRestart      Reason = "restart"       // the box is to start afresh
 	ReasonEvent        Reason = "event"         // the event that the box is destroyed on was published
-	ReasonHeld         Reason = "held"          // a holder who extends the lifetime is still attached
+	ReasonAttached     Reason = "attached"      // a holder who extends the lifetime is still attached
 	ReasonUsed         Reason = "used"          // a box was made of the snapshot, which has no other purpose
 	ReasonLowDisk      Reason = "low_disk"      // the disk was nearly full
 	ReasonUnshared     Reason = "unshared"      // the actor's access to the box was taken back
@@ -68,7 +68,7 @@ type BoxAttached struct {
 	Holder    string    `json:"holder"`
 	LeaseMs   int64     `json:"leaseMs"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero"`
-	Run       string    `json:"run,omitzero"`     // the workflow's run that holds it, with no lease, until that ends
+	Run       string    `json:"run,omitzero"`     // the workflow's run that is attached, with no lease, until that ends
 	Joined    bool      `json:"joined,omitzero"`  // the holder came to a box that already existed
 	Extends   bool      `json:"extends,omitzero"` // the box's lifetime does not end while this holder stays
 }

@@ -18,8 +18,8 @@ type Payload interface {
 // ErrTooNew marks an event or commit that a later release wrote and this one cannot read.
 var ErrTooNew = errors.New("written by a newer berth")
 
-// payloadVersion is the version of every type's data so far. A type that changes incompatibly takes the next number, and
-// Event.Payload upgrades its older versions.
+// payloadVersion is the version of every type's data so far. A type that changes incompatibly takes the next number, here
+// and where the engine writes it, and Event.Payload upgrades its older versions.
 const payloadVersion = 1
 
 //go:generate go test -run TestTheCatalogueInTheManualIsCurrent -update
@@ -61,9 +61,6 @@ func byType(constructors ...func() Payload) map[string]func() Payload {
 
 // Types returns those of berth's own events, sorted.
 func Types() []string { return slices.Sorted(maps.Keys(catalogue)) }
-
-// VersionOf returns the version at which this release writes the payload.
-func VersionOf(Payload) int { return payloadVersion }
 
 // Payload decodes the event's data. It fails with ErrTooNew for a type or version that this release does not know.
 func (e *Event) Payload() (Payload, error) {

@@ -3,7 +3,7 @@
 //
 //	payload, err := event.Payload()
 //	if attached, ok := payload.(*events.BoxAttached); ok {
-//		fmt.Println(attached.Holder, "holds", event.Box)
+//		fmt.Println(attached.Holder, "is attached to", event.Box)
 //	}
 //
 // A stored event never changes. Types and fields keep their meaning in every later release, which may add to them.

@@ -18,8 +18,8 @@ func (a *app) attachCommand() *cobra.Command {
 	var r protocol.AttachRequest
 	command := &cobra.Command{
 		Use:     "attach BOX --as HOLDER",
-		Short:   "Hold a box, or renew the hold",
-		Long:    "Hold a box for the length of a lease, and wake it. Attaching again renews the lease.",
+		Short:   "Attach to a box, or renew the attachment",
+		Long:    "Attach to a box for the length of a lease, and wake it. Attaching again renews the lease.",
 		Example: "  berth attach dev --as editor --lease 8h",
 		Args:    takes(1, 1), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
@@ -40,8 +40,8 @@ func (a *app) detachCommand() *cobra.Command {
 	var r protocol.DetachRequest
 	command := &cobra.Command{
 		Use:   "detach BOX --as HOLDER",
-		Short: "End a hold on a box",
-		Long: `End a hold on a box. The end of the last one closes the box, once its commands have ended:
+		Short: "End an attachment to a box",
+		Long: `End an attachment to a box. The end of the last one closes the box, once its commands have ended:
 it is destroyed if that holder booted it, and paused if the holder joined it later or the box has an idle window.`,
 		Example: "  berth detach dev --as editor",
 		Args:    takes(1, 1), ValidArgsFunction: completeBox,
@@ -65,7 +65,7 @@ func (a *app) answerState(box protocol.Box) error {
 
 func (a *app) printState(box protocol.Box) error {
 	if holders := holdersOf(box); holders != "" {
-		return a.out.linef("%s is %s, held by %s", labelOf(box), box.State, holders)
+		return a.out.linef("%s is %s, with %s attached", labelOf(box), box.State, holders)
 	}
 	if box.RestorePoint != "" {
 		return a.out.linef("%s is %s; its workspace is kept for `berth undelete`", labelOf(box), box.State)

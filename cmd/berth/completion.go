@@ -46,7 +46,7 @@ func completeBoxes(command *cobra.Command, _ []string, prefix string) ([]cobra.C
 }
 
 func liveBoxes(ctx context.Context, c *client.Client) (names []cobra.Completion) {
-	boxes, _ := c.Boxes(ctx, protocol.ListRequest{}) // a shell has no place for an error
+	boxes, _ := c.Boxes(ctx, protocol.BoxListRequest{}) // a shell has no place for an error
 	for _, box := range boxes {
 		names = append(names, cobra.CompletionWithDesc(labelOf(box), string(box.State)))
 	}

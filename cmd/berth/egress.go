@@ -73,7 +73,7 @@ func (a *app) egressRemoveCommand() *cobra.Command {
 		Example: "  berth egress rm dev '*.example.com:443'",
 		Args:    takes(2, -1), ValidArgsFunction: completeBox,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
-			return a.answerRules(c.RemoveEgress(a.keyed(ctx, ""), protocol.EgressRemoveRequest{Box: args[0], Hosts: splitHosts(args[1:])}))
+			return a.answerRules(c.RemoveEgress(a.keyed(ctx, ""), protocol.RemoveEgressRequest{Box: args[0], Hosts: splitHosts(args[1:])}))
 		}),
 	}
 }

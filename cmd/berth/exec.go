@@ -73,19 +73,19 @@ func (a *app) runInBox(ctx context.Context, c *client.Client, r execFlags, label
 			Box: r.Box, New: true, Args: r.Args, Env: r.Env, Cwd: r.Cwd, User: r.User, TimeoutMs: r.TimeoutMs, Record: r.record, Holder: r.Holder,
 		}, label, interrupt)
 	}
-	started, err := c.Start(a.keyed(ctx, "/exec"), r.ExecRequest)
+	started, err := c.StartExec(a.keyed(ctx, "/exec"), r.ExecRequest)
 	if err != nil {
 		return err
 	}
 	defer interrupt.forward(func(signal int) {
 		// Should this fail, so will the stream, and then the command's lease ends it.
-		_, _ = c.Cancel(ctx, protocol.CancelRequest{Exec: started.ID, Signal: signal})
+		_, _ = c.CancelExec(ctx, protocol.CancelExecRequest{Exec: started.ID, Signal: signal})
 	})()
 	stdio := client.Stdio{Stdout: a.out, Stderr: a.err}
 	if r.StreamedInput {
 		stdio.Stdin = os.Stdin
 	}
-	result, err := c.Stream(ctx, started.ID, stdio)
+	result, err := c.StreamExec(ctx, started.ID, stdio)
 	switch {
 	case errors.Is(err, syscall.EPIPE):
 		return &exit{status: statusSignalBase + int(syscall.SIGPIPE)}

@@ -178,7 +178,7 @@ func (u *user) awaitLedger(passes func(protocol.Box) bool) []protocol.Box {
 	want.NoError(u.t, err)
 	for _, err := range c.Events(u.ctx, protocol.EventsRequest{After: status.Position - 1, Wait: true}) {
 		want.NoError(u.t, err)
-		boxes, err := c.Boxes(u.ctx, protocol.ListRequest{All: true})
+		boxes, err := c.Boxes(u.ctx, protocol.BoxListRequest{All: true})
 		want.NoError(u.t, err)
 		if !slices.ContainsFunc(boxes, func(box protocol.Box) bool { return !passes(box) }) {
 			return boxes

@@ -43,7 +43,7 @@ func (a *app) imageCommand() *cobra.Command {
 		Long: "List or delete the images that boxes have started from. To fetch a tag anew, boot a box with --image and --pull.",
 		Args: takes(0, 0), RunE: list,
 	}
-	var r protocol.ImageRemoveRequest
+	var r protocol.RemoveImageRequest
 	remove := &cobra.Command{
 		Use: "rm IMAGE", Short: "Delete an image that no box or snapshot uses, by reference or digest", Example: "  berth image rm debian:13",
 		Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,

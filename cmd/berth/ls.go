@@ -16,7 +16,7 @@ import (
 )
 
 func (a *app) lsCommand() *cobra.Command {
-	var r protocol.ListRequest
+	var r protocol.BoxListRequest
 	command := &cobra.Command{
 		Use:     "ls",
 		Aliases: []string{"list"},
@@ -68,7 +68,7 @@ func (a *app) printBoxes(boxes []protocol.Box, withNode bool) error {
 			a.out.time(box.CreatedAt), cmp.Or(a.expiry(box), "-"), box.Owner,
 		}
 	}
-	header := []string{"ID", "NAME", "STATE", "PROVIDER", "HELD BY", "CREATED", "EXPIRES", "OWNER"}
+	header := []string{"ID", "NAME", "STATE", "PROVIDER", "HOLDERS", "CREATED", "EXPIRES", "OWNER"}
 	if withNode { // last, so that the others keep their places for scripts
 		header = append(header, "NODE")
 		for i, box := range boxes {
@@ -139,7 +139,7 @@ func (a *app) boxFields(box protocol.Box) [][2]string {
 		add("open to", "%s", grantText(grant))
 	}
 	for _, attachment := range box.Attachments {
-		add("held by", "%s (lease ends %s)", attachment.Holder, a.out.time(attachment.ExpiresAt))
+		add("holder", "%s (lease ends %s)", attachment.Holder, a.out.time(attachment.ExpiresAt))
 	}
 	for _, key := range slices.Sorted(maps.Keys(box.Labels)) {
 		add("label", "%s=%s", key, box.Labels[key])

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/ownparts"
 )
 
 func (a *app) mcpCommand() *cobra.Command {
@@ -32,11 +33,11 @@ network, folder or secret. With --box it has one box of yours instead, and can b
 	command.RunE = a.connected(func(ctx context.Context, c *client.Client, _ []string) error {
 		described := false
 		forBoxes.VisitAll(func(flag *pflag.Flag) { described = described || flag.Changed })
-		relay := &mcpRelay{client: c, options: client.MCPOptions{Box: box}, out: os.Stdout}
+		relay := &mcpRelay{server: ownparts.CallsOf(c), options: ownparts.MCPOptions{Box: box}, out: os.Stdout}
 		if oneBox := command.Flags().Changed("box"); oneBox && (box == "" || described) {
 			return usagef("--box needs a box that is there already, and takes none of the flags for new ones")
 		} else if described {
-			if err := a.describeMCPBoxes(ctx, relay, flags); err != nil {
+			if err := a.describeMCPBoxes(ctx, c, relay, flags); err != nil {
 				return err
 			}
 		}
@@ -54,12 +55,12 @@ network, folder or secret. With --box it has one box of yours instead, and can b
 }
 
 // describeMCPBoxes leaves a folder to be uploaded for each new box, which so gets it as it is then.
-func (a *app) describeMCPBoxes(ctx context.Context, relay *mcpRelay, flags boxFlags) error {
+func (a *app) describeMCPBoxes(ctx context.Context, c *client.Client, relay *mcpRelay, flags boxFlags) error {
 	folder := flags.copy
 	if folder != "" && flags.request.From == "" { // or bootRequest refuses the two
 		flags.copy = ""
 	}
-	boot, err := a.bootRequest(ctx, relay.client, flags)
+	boot, err := a.bootRequest(ctx, c, flags)
 	if relay.options.Boot = &boot; err != nil || folder == "" {
 		return err
 	}
@@ -71,7 +72,7 @@ func (a *app) describeMCPBoxes(ctx context.Context, relay *mcpRelay, flags boxFl
 	}
 	// So that the boxes of two folders are in two groups.
 	boot.Labels["mcp-copy"] = fmt.Sprintf("%.8x", sha256.Sum256([]byte(folder)))
-	relay.upload = func(ctx context.Context) (string, error) { return a.upload(ctx, relay.client, folder) }
+	relay.upload = func(ctx context.Context) (string, error) { return a.upload(ctx, c, folder) }
 	return hostFailure(err)
 }
 

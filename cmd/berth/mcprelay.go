@@ -12,8 +12,8 @@ import (
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
-	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/ownparts"
 )
 
 // maxRelayed is how many messages are under way before more are refused. The server takes fewer calls than that.
@@ -28,8 +28,8 @@ const (
 // mcpRelay passes MCP's messages between standard input and output and the server, which has the tools. If the process
 // ends, so do its connections, and the server ends their commands.
 type mcpRelay struct {
-	client  *client.Client
-	options client.MCPOptions
+	server  ownparts.Calls
+	options ownparts.MCPOptions
 	// upload, if set, returns the archive that a new box starts as.
 	upload func(context.Context) (string, error)
 
@@ -104,7 +104,7 @@ func (r *mcpRelay) relay(ctx context.Context, m rpcMessage, line []byte) {
 	options, err := r.optionsFor(ctx, m)
 	answered := false
 	if err == nil {
-		err = r.client.RelayMCP(ctx, options, line, func(message []byte) error {
+		err = r.server.RelayMCP(ctx, options, line, func(message []byte) error {
 			var reply map[string]jsontext.Value
 			if json.Unmarshal(message, &reply) == nil && reply["method"] == nil {
 				// Before the answer, after which the id may be used again.
@@ -131,7 +131,7 @@ func (r *mcpRelay) relay(ctx context.Context, m rpcMessage, line []byte) {
 	r.refuse(m.ID, rpcRefused, coded(err))
 }
 
-func (r *mcpRelay) optionsFor(ctx context.Context, m rpcMessage) (options client.MCPOptions, err error) {
+func (r *mcpRelay) optionsFor(ctx context.Context, m rpcMessage) (options ownparts.MCPOptions, err error) {
 	if options = r.options; r.upload != nil && m.Method == "tools/call" && slices.Contains([]string{"sandbox_create", "workflow_run"}, m.Params.Name) {
 		options.Boot = new(*options.Boot)
 		options.Boot.Upload, err = r.upload(ctx)

@@ -43,7 +43,7 @@ func (a *app) nodeCommand() *cobra.Command {
 }
 
 func (a *app) nodeInviteCommand() *cobra.Command {
-	var r protocol.NodeInviteRequest
+	var r protocol.InviteNodeRequest
 	command := &cobra.Command{
 		Use:   "invite --role ROLE",
 		Short: "Print a URL with which one machine can join",
@@ -107,7 +107,7 @@ func roomText(providers map[string]protocol.Room) string {
 }
 
 func (a *app) nodeDrainCommand() *cobra.Command {
-	var r protocol.NodeDrainRequest
+	var r protocol.DrainNodeRequest
 	command := &cobra.Command{
 		Use:   "drain NODE",
 		Short: "Move a node's boxes and saved files to other nodes",
@@ -135,7 +135,7 @@ It fails if anything has to stay, and says why. The drain goes on if this comman
 	return command
 }
 
-func (a *app) drain(ctx context.Context, c *client.Client, r protocol.NodeDrainRequest) (protocol.Node, error) {
+func (a *app) drain(ctx context.Context, c *client.Client, r protocol.DrainNodeRequest) (protocol.Node, error) {
 	defer a.err.busy("draining " + r.Node)()
 	node, err := c.DrainNode(a.keyed(ctx, ""), r)
 	for err == nil && node.State == protocol.NodeDraining && node.Drain.Pending > 0 {
@@ -168,7 +168,7 @@ func (a *app) printDrain(node protocol.Node) (err error) {
 }
 
 func (a *app) nodeRemoveCommand() *cobra.Command {
-	var r protocol.NodeRemoveRequest
+	var r protocol.RemoveNodeRequest
 	command := &cobra.Command{
 		Use:     "remove NODE",
 		Aliases: []string{"rm"},

@@ -43,7 +43,7 @@ A workspace that has changed is kept for 30 days as a restore point, for undelet
 			return &exit{status: statusFailure}
 		}),
 	}
-	command.Flags().BoolVarP(&force, "force", "f", false, "also remove boxes that are held")
+	command.Flags().BoolVarP(&force, "force", "f", false, "also remove boxes that have attachments")
 	command.Flags().BoolVar(&purge, "purge", false, "keep no restore point, and delete the one that an ended box has")
 	return command
 }

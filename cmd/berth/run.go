@@ -59,7 +59,7 @@ func (a *app) runInNewBox(ctx context.Context, c *client.Client, boot protocol.B
 	}
 	stopRenewing()
 	if errors.As(err, new(leftRunning)) {
-		return err // the hold lasts until the command ends
+		return err // the attachment lasts until the command ends
 	}
 	if code := protocol.CodeOf(err); code == protocol.CodeServerNotRunning || code == protocol.CodeServerUnreachable {
 		return err // the lease removes the box once the server is back

@@ -92,7 +92,7 @@ func stopServer(ctx context.Context) (stopped bool, err error) {
 		if err != nil {
 			return false, err
 		}
-		err = c.Stop(ctx)
+		err = c.StopServer(ctx)
 		c.Close()
 		switch code := protocol.CodeOf(err); {
 		case err == nil:

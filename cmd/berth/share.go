@@ -42,7 +42,7 @@ logs, sleep, restart, extend, shape, snapshot, fork, egress, expose, rm and unde
 		}),
 	}
 	command.Flags().StringSliceVar(&r.Actions, "actions", nil, "allow only these `COMMANDS`, such as exec,cp")
-	command.Flags().BoolVar(&r.Revoke, "revoke", false, "take the grant back, and end their commands and holds in the box")
+	command.Flags().BoolVar(&r.Revoke, "revoke", false, "take the grant back, and end their commands and attachments in the box")
 	command.MarkFlagsMutuallyExclusive("actions", "revoke")
 	return command
 }

@@ -94,7 +94,7 @@ func (a *app) syncResolveCommand() *cobra.Command {
 }
 
 func (a *app) syncStartCommand() *cobra.Command {
-	var r protocol.SyncStartRequest
+	var r protocol.StartSyncRequest
 	command := &cobra.Command{
 		Use:   "start DIR BOX[:PATH]",
 		Short: "Pair a folder with a box, and wait for the first sync",
@@ -112,7 +112,7 @@ For a pairing that is there already, it changes the settings that are given.`,
 			}
 			start := c.StartSync
 			if r.Device == "" {
-				start = func(keyed context.Context, r protocol.SyncStartRequest) (protocol.Pairing, error) {
+				start = func(keyed context.Context, r protocol.StartSyncRequest) (protocol.Pairing, error) {
 					return startHere(ctx, keyed, c, r)
 				}
 			}
@@ -146,7 +146,7 @@ For a pairing that is there already, it changes the settings that are given.`,
 }
 
 // startHere makes this machine a device that may sync the folder. If the pairing is refused, it may not after all.
-func startHere(ctx, keyed context.Context, c *client.Client, r protocol.SyncStartRequest) (paired protocol.Pairing, err error) {
+func startHere(ctx, keyed context.Context, c *client.Client, r protocol.StartSyncRequest) (paired protocol.Pairing, err error) {
 	if r.LocalDir, err = realDir(r.LocalDir); err != nil {
 		return paired, err
 	} else if info, err := os.Stat(r.LocalDir); err != nil || !info.IsDir() {

@@ -26,10 +26,10 @@ func syncsHere(ctx context.Context, c *client.Client) ([]protocol.Pairing, error
 // holdSyncs keeps those of the syncs that touch a folder standing still, until release is called or this process is killed.
 func holdSyncs(ctx context.Context, c *client.Client, syncs []protocol.Pairing, dir string) (release func(), err error) {
 	dir, _ = deviceagent.Absolute(dir)
-	var holds []protocol.TransferHoldRequest
+	var holds []protocol.HoldSyncRequest
 	for _, p := range syncs {
 		if dir != "" && (deviceagent.Within(dir, p.LocalDir) || deviceagent.Within(p.LocalDir, dir)) {
-			holds = append(holds, protocol.TransferHoldRequest{PairingRequest: protocol.PairingRequest{Box: p.Box, Device: p.Device}, Transfer: "apply-" + ident.New()})
+			holds = append(holds, protocol.HoldSyncRequest{PairingRequest: protocol.PairingRequest{Box: p.Box, Device: p.Device}, Transfer: "apply-" + ident.New()})
 		}
 	}
 	send := func(lift bool) error {

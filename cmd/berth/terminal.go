@@ -64,7 +64,7 @@ func onlyTerminal(ctx context.Context, c *client.Client) (args []string, _ error
 	if err != nil {
 		return nil, err
 	}
-	boxes, err := c.Boxes(ctx, protocol.ListRequest{})
+	boxes, err := c.Boxes(ctx, protocol.BoxListRequest{})
 	if err != nil {
 		return nil, err
 	}
@@ -115,7 +115,7 @@ func (a *app) terminalsCommand() *cobra.Command {
 		Use: "end BOX [NAME]", Aliases: []string{"rm", "kill"}, Short: "Hang a terminal up, and end all that runs in it", Example: "  berth terminals end dev agent",
 		Args: takes(1, 2), ValidArgsFunction: completeBox,
 		RunE: a.withTerminal("ended", func(ctx context.Context, c *client.Client, t protocol.Terminal) error {
-			_, err := c.Cancel(a.keyed(ctx, ""), protocol.CancelRequest{Exec: t.Exec, Signal: int(syscall.SIGHUP)})
+			_, err := c.CancelExec(a.keyed(ctx, ""), protocol.CancelExecRequest{Exec: t.Exec, Signal: int(syscall.SIGHUP)})
 			if err == nil {
 				_, err = c.Exec(ctx, protocol.ExecQuery{Exec: t.Exec, Wait: true})
 			}

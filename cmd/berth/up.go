@@ -17,7 +17,7 @@ func (a *app) upCommand() *cobra.Command {
 		Short: "Boot a box and wait until it takes commands",
 		Long: `Boot a box, wait until it takes commands, and print its id.
 
-The box stays until it is removed or its lifetime ends. With --as it is held instead, and goes with its last holder.`,
+The box stays until it is removed or its lifetime ends. With --as it has an attachment instead, and goes with its last holder.`,
 		Example: "  berth up dev --copy . --memory 2g\n  berth up ci -f SANDBOX.md --as job-41 --lease 10m --reuse",
 		Args:    takes(0, 1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {

@@ -65,5 +65,5 @@ type ShareRequest struct {
 	Box       string   `json:"box"`
 	Principal string   `json:"principal" doc:"The name of a member's token."`
 	Actions   []string `json:"actions,omitempty" doc:"Names of commands. By default: attach, exec, cp, diff, apply, pause, resume and publish."`
-	Revoke    bool     `json:"revoke,omitzero" doc:"Take the grant back, and end that member's commands and holds in the box."`
+	Revoke    bool     `json:"revoke,omitzero" doc:"Take the grant back, and end that member's commands and attachments in the box."`
 }

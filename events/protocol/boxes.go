@@ -74,7 +74,7 @@ type Attachment struct {
 	Since     time.Time `json:"since"`
 	LeaseMs   int64     `json:"leaseMs"`
 	ExpiresAt time.Time `json:"expiresAt,omitzero" doc:"The stored deadline. Heartbeats and outages of the server put it off without changing it."`
-	Run       string    `json:"run,omitzero" doc:"The workflow's run that holds it, with no lease, until that ends."`
+	Run       string    `json:"run,omitzero" doc:"The workflow's run that is attached, with no lease, until that ends."`
 }
 
 // BoxRequest names a box.
@@ -82,8 +82,8 @@ type BoxRequest struct {
 	Box string `json:"box" doc:"A name, an id, or a unique start of an id."`
 }
 
-// ShowRequest names a box, and a moment.
-type ShowRequest struct {
+// BoxQuery names a box, and a moment.
+type BoxQuery struct {
 	Box string    `json:"box" doc:"A name, an id, or a unique start of an id."`
 	At  time.Time `json:"at,omitzero" doc:"As it stood then. A name means the box that had it then."`
 }
@@ -115,8 +115,8 @@ type RemoveRequest struct {
 	Purge bool   `json:"purge,omitzero" doc:"Keep no restore point, and delete the one that an ended box has."`
 }
 
-// ListRequest asks for a page of boxes, oldest first.
-type ListRequest struct {
+// BoxListRequest asks for a page of boxes, oldest first.
+type BoxListRequest struct {
 	All    bool              `json:"all,omitzero" doc:"Also boxes that have ended."`
 	Labels map[string]string `json:"labels,omitempty" doc:"Only boxes with all of these."`
 	At     time.Time         `json:"at,omitzero" doc:"As they stood then."`

@@ -33,8 +33,8 @@ type EgressRuleRequest struct {
 	ForMs int64    `json:"forMs,omitzero" doc:"How long the rules last. The default is the life of the box."`
 }
 
-// EgressRemoveRequest takes a box's rules for some hosts away.
-type EgressRemoveRequest struct {
+// RemoveEgressRequest takes a box's rules for some hosts away.
+type RemoveEgressRequest struct {
 	Box   string   `json:"box"`
 	Hosts []string `json:"hosts" doc:"As the rules spell them."`
 }
@@ -42,8 +42,8 @@ type EgressRemoveRequest struct {
 // Headers has values by host, and then by name.
 type Headers map[string]map[string]string
 
-// EgressReplaceRequest puts an allow-list in the place of all of a box's rules, in one step.
-type EgressReplaceRequest struct {
+// ReplaceEgressRequest puts an allow-list in the place of all of a box's rules, in one step.
+type ReplaceEgressRequest struct {
 	Box     string   `json:"box"`
 	Allow   []string `json:"allow,omitempty"`
 	Headers Headers  `json:"headers,omitempty" doc:"As in a boot. They replace those that the box has."`

@@ -82,8 +82,8 @@ type ExecPage struct {
 	Next  uint64 `json:"next,omitzero" doc:"Set when there may be more: ask again with this as after."`
 }
 
-// CancelRequest ends a command and all its descendants.
-type CancelRequest struct {
+// CancelExecRequest ends a command and all its descendants.
+type CancelExecRequest struct {
 	Exec    string `json:"exec"`
 	Signal  int    `json:"signal,omitzero" doc:"The Linux signal to send first, 15 by default. Two seconds later the rest is killed."`
 	Abandon bool   `json:"abandon,omitzero" doc:"Nobody will read the rest of the streamed output."`

@@ -29,13 +29,13 @@ type Image struct {
 	Snapshots []string  `json:"snapshots,omitempty" doc:"The ids of the snapshots and restore points that need it."`
 }
 
-// ImageList is a list of cached images.
-type ImageList struct {
+// Images is a list of cached images.
+type Images struct {
 	Images []Image `json:"images"`
 }
 
-// ImageRemoveRequest names a cached image.
-type ImageRemoveRequest struct {
+// RemoveImageRequest names a cached image.
+type RemoveImageRequest struct {
 	Image string `json:"image" doc:"A reference, or at least 12 digits of a digest."`
 	Node  string `json:"node,omitempty" doc:"Only on this node."`
 }

@@ -23,8 +23,8 @@ const (
 	CodeNoQuorum     Code = "no_quorum"
 )
 
-// NodeInviteRequest asks for a URL with which one node can join.
-type NodeInviteRequest struct {
+// InviteNodeRequest asks for a URL with which one node can join.
+type InviteNodeRequest struct {
 	Role  events.NodeRole `json:"role" enum:"server,worker"`
 	TTLMs int64           `json:"ttlMs,omitzero" doc:"For how long it can be used: an hour by default, and a week at most."`
 }
@@ -84,19 +84,19 @@ type Stay struct {
 	Error Error  `json:"error"`
 }
 
-// NodeList is all the nodes that have not been removed, by name.
-type NodeList struct {
+// Nodes is all the nodes that have not been removed, by name.
+type Nodes struct {
 	Nodes []Node `json:"nodes"`
 }
 
-// NodeDrainRequest has a node take no new boxes, and move those that it has. A repeat tries failed moves again.
-type NodeDrainRequest struct {
+// DrainNodeRequest has a node take no new boxes, and move those that it has. A repeat tries failed moves again.
+type DrainNodeRequest struct {
 	Node   string `json:"node"`
 	Cancel bool   `json:"cancel,omitzero" doc:"Take boxes again. Moves that are under way are finished."`
 }
 
-// NodeRemoveRequest takes a node out of its fleet for good.
-type NodeRemoveRequest struct {
+// RemoveNodeRequest takes a node out of its fleet for good.
+type RemoveNodeRequest struct {
 	Node  string `json:"node"`
 	Force bool   `json:"force,omitzero" doc:"Give up the boxes and saved files of a silent node."`
 }

@@ -34,9 +34,9 @@ const (
 // TransferLease is how long the hold of a transfer outlasts its latest renewal.
 const TransferLease = 15 * time.Second
 
-// SyncStartRequest pairs a folder of one of the caller's devices with one in a box of theirs. For a pairing that is there
+// StartSyncRequest pairs a folder of one of the caller's devices with one in a box of theirs. For a pairing that is there
 // already, it changes the settings that are given.
-type SyncStartRequest struct {
+type StartSyncRequest struct {
 	Device    string   `json:"device"`
 	Box       string   `json:"box"`
 	LocalDir  string   `json:"localDir"`
@@ -58,8 +58,8 @@ type ResolveRequest struct {
 	Choice string `json:"choice" doc:"refill or accept."`
 }
 
-// TransferHoldRequest places or renews the hold of a transfer, which ends by itself 15 seconds after the last such request.
-type TransferHoldRequest struct {
+// HoldSyncRequest places or renews the hold of a transfer, which ends by itself 15 seconds after the last such request.
+type HoldSyncRequest struct {
 	PairingRequest
 	Transfer string `json:"transfer" doc:"A name that tells this transfer from others."`
 	Release  bool   `json:"release,omitzero"`

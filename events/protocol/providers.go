@@ -1,6 +1,6 @@
 package protocol
 
-// OpProviderList takes Empty and answers a ProviderList.
+// OpProviderList takes Empty and answers a Providers.
 const OpProviderList = "provider.list"
 
 // ProviderUnavailable is the state of a provider that can boot nothing, though its node is there.
@@ -17,7 +17,7 @@ type Provider struct {
 	Version string `json:"version,omitzero" doc:"The release of berth that its node runs, or was built with."`
 }
 
-// ProviderList is all providers, by id and node. Only admins and auditors see those of devices.
-type ProviderList struct {
+// Providers is all providers, by id and node. Only admins and auditors see those of devices.
+type Providers struct {
 	Providers []Provider `json:"providers"`
 }

@@ -14,6 +14,7 @@ import (
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/mux"
+	"github.com/berthworks/berth/internal/ownparts"
 	"github.com/berthworks/berth/internal/reserve"
 	"github.com/berthworks/berth/internal/workers"
 )
@@ -79,7 +80,7 @@ func Run(ctx context.Context, config Config) error {
 	}
 	for more := true; more; more = rest(ctx, policy.NextBackOff(), nil) {
 		dialing, cancel := context.WithTimeout(ctx, linkTimeout)
-		conn, err := c.LinkDevice(dialing)
+		conn, err := ownparts.CallsOf(c).LinkDevice(dialing)
 		if cancel(); protocol.CodeOf(err) == protocol.CodeUnauthenticated {
 			boxes.sleep(ctx)
 			return err

@@ -16,6 +16,7 @@ import (
 
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/ownparts"
 )
 
 // Identity is what a device has from its enrolment.
@@ -84,7 +85,8 @@ func (h Home) Enrol(ctx context.Context, server, token, name string) (Identity, 
 		return Identity{}, err
 	}
 	defer c.Close()
-	enrolled, err := c.EnrolDevice(ctx, protocol.EnrolRequest{Name: name, Fingerprint: hashOf(identity.Key), Platform: runtime.GOOS + "/" + runtime.GOARCH})
+	request := protocol.EnrolRequest{Name: name, Fingerprint: hashOf(identity.Key), Platform: runtime.GOOS + "/" + runtime.GOARCH}
+	enrolled, err := ownparts.CallsOf(c).EnrolDevice(ctx, request)
 	if err != nil {
 		return Identity{}, err
 	}
@@ -99,7 +101,7 @@ func (h Home) Revoked(ctx context.Context, identity Identity) bool {
 		return false
 	}
 	defer c.Close()
-	conn, err := c.LinkDevice(ctx)
+	conn, err := ownparts.CallsOf(c).LinkDevice(ctx)
 	if err == nil {
 		_ = conn.Close()
 	}

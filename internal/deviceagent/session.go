@@ -176,7 +176,7 @@ func (s *session) localBoxes() (listed []protocol.DeviceBox, problem string) {
 	var boxes []protocol.Box
 	if err == nil {
 		defer c.Close()
-		boxes, err = c.Boxes(ctx, protocol.ListRequest{})
+		boxes, err = c.Boxes(ctx, protocol.BoxListRequest{})
 	}
 	if err != nil {
 		return nil, wordsOf(err)

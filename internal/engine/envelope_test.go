@@ -1,6 +1,7 @@
 package engine
 
 import (
+	"errors"
 	"math/rand"
 	"reflect"
 	"testing"
@@ -10,8 +11,20 @@ import (
 	"github.com/go-json-experiment/json"
 
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/internal/engine/chain"
 	"github.com/berthworks/berth/internal/want"
 )
+
+func TestEventsAreWrittenAtTheNewestVersionThatIsRead(t *testing.T) {
+	for _, name := range events.Types() {
+		event := events.Event{Type: name, Version: chain.EventVersion, Data: []byte("{}")}
+		_, err := event.Payload()
+		want.NoError(t, err)
+		event.Version++
+		_, err = event.Payload()
+		want.Equal(t, errors.Is(err, events.ErrTooNew), true)
+	}
+}
 
 func TestAnEventIsStoredAsReflectionWouldWriteIt(t *testing.T) {
 	random := rand.New(rand.NewSource(1))

@@ -94,7 +94,7 @@ func (d *openCommit) add(actor string, decided rules.NewEvent) error {
 	}
 	event := &events.Event{
 		ID: d.chance.eventID(d.next.Time), Position: d.next.Position + 1,
-		Type: decided.Payload.EventType(), Version: events.VersionOf(decided.Payload),
+		Type: decided.Payload.EventType(), Version: chain.EventVersion,
 		Subject: decided.Subject, Revision: subject.Revision + 1, Box: decided.Box,
 		Time: d.next.Time, Actor: actor, Cause: decided.Cause, Data: data,
 	}

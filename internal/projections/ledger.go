@@ -14,7 +14,7 @@ import (
 const pageRows = 1000
 
 // Boxes returns a page of the boxes that an actor may see, oldest first.
-func Boxes(v *state.View, actor string, request protocol.ListRequest) protocol.BoxPage {
+func Boxes(v *state.View, actor string, request protocol.BoxListRequest) protocol.BoxPage {
 	page, who, past := protocol.BoxPage{Boxes: []protocol.Box{}}, access.Of(v, actor), !request.At.IsZero()
 	var rows []box.Box
 	if past && !request.All {

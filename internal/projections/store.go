@@ -2,7 +2,7 @@
 //
 //	store, err := projections.Open(dir, logger, releaseReserve)
 //	err = state.Read(store, func(v *state.View) error {
-//		page = projections.Boxes(v, actor, protocol.ListRequest{})
+//		page = projections.Boxes(v, actor, protocol.BoxListRequest{})
 //		return nil
 //	})
 //

@@ -233,7 +233,7 @@ func (w *world) useHolds() {
 	sighting := map[string]pairing.Sighting{id: {Disk: pick(w, reading, reading, reading, nil), Halted: pick(w, nil, new(""), new("emptied"))}}
 	w.ask(admin, pick[rules.Command](w,
 		pairing.Pause{PairingRequest: of, Paused: w.oneIn(2)},
-		pairing.Transfer{For: admin, TransferHoldRequest: protocol.TransferHoldRequest{PairingRequest: of, Transfer: pick(w, "t1", "t2"), Release: w.oneIn(2)}},
+		pairing.Transfer{For: admin, HoldSyncRequest: protocol.HoldSyncRequest{PairingRequest: of, Transfer: pick(w, "t1", "t2"), Release: w.oneIn(2)}},
 		pairing.Observe{Device: w.models.holds.deviceOf[id], Sightings: sighting},
 		pick[rules.Command](w, pairing.Answered{Pairing: id}, box.Power{Box: of.Box, To: events.PowerRestarted}),
 	))

@@ -58,7 +58,7 @@ func RemoveBoxes(t testing.TB, admin *client.Client) {
 	t.Helper()
 	ctx, cancel := context.WithTimeout(context.Background(), time.Minute)
 	defer cancel()
-	boxes, err := admin.Boxes(ctx, protocol.ListRequest{})
+	boxes, err := admin.Boxes(ctx, protocol.BoxListRequest{})
 	want.NoError(t, err)
 	for _, box := range boxes {
 		_, err := admin.Remove(ctx, protocol.RemoveRequest{Box: box.ID, Force: true, Purge: true})
@@ -78,7 +78,7 @@ func (n *Node) Restart() {
 // Join adds a node to the server's fleet. When the test ends, the boxes are removed before it stops.
 func (n *Node) Join(role events.NodeRole, name string) *berth.Server {
 	n.t.Helper()
-	invitation, err := n.InviteNode(n.Ctx, protocol.NodeInviteRequest{Role: role})
+	invitation, err := n.InviteNode(n.Ctx, protocol.InviteNodeRequest{Role: role})
 	want.NoError(n.t, err)
 	joined, err := berth.Start(n.Ctx, berth.Config{Home: filepath.Join(n.homes, name), Fleet: berth.FleetConfig{Join: invitation.JoinURL, Name: name}})
 	want.NoError(n.t, err)

@@ -170,7 +170,7 @@ func (c *checker) boxes() {
 		if boot := box.Boot; boot != nil {
 			for _, part := range []part{{"name", boot.Name != ""}, {"holder", boot.Holder != ""}, {"reuse", boot.Reuse}, {"noWait", boot.NoWait}} {
 				if part.given {
-					c.fail(field+".boot."+part.key, "cannot be set, since each run boots and holds a box of its own; remove it, or name a box that is there already with use")
+					c.fail(field+".boot."+part.key, "cannot be set, since each run boots and attaches to a box of its own; remove it, or name a box that is there already with use")
 				}
 			}
 		}

@@ -94,7 +94,7 @@ func (d *door) list(ctx context.Context, c call) error {
 		return err
 	}
 	var all []listed
-	for request, more := (protocol.ListRequest{}), true; more; {
+	for request, more := (protocol.BoxListRequest{}), true; more; {
 		page, err := d.service.ListBoxes(ctx, c.caller, request)
 		if err != nil {
 			return err

@@ -115,7 +115,7 @@ func (d *door) updateNetwork(ctx context.Context, c call) error {
 	if err != nil {
 		return err
 	}
-	replace := protocol.EgressReplaceRequest{Box: box.ID}
+	replace := protocol.ReplaceEgressRequest{Box: box.ID}
 	if replace.Allow, replace.Headers, err = r.translate(r.AllowInternetAccess); err == nil {
 		_, err = d.service.ReplaceEgress(ctx, c.caller, replace)
 	}

@@ -133,7 +133,7 @@ func (d *door) get(ctx context.Context, c call) error {
 
 // anySandbox returns the one with that whole id, also if it has ended.
 func (d *door) anySandbox(ctx context.Context, c call, id string) (protocol.Box, error) {
-	box, err := d.service.Box(ctx, c.caller, protocol.ShowRequest{Box: id})
+	box, err := d.service.Box(ctx, c.caller, protocol.BoxQuery{Box: id})
 	switch code := protocol.CodeOf(err); {
 	case err == nil && box.ID == id && isSandbox(box):
 		return box, nil

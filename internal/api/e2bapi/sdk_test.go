@@ -52,7 +52,7 @@ func TestAFleet(t *testing.T) {
 	follower := s.Join(events.NodeServer, "follower")
 	s.Join(events.NodeWorker, "worker")
 	for _, name := range []string{"main", "follower"} {
-		_, err := s.DrainNode(s.Ctx, protocol.NodeDrainRequest{Node: name})
+		_, err := s.DrainNode(s.Ctx, protocol.DrainNodeRequest{Node: name})
 		want.NoError(t, err)
 	}
 	s.run(t, "fleet", follower.URL())

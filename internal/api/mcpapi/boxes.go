@@ -126,7 +126,7 @@ func pageOf[T any](all []T, offset uint32, most int) ([]T, string) {
 }
 
 func (a *agent) list(ctx context.Context, in listInput) (list boxList, _ error) {
-	for r := (protocol.ListRequest{Labels: map[string]string{groupLabel: a.group()}}); ; {
+	for r := (protocol.BoxListRequest{Labels: map[string]string{groupLabel: a.group()}}); ; {
 		page, err := a.service.ListBoxes(ctx, a.caller, r)
 		for _, box := range page.Boxes {
 			if a.inGroup(box) {

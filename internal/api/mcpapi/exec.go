@@ -144,9 +144,9 @@ func (a *agent) run(ctx context.Context, r protocol.ExecRequest, background bool
 		exec, err = a.service.Exec(ctx, a.caller, protocol.ExecQuery{Exec: id, Wait: true})
 	}
 	if err != nil {
-		if _, refused := a.service.CancelExec(lasting, a.caller, protocol.CancelRequest{Exec: id}); refused != nil {
+		if _, refused := a.service.CancelExec(lasting, a.caller, protocol.CancelExecRequest{Exec: id}); refused != nil {
 			// The caller's token has ended. If the server is stopping too, the command's time-out is left.
-			_, _ = a.service.CancelExec(lasting, service.System, protocol.CancelRequest{Exec: id})
+			_, _ = a.service.CancelExec(lasting, service.System, protocol.CancelExecRequest{Exec: id})
 		}
 	}
 	return exec, err
@@ -263,7 +263,7 @@ func (a *agent) output(ctx context.Context, in outputInput) (page outputPage, _ 
 func (a *agent) kill(ctx context.Context, in execTarget) (outcome, error) {
 	exec, err := a.reachExec(ctx, in.Exec)
 	if err == nil {
-		_, err = a.service.CancelExec(ctx, a.caller, protocol.CancelRequest{Exec: exec.ID})
+		_, err = a.service.CancelExec(ctx, a.caller, protocol.CancelExecRequest{Exec: exec.ID})
 	}
 	if err == nil {
 		exec, err = a.awaitExec(ctx, exec.ID, killWait)

@@ -58,7 +58,7 @@ func (a *agent) takeBoot(header string) error {
 		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "%s: %s", protocol.HeaderMCPBoot, service.Coded(err).Message)
 	}
 	if b := a.boot; b.Name != "" || b.Holder != "" || b.Reuse || b.NoWait {
-		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "%s describes every box, and cannot name or hold one", protocol.HeaderMCPBoot)
+		return protocol.Errorf(protocol.CodeInvalidRequest, remedy, "%s describes every box, and cannot name one or attach to it", protocol.HeaderMCPBoot)
 	}
 	labels := map[string]string{}
 	maps.Copy(labels, a.boot.Labels)

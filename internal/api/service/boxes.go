@@ -118,7 +118,7 @@ func (s *Service) Remove(ctx context.Context, caller Caller, r protocol.RemoveRe
 }
 
 // Box implements protocol.OpBoxGet.
-func (s *Service) Box(ctx context.Context, caller Caller, r protocol.ShowRequest) (then protocol.Box, err error) {
+func (s *Service) Box(ctx context.Context, caller Caller, r protocol.BoxQuery) (then protocol.Box, err error) {
 	if !r.At.IsZero() {
 		err = s.Engine.Read(ctx, func(v *state.View) (err error) {
 			then, err = box.ShowAt(v, caller.Actor, r.Box, r.At)
@@ -143,7 +143,7 @@ func (s *Service) reach(ctx context.Context, caller Caller, ref string, right bo
 }
 
 // ListBoxes implements protocol.OpBoxList.
-func (s *Service) ListBoxes(ctx context.Context, caller Caller, r protocol.ListRequest) (page protocol.BoxPage, err error) {
+func (s *Service) ListBoxes(ctx context.Context, caller Caller, r protocol.BoxListRequest) (page protocol.BoxPage, err error) {
 	if !r.All && r.At.IsZero() {
 		return engine.Do[protocol.BoxPage](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: liveList(r)})
 	}
@@ -155,10 +155,10 @@ func (s *Service) ListBoxes(ctx context.Context, caller Caller, r protocol.ListR
 }
 
 // liveList is a query that the sequencer answers, since it has the live boxes in memory however many have ended.
-type liveList protocol.ListRequest
+type liveList protocol.BoxListRequest
 
 func (liveList) Essential() {}
 
 func (l liveList) Decide(_ *state.View, call rules.Call) (rules.Decision, error) {
-	return rules.Decision{Answer: func(v *state.View) any { return projections.Boxes(v, call.Actor, protocol.ListRequest(l)) }}, nil
+	return rules.Decision{Answer: func(v *state.View) any { return projections.Boxes(v, call.Actor, protocol.BoxListRequest(l)) }}, nil
 }

@@ -84,7 +84,7 @@ func (s *Service) admitEgress(ctx context.Context, caller Caller, ref string) er
 }
 
 // RemoveEgress implements protocol.OpEgressRemove.
-func (s *Service) RemoveEgress(ctx context.Context, caller Caller, r protocol.EgressRemoveRequest) (protocol.EgressRules, error) {
+func (s *Service) RemoveEgress(ctx context.Context, caller Caller, r protocol.RemoveEgressRequest) (protocol.EgressRules, error) {
 	row, err := s.reach(ctx, caller, r.Box, box.MayEgress)
 	if err == nil {
 		err = s.Boxes.AdmitRuleRemoval(row.Box)
@@ -96,7 +96,7 @@ func (s *Service) RemoveEgress(ctx context.Context, caller Caller, r protocol.Eg
 }
 
 // ReplaceEgress implements protocol.OpEgressReplace.
-func (s *Service) ReplaceEgress(ctx context.Context, caller Caller, r protocol.EgressReplaceRequest) (answer protocol.EgressRules, err error) {
+func (s *Service) ReplaceEgress(ctx context.Context, caller Caller, r protocol.ReplaceEgressRequest) (answer protocol.EgressRules, err error) {
 	if err := s.admitEgress(ctx, caller, r.Box); err != nil {
 		return answer, err
 	}

@@ -84,7 +84,7 @@ func (s *Service) sealExec(caller Caller, r protocol.ExecRequest) (requested eve
 }
 
 // CancelExec implements protocol.OpExecCancel.
-func (s *Service) CancelExec(ctx context.Context, caller Caller, r protocol.CancelRequest) (protocol.Exec, error) {
+func (s *Service) CancelExec(ctx context.Context, caller Caller, r protocol.CancelExecRequest) (protocol.Exec, error) {
 	return submit[protocol.Exec](ctx, s, caller, change{op: protocol.OpExecCancel, request: r, command: box.CancelExec(r)})
 }
 

@@ -19,7 +19,7 @@ func imageOps() []Op {
 }
 
 // ListImages implements protocol.OpImageList.
-func (s *Service) ListImages(ctx context.Context, _ Caller, _ protocol.Empty) (list protocol.ImageList, err error) {
+func (s *Service) ListImages(ctx context.Context, _ Caller, _ protocol.Empty) (list protocol.Images, err error) {
 	if list.Images, err = s.Boxes.Images(ctx); err != nil {
 		return list, err
 	}
@@ -31,7 +31,7 @@ func (s *Service) ListImages(ctx context.Context, _ Caller, _ protocol.Empty) (l
 }
 
 // RemoveImage implements protocol.OpImageRemove. It deletes no copy unless all are unused.
-func (s *Service) RemoveImage(ctx context.Context, caller Caller, r protocol.ImageRemoveRequest) (protocol.ImageList, error) {
+func (s *Service) RemoveImage(ctx context.Context, caller Caller, r protocol.RemoveImageRequest) (protocol.Images, error) {
 	all, err := s.ListImages(ctx, caller, protocol.Empty{})
 	if err != nil {
 		return all, err
@@ -54,7 +54,7 @@ func (s *Service) RemoveImage(ctx context.Context, caller Caller, r protocol.Ima
 			return all, err
 		}
 	}
-	return protocol.ImageList{Images: chosen}, nil
+	return protocol.Images{Images: chosen}, nil
 }
 
 // ImagePulls implements protocol.OpImagePulls.

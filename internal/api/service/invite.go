@@ -11,7 +11,7 @@ import (
 )
 
 // InviteNode implements protocol.OpNodeInvite.
-func (s *Service) InviteNode(ctx context.Context, caller Caller, r protocol.NodeInviteRequest) (protocol.NodeInvitation, error) {
+func (s *Service) InviteNode(ctx context.Context, caller Caller, r protocol.InviteNodeRequest) (protocol.NodeInvitation, error) {
 	if err := node.CheckInvite(r); err != nil {
 		return protocol.NodeInvitation{}, err
 	}

@@ -31,7 +31,7 @@ func nodeOps() []Op {
 func (s *Service) Via(ctx context.Context) string { return s.Server.Via(ctx) }
 
 // ListNodes implements protocol.OpNodeList.
-func (s *Service) ListNodes(ctx context.Context, caller Caller, _ protocol.Empty) (list protocol.NodeList, err error) {
+func (s *Service) ListNodes(ctx context.Context, caller Caller, _ protocol.Empty) (list protocol.Nodes, err error) {
 	err = s.Engine.Read(ctx, func(v *state.View) error {
 		list.Nodes = []protocol.Node{}
 		oversees := access.Of(v, caller.Actor).ReadsAll()
@@ -54,7 +54,7 @@ func (s *Service) describeNode(ctx context.Context, name string) (seen protocol.
 }
 
 // DrainNode implements protocol.OpNodeDrain. The drain goes on if the caller leaves.
-func (s *Service) DrainNode(ctx context.Context, caller Caller, r protocol.NodeDrainRequest) (protocol.Node, error) {
+func (s *Service) DrainNode(ctx context.Context, caller Caller, r protocol.DrainNodeRequest) (protocol.Node, error) {
 	if _, err := submit[protocol.Empty](ctx, s, caller, change{op: protocol.OpNodeDrain, request: r, command: node.Drain(r)}); err != nil {
 		return protocol.Node{}, err
 	}
@@ -75,8 +75,8 @@ func (s *Service) DrainNode(ctx context.Context, caller Caller, r protocol.NodeD
 }
 
 // RemoveNode implements protocol.OpNodeRemove. What a crash leaves undone, ProbeAll finishes.
-func (s *Service) RemoveNode(ctx context.Context, caller Caller, r protocol.NodeRemoveRequest) (protocol.Node, error) {
-	_, err := submit[protocol.Empty](ctx, s, caller, change{op: protocol.OpNodeRemove, request: r, command: box.RemoveNode{NodeRemoveRequest: r, Leader: s.Node}})
+func (s *Service) RemoveNode(ctx context.Context, caller Caller, r protocol.RemoveNodeRequest) (protocol.Node, error) {
+	_, err := submit[protocol.Empty](ctx, s, caller, change{op: protocol.OpNodeRemove, request: r, command: box.RemoveNode{RemoveNodeRequest: r, Leader: s.Node}})
 	if err == nil {
 		err = s.review(ctx, r.Node)
 	}

@@ -114,7 +114,7 @@ func (s *Service) SignalProcess(ctx context.Context, caller Caller, p Process, s
 		}
 		return s.SteerProcess(ctx, p, provider.Steering{Signal: signal})
 	}
-	if _, err := s.CancelExec(ctx, caller, protocol.CancelRequest{Exec: p.Exec, Signal: signal}); err != nil {
+	if _, err := s.CancelExec(ctx, caller, protocol.CancelExecRequest{Exec: p.Exec, Signal: signal}); err != nil {
 		return err
 	}
 	return forAWhile(ctx, func(ctx context.Context) error {

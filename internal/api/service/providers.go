@@ -15,7 +15,7 @@ import (
 )
 
 // ListProviders implements protocol.OpProviderList.
-func (s *Service) ListProviders(ctx context.Context, caller Caller, _ protocol.Empty) (protocol.ProviderList, error) {
+func (s *Service) ListProviders(ctx context.Context, caller Caller, _ protocol.Empty) (protocol.Providers, error) {
 	var all []protocol.Provider
 	err := s.Engine.Read(ctx, func(v *state.View) error {
 		all = []protocol.Provider{}
@@ -45,5 +45,5 @@ func (s *Service) ListProviders(ctx context.Context, caller Caller, _ protocol.E
 	}
 	asking.Wait()
 	slices.SortFunc(all, func(a, b protocol.Provider) int { return cmp.Or(cmp.Compare(a.ID, b.ID), cmp.Compare(a.Node, b.Node)) })
-	return protocol.ProviderList{Providers: all}, err
+	return protocol.Providers{Providers: all}, err
 }

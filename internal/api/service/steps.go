@@ -234,7 +234,7 @@ func (w *stepWork) hold(ctx context.Context, in string) error {
 		return err
 	}
 	// The hold stands, so this only waits for the devices.
-	_, err = w.HoldSync(ctx, w.owner, w.Place.Run.SyncHold(in, false).TransferHoldRequest)
+	_, err = w.HoldSync(ctx, w.owner, w.Place.Run.SyncHold(in, false).HoldSyncRequest)
 	return err
 }
 

@@ -16,7 +16,7 @@ import (
 )
 
 // StartSync implements protocol.OpSyncStart. It answers before the first files have travelled.
-func (s *Service) StartSync(ctx context.Context, caller Caller, r protocol.SyncStartRequest) (protocol.Pairing, error) {
+func (s *Service) StartSync(ctx context.Context, caller Caller, r protocol.StartSyncRequest) (protocol.Pairing, error) {
 	install := protocol.DeviceCommandRequest{Device: r.Device, Command: protocol.CommandSyncInstall, Box: &r.Box}
 	row, err := s.runErrand(ctx, caller, change{op: protocol.OpSyncStart, request: r}, errand.Give{Request: install, Start: &r})
 	if err != nil {
@@ -80,8 +80,8 @@ func (s *Service) listOutcome(caller Caller, outcome pairing.Outcome) protocol.P
 }
 
 // HoldSync implements protocol.OpSyncHold. Once it has placed a hold, the sync writes no more.
-func (s *Service) HoldSync(ctx context.Context, caller Caller, r protocol.TransferHoldRequest) (protocol.Pairings, error) {
-	outcome, err := engine.Do[pairing.Outcome](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: pairing.Transfer{TransferHoldRequest: r, For: caller.Actor}})
+func (s *Service) HoldSync(ctx context.Context, caller Caller, r protocol.HoldSyncRequest) (protocol.Pairings, error) {
+	outcome, err := engine.Do[pairing.Outcome](ctx, s.Engine, engine.Request{Actor: caller.Actor, Command: pairing.Transfer{HoldSyncRequest: r, For: caller.Actor}})
 	if s.awaitDevices(ctx, outcome.Changed) && !r.Release {
 		err = protocol.Errorf(protocol.CodeDeviceFailed, "try again, or end its agent with `berth device stop`", "the device is connected, and has not said that it has stopped syncing")
 	}

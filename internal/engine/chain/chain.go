@@ -15,6 +15,9 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 )
 
+// EventVersion is the version at which every type of event is written.
+const EventVersion = 1
+
 // Head is where a log stands after one of its commits. The zero Head is that of an empty log.
 type Head struct {
 	Number      uint64    `json:"number"`

@@ -144,7 +144,7 @@ func (m *Mender) announce(now time.Time) error {
 	commit := m.next(now)
 	commit.Events = []events.Event{{
 		ID: ulid.MustNewDefault(now).String(), Position: m.head.Position + 1,
-		Type: payload.EventType(), Version: events.VersionOf(payload),
+		Type: payload.EventType(), Version: EventVersion,
 		Subject: fmt.Sprintf("repair/%d", commit.Number), Revision: 1,
 		Time: now, Actor: events.SystemActor, Data: data,
 	}}

@@ -77,7 +77,7 @@ func (b Box) requireAttachment(who access.Principal, holder string) error {
 	if !held {
 		return protocol.Errorf(protocol.CodeNotAttached, "attach first, with `berth attach`", "%.140q is not attached to box %s", holder, b.label())
 	}
-	return b.requireOwn(who, attachment.Actor, "the hold of "+holder)
+	return b.requireOwn(who, attachment.Actor, "the attachment of "+holder)
 }
 
 // Detach ends an attachment, if there is one. The end of the last closes the box.

@@ -156,7 +156,7 @@ func (c Boot) join(v *state.View, who access.Principal, box Box, now time.Time) 
 		return rules.Decision{}, absence
 	}
 	if box.Closing == events.TeardownDestroy {
-		return rules.Decision{}, protocol.Errorf(protocol.CodeNameInUse, "keep it by holding it, with --as, or wait until it has gone",
+		return rules.Decision{}, protocol.Errorf(protocol.CodeNameInUse, "keep it by attaching to it, with --as, or wait until it has gone",
 			"box %s is destroyed once its commands have ended", box.label())
 	}
 	return want(box, events.PowerRunning)

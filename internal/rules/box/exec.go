@@ -65,7 +65,7 @@ func unlessRoot(user string) string {
 }
 
 // CancelExec ends a command and all its descendants. One that has finished is left as it is.
-type CancelExec protocol.CancelRequest
+type CancelExec protocol.CancelExecRequest
 
 // Essential implements rules.Essential.
 func (CancelExec) Essential() {}

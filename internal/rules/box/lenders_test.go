@@ -48,7 +48,7 @@ func TestALenderTakesOnlyBoxesThatNameIt(t *testing.T) {
 	s.Must(node.Miss{Node: "plugin:cloud"})
 	s.Refused(protocol.CodeNodeSilent, bootOn("d", "cloud", protocol.BootRequest{}))
 	want.Equal(t, s.placed(bootOn("e", "cloud", protocol.BootRequest{Fallbacks: []string{"device:desk"}})), desk)
-	s.Must(box.RemoveNode{NodeRemoveRequest: protocol.NodeRemoveRequest{Node: "plugin:cloud", Force: true}})
+	s.Must(box.RemoveNode{RemoveNodeRequest: protocol.RemoveNodeRequest{Node: "plugin:cloud", Force: true}})
 	s.Refused(protocol.CodeProviderUnknown, bootOn("f", "cloud", protocol.BootRequest{}))
 	s.Must(node.Lend{Provider: "cloud"})
 	want.Equal(t, s.placed(bootOn("g", "cloud", protocol.BootRequest{})), "plugin:cloud")

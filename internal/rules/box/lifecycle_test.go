@@ -103,7 +103,7 @@ func TestWhyNamesTheDeadlineThatTheEngineActsOn(t *testing.T) {
 	s.Must(box.Heartbeat{Box: "dev", Holder: "two"})
 	s.Pass(9 * time.Second)
 	holder := s.reason("holder")
-	want.Equal(t, strings.HasPrefix(holder.Text, "two holds it") && strings.HasSuffix(holder.Text, "paused"), true)
+	want.Equal(t, strings.HasPrefix(holder.Text, "two is attached") && strings.HasSuffix(holder.Text, "paused"), true)
 	want.Equal(t, holder.Due, s.Clock.Now().Add(time.Second))
 	s.Pass(time.Second)
 	s.work(box.ActionPause, &events.BoxPaused{})

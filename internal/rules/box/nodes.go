@@ -116,7 +116,7 @@ func NodeAsSeen(v *state.View, n node.Node, leader string, oversees bool) protoc
 
 // RemoveNode takes a node out of its fleet. Review gives up what it still has.
 type RemoveNode struct {
-	protocol.NodeRemoveRequest
+	protocol.RemoveNodeRequest
 	Leader string
 }
 

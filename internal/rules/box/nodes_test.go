@@ -63,7 +63,7 @@ func (s scene) snapshot(id string) {
 }
 
 func removeNode(name string, force bool) box.RemoveNode {
-	return box.RemoveNode{NodeRemoveRequest: protocol.NodeRemoveRequest{Node: name, Force: force}, Leader: testrig.Node}
+	return box.RemoveNode{RemoveNodeRequest: protocol.RemoveNodeRequest{Node: name, Force: force}, Leader: testrig.Node}
 }
 
 func TestASilentNodesBoxesAreUnknownAtTheCostOfOneEvent(t *testing.T) {

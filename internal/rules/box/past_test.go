@@ -44,7 +44,7 @@ func TestThePastIsWhatWasShownThen(t *testing.T) {
 		live, all []protocol.Box
 		byName    map[string]string
 	}
-	list := func(v *state.View, r protocol.ListRequest) []protocol.Box {
+	list := func(v *state.View, r protocol.BoxListRequest) []protocol.Box {
 		boxes := projections.Boxes(v, testrig.Actor, r).Boxes
 		for i := range boxes {
 			if boxes[i].State == protocol.BoxRemoving {
@@ -57,7 +57,7 @@ func TestThePastIsWhatWasShownThen(t *testing.T) {
 		var past []seen
 		w := playSlowly(t, seed, func(w *world) {
 			w.Read(func(v *state.View) {
-				now := seen{w.Clock.Now(), list(v, protocol.ListRequest{}), list(v, protocol.ListRequest{All: true}), map[string]string{}}
+				now := seen{w.Clock.Now(), list(v, protocol.BoxListRequest{}), list(v, protocol.BoxListRequest{All: true}), map[string]string{}}
 				for _, name := range []string{"a", "b", "c"} {
 					row, _ := box.Reach(v, testrig.Actor, name, box.MayShow)
 					now.byName[name] = row.ID
@@ -70,8 +70,8 @@ func TestThePastIsWhatWasShownThen(t *testing.T) {
 		}
 		w.Read(func(v *state.View) {
 			for _, then := range past {
-				want.Equal(t, asJSON(t, list(v, protocol.ListRequest{At: then.at})), asJSON(t, then.live))
-				want.Equal(t, asJSON(t, list(v, protocol.ListRequest{At: then.at, All: true})), asJSON(t, then.all))
+				want.Equal(t, asJSON(t, list(v, protocol.BoxListRequest{At: then.at})), asJSON(t, then.live))
+				want.Equal(t, asJSON(t, list(v, protocol.BoxListRequest{At: then.at, All: true})), asJSON(t, then.all))
 				for name, id := range then.byName {
 					shown, _ := box.ShowAt(v, testrig.Actor, name, then.at)
 					want.Equal(t, shown.ID, id)
@@ -92,7 +92,7 @@ func TestAListOfThePastHasPages(t *testing.T) {
 			s.Pass(time.Second)
 		}
 	}
-	r := protocol.ListRequest{At: s.Clock.Now().Add(-time.Millisecond)}
+	r := protocol.BoxListRequest{At: s.Clock.Now().Add(-time.Millisecond)}
 	s.Read(func(v *state.View) {
 		first := projections.Boxes(v, testrig.Actor, r)
 		r.After = first.Next

@@ -11,7 +11,7 @@ import (
 	"github.com/berthworks/berth/internal/state"
 )
 
-// Power says what is wanted of a box, without holding it.
+// Power says what is wanted of a box, without attaching to it.
 type Power struct {
 	Box string
 	To  events.Power

@@ -147,7 +147,7 @@ func (b Box) Allows(who access.Principal, right Right) bool {
 		bound := slices.ContainsFunc(b.grants(), func(grant events.Grant) bool { return grant.Principal == b.Owner })
 		kept := right == MayShow || right == MayLogs || right == MayRemove
 		if right == MayAttach && b.Spec.DestroyOn != "" && !b.Allows(who, MayRemove) {
-			return false // since the end of their hold could destroy it
+			return false // since the end of their attachment could destroy it
 		}
 		return who.Name == b.Owner && (!bound || kept) || b.granted(who, right)
 	}
@@ -160,7 +160,7 @@ func (b Box) require(who access.Principal, right Right) error {
 	}
 	remedy := "its owner, " + b.Owner + ", can allow that with `berth share --actions`"
 	if b.granted(who, right) {
-		remedy = "the end of its last hold destroys it, so that needs the action rm too"
+		remedy = "the end of its last attachment destroys it, so that needs the action rm too"
 	} else if b.Spec.Policy != nil {
 		remedy = "the policy in its manifest says who may; `berth show` lists the grants"
 	}

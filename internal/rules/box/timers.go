@@ -34,7 +34,7 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.NewEv
 			if latest := box.Spec.LatestEnd; !latest.IsZero() && until.After(latest) {
 				until = latest
 			}
-			return about(box.ID, &events.BoxExtended{ExpiresAt: until, Reason: events.ReasonHeld})
+			return about(box.ID, &events.BoxExtended{ExpiresAt: until, Reason: events.ReasonAttached})
 		}
 		return about(timer.Target, &events.BoxRemoveRequested{Reason: events.ReasonExpired})
 	case timerDeadline:

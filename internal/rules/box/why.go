@@ -211,16 +211,16 @@ func (x *explainer) holders() {
 			continue
 		}
 		if a.Run != "" {
-			x.fact("run", a.Position, "workflow run %s of %s holds it until that ends; `berth workflow show %[1]s` says how it stands%[3]s", a.Run, a.Actor, then)
+			x.fact("run", a.Position, "workflow run %s of %s is attached until that ends; `berth workflow show %[1]s` says how it stands%[3]s", a.Run, a.Actor, then)
 			continue
 		}
-		x.say("holder", a.Position, due, "%s holds it (attached by %s), with a lease that ends %s unless renewed%s", a.Holder, a.Actor, x.when(due), then)
+		x.say("holder", a.Position, due, "%s is attached (by %s), with a lease that ends %s unless renewed%s", a.Holder, a.Actor, x.when(due), then)
 	}
 	switch {
 	case box.Closing != "" && box.Asked != nil:
 		x.fact("closing", box.Asked.Position, "its last holder has left, and it is %s once its work has ended", teardownWords[box.Closing])
 	case len(box.Attachments) == 0 && box.Spec.Deadline == nil:
-		x.fact("unheld", box.Created.Position, "nobody holds it, so it stays until it is removed or its lifetime ends")
+		x.fact("unattached", box.Created.Position, "nobody is attached, so it stays until it is removed or its lifetime ends")
 	}
 }
 
@@ -276,6 +276,6 @@ func (x *explainer) rest() {
 	case box.extendedByHolder(x.v):
 		x.say("lifetime", cause, due, "its lifetime ends %s, and is extended then if its run goes on", x.when(due))
 	default:
-		x.say("lifetime", cause, due, "its lifetime ends %s, when it is destroyed, whoever holds it; `berth extend` moves that", x.when(due))
+		x.say("lifetime", cause, due, "its lifetime ends %s, when it is destroyed, whoever is attached; `berth extend` moves that", x.when(due))
 	}
 }

@@ -23,5 +23,5 @@ func (x *explainer) terminal(exec Exec, doing string) {
 
 // tiedHolder tells of a holder who stays for as long as a terminal's command runs.
 func (x *explainer) tiedHolder(a Attachment, then string) {
-	x.fact("holder", a.Position, "%s holds it (attached by %s) until command %s ends, whether or not anyone views its terminal%s", a.Holder, a.Actor, a.Terminal, then)
+	x.fact("holder", a.Position, "%s is attached (by %s) until command %s ends, whether or not anyone views its terminal%s", a.Holder, a.Actor, a.Terminal, then)
 }

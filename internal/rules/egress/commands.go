@@ -61,7 +61,7 @@ func setRules(v *state.View, call rules.Call, r protocol.EgressRuleRequest, allo
 }
 
 // Remove takes rules away.
-type Remove protocol.EgressRemoveRequest
+type Remove protocol.RemoveEgressRequest
 
 // Decide implements rules.Command.
 func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {

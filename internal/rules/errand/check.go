@@ -73,7 +73,7 @@ func checkLocalDir(dir string) error {
 }
 
 // setupOf returns the pairing that a request asks for, with the old one's settings where it gives none.
-func setupOf(r protocol.SyncStartRequest, old events.PairingSetup) (events.PairingSetup, error) {
+func setupOf(r protocol.StartSyncRequest, old events.PairingSetup) (events.PairingSetup, error) {
 	if r.Ignore == nil {
 		r.Ignore = old.Ignore
 	}

@@ -28,7 +28,7 @@ type Give struct {
 	ID      string
 	Request protocol.DeviceCommandRequest
 	// Start, if set, is the pairing that a sync-install must make as it is, or not at all.
-	Start *protocol.SyncStartRequest
+	Start *protocol.StartSyncRequest
 	// Answering is the id of the device if that has just answered. Nothing is stored for any other, so nothing runs later.
 	Answering string
 }

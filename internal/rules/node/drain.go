@@ -8,7 +8,7 @@ import (
 )
 
 // Drain has a node give up its boxes, or ends that. A repeat is stored too, since it has failed moves tried again.
-type Drain protocol.NodeDrainRequest
+type Drain protocol.DrainNodeRequest
 
 // Essential implements rules.Essential, as it is a way to free a full disk.
 func (Drain) Essential() {}

@@ -30,7 +30,7 @@ func CheckName(name string) error {
 }
 
 // CheckInvite refuses a request that no state of the ledger would make right.
-func CheckInvite(r protocol.NodeInviteRequest) error {
+func CheckInvite(r protocol.InviteNodeRequest) error {
 	if r.Role != events.NodeServer && r.Role != events.NodeWorker {
 		return protocol.Invalid("role", "a server holds the log, and a worker only hosts boxes", "must be server or worker")
 	} else if r.TTLMs < 0 || r.TTLMs > longestInvitation.Milliseconds() {
@@ -41,7 +41,7 @@ func CheckInvite(r protocol.NodeInviteRequest) error {
 
 // Invite stores the hash of an invitation whose request has passed CheckInvite.
 type Invite struct {
-	Request  protocol.NodeInviteRequest
+	Request  protocol.InviteNodeRequest
 	ID, Hash string
 }
 

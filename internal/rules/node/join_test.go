@@ -16,7 +16,7 @@ import (
 )
 
 func invitation(role events.NodeRole, hash string) node.Invite {
-	return node.Invite{Request: protocol.NodeInviteRequest{Role: role}, ID: hash, Hash: hash}
+	return node.Invite{Request: protocol.InviteNodeRequest{Role: role}, ID: hash, Hash: hash}
 }
 
 func TestAnInvitationLetsOneKeyJoinInTime(t *testing.T) {
@@ -78,7 +78,7 @@ func TestAFleetHasAtMostAThousandNodes(t *testing.T) {
 func TestInvitationsAndLabelsAreLimitedOnBothSides(t *testing.T) {
 	for limit, try := range map[int]func(n int) error{
 		7 * 24 * 3600 * 1000: func(n int) error {
-			return node.CheckInvite(protocol.NodeInviteRequest{Role: events.NodeWorker, TTLMs: int64(n)})
+			return node.CheckInvite(protocol.InviteNodeRequest{Role: events.NodeWorker, TTLMs: int64(n)})
 		},
 		300: func(n int) error { return node.CheckLabels(map[string]string{"k": strings.Repeat("a", n-1)}) },
 		32: func(n int) error {

@@ -76,7 +76,7 @@ func (c Stop) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 
 // Transfer places, renews or lifts the hold of one transfer.
 type Transfer struct {
-	protocol.TransferHoldRequest
+	protocol.HoldSyncRequest
 	// For is the owner, where the actor is their device.
 	For string
 	// Run is the workflow's run, if any, with which the hold ends.

@@ -85,7 +85,7 @@ func (s scene) disk(reading *events.DiskReading) {
 }
 
 func (s scene) transfer(name string, release bool) {
-	s.Must(pairing.Transfer{For: testrig.Actor, TransferHoldRequest: protocol.TransferHoldRequest{PairingRequest: dev, Transfer: name, Release: release}})
+	s.Must(pairing.Transfer{For: testrig.Actor, HoldSyncRequest: protocol.HoldSyncRequest{PairingRequest: dev, Transfer: name, Release: release}})
 }
 
 func (s scene) remove(removed events.BoxRemoved) {

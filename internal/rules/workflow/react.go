@@ -129,6 +129,6 @@ func (r Run) holdAgain(v *state.View, fact rules.Fact) (newEvents []rules.NewEve
 
 // SyncHold places or lifts the run's hold on its owner's syncs with a box.
 func (r Run) SyncHold(box string, lift bool) pairing.Transfer {
-	request := protocol.TransferHoldRequest{PairingRequest: protocol.PairingRequest{Box: box}, Transfer: r.Holder(), Release: lift}
-	return pairing.Transfer{TransferHoldRequest: request, For: r.Owner, Run: r.ID}
+	request := protocol.HoldSyncRequest{PairingRequest: protocol.PairingRequest{Box: box}, Transfer: r.Holder(), Release: lift}
+	return pairing.Transfer{HoldSyncRequest: request, For: r.Owner, Run: r.ID}
 }

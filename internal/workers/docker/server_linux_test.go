@@ -99,7 +99,7 @@ func throughAServer(t *testing.T, daemon *testenv.Docker) {
 		folder := startDevice(t, n)
 		want.NoError(t, os.WriteFile(filepath.Join(folder, "in"), []byte("device"), 0o600))
 		sh(t, n, "dev", "printf box > out")
-		_, err := n.StartSync(n.Ctx, protocol.SyncStartRequest{Device: "laptop", Box: "dev", LocalDir: folder})
+		_, err := n.StartSync(n.Ctx, protocol.StartSyncRequest{Device: "laptop", Box: "dev", LocalDir: folder})
 		want.NoError(t, err)
 		_, err = n.FlushSync(n.Ctx, protocol.PairingRequest{Box: "dev"})
 		want.NoError(t, err)

@@ -83,7 +83,7 @@ func (d door) sh(t *testing.T, box, script string) string {
 // sandboxesOf finds a box's sandboxes in the door's own ledger.
 func (d door) sandboxesOf(t *testing.T, box string) []protocol.Box {
 	t.Helper()
-	all, err := d.Boxes(d.Ctx, protocol.ListRequest{})
+	all, err := d.Boxes(d.Ctx, protocol.BoxListRequest{})
 	want.NoError(t, err)
 	return slices.DeleteFunc(all, func(one protocol.Box) bool { return one.Metadata["berth_box"] != box })
 }

@@ -137,7 +137,7 @@ func (d door) server(t *testing.T) {
 func (d door) fleet(t *testing.T) {
 	config := berth.Config{E2B: berth.E2BConfig{APIURL: d.Server.URL(), SandboxURL: d.Server.URL()}}
 	n := testnode.Start(t, config)
-	invitation, err := n.InviteNode(n.Ctx, protocol.NodeInviteRequest{Role: events.NodeWorker})
+	invitation, err := n.InviteNode(n.Ctx, protocol.InviteNodeRequest{Role: events.NodeWorker})
 	want.NoError(t, err)
 	config.Home, config.Fleet = t.TempDir(), berth.FleetConfig{Join: invitation.JoinURL, Name: "far"}
 	worker, err := berth.Start(n.Ctx, config)

@@ -83,13 +83,13 @@ func TestABoxKeepsItsImageThroughAllOfItsLife(t *testing.T) {
 	box(n.Undelete(n.Ctx, protocol.UndeleteRequest{Box: "dev"}))
 	want.Equal(t, sh(t, n.Client, "dev", look), "old+work")
 
-	_, err := n.RemoveImage(n.Ctx, protocol.ImageRemoveRequest{Image: name})
+	_, err := n.RemoveImage(n.Ctx, protocol.RemoveImageRequest{Image: name})
 	want.Code(t, err, protocol.CodeImageInUse)
 	testnode.RemoveBoxes(t, n.Client)
-	_, err = n.RemoveImage(n.Ctx, protocol.ImageRemoveRequest{Image: dev.PinnedImage})
+	_, err = n.RemoveImage(n.Ctx, protocol.RemoveImageRequest{Image: dev.PinnedImage})
 	want.Contains(t, want.Code(t, err, protocol.CodeImageInUse).Message, "snapshot")
 	images := fine[[]protocol.Image](t)
-	want.Equal(t, len(images(n.RemoveImage(n.Ctx, protocol.ImageRemoveRequest{Image: name}))), 1)
+	want.Equal(t, len(images(n.RemoveImage(n.Ctx, protocol.RemoveImageRequest{Image: name}))), 1)
 	left := images(n.Images(n.Ctx))
 	want.Equal(t, len(left) == 1 && strings.HasSuffix(dev.PinnedImage, left[0].Digest), true)
 }
@@ -139,7 +139,7 @@ func TestAMemberPullsFromAPrivateAddressOnlyIfThatIsAllowed(t *testing.T) {
 func TestImagesFollowTheirBoxesToAnotherNodeAndIntoABackup(t *testing.T) {
 	t.Parallel()
 	registry, n := testimage.StartRegistry(t), testnode.Start(t, berth.Config{})
-	invitation := fine[protocol.NodeInvitation](t)(n.InviteNode(n.Ctx, protocol.NodeInviteRequest{Role: events.NodeWorker}))
+	invitation := fine[protocol.NodeInvitation](t)(n.InviteNode(n.Ctx, protocol.InviteNodeRequest{Role: events.NodeWorker}))
 	worker := berth.Config{Home: t.TempDir()}
 	worker.Fleet.Join, worker.Fleet.Name = invitation.JoinURL, "old"
 	defer fine[*berth.Server](t)(berth.Start(n.Ctx, worker)).Close()
@@ -151,7 +151,7 @@ func TestImagesFollowTheirBoxesToAnotherNodeAndIntoABackup(t *testing.T) {
 	fine[protocol.Snapshot](t)(n.Snapshot(n.Ctx, protocol.SnapshotRequest{Box: "a", Name: "ready"}))
 
 	for moving := true; moving; {
-		drain := fine[protocol.Node](t)(n.DrainNode(n.Ctx, protocol.NodeDrainRequest{Node: "old"})).Drain
+		drain := fine[protocol.Node](t)(n.DrainNode(n.Ctx, protocol.DrainNodeRequest{Node: "old"})).Drain
 		moving = drain.Pending > 0
 	}
 	for name, version := range map[string]string{"a": "archive+changed", "b": "registry"} {

@@ -154,7 +154,7 @@ func awaitReady(t *testing.T, n *testnode.Node, id string) (found protocol.Provi
 func awaitState(t *testing.T, n *testnode.Node, id string, state protocol.BoxState) {
 	t.Helper()
 	eventually(t, n, "the box is "+string(state), func() bool {
-		all, _ := n.Boxes(n.Ctx, protocol.ListRequest{})
+		all, _ := n.Boxes(n.Ctx, protocol.BoxListRequest{})
 		return slices.ContainsFunc(all, func(b protocol.Box) bool { return b.ID == id && b.State == state })
 	})
 }

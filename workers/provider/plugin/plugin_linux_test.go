@@ -188,7 +188,7 @@ func TestOnlyItsOwnTokenRegistersAProviderThroughAnyServer(t *testing.T) {
 	_, err = overHTTP.Status(n.Ctx) // which every other role may ask for
 	want.Equal(t, protocol.CodeOf(err), protocol.CodeForbidden)
 
-	invitation, err := n.InviteNode(n.Ctx, protocol.NodeInviteRequest{Role: events.NodeServer})
+	invitation, err := n.InviteNode(n.Ctx, protocol.InviteNodeRequest{Role: events.NodeServer})
 	want.NoError(t, err)
 	follower, err := berth.Start(n.Ctx, berth.Config{Home: t.TempDir(), Fleet: berth.FleetConfig{Join: invitation.JoinURL}})
 	want.NoError(t, err)
@@ -198,7 +198,7 @@ func TestOnlyItsOwnTokenRegistersAProviderThroughAnyServer(t *testing.T) {
 	awaitReady(t, n, id)
 	want.Equal(t, sh(t, n, n.Box(protocol.BootRequest{Provider: id}).ID, "echo through"), "through\n")
 	testnode.RemoveBoxes(t, n.Client)
-	_, err = n.RemoveNode(n.Ctx, protocol.NodeRemoveRequest{Node: "plugin:" + id})
+	_, err = n.RemoveNode(n.Ctx, protocol.RemoveNodeRequest{Node: "plugin:" + id})
 	want.NoError(t, err)
 	want.Equal(t, protocol.CodeOf(<-served), protocol.CodeNodeNotFound)
 }

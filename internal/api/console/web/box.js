@@ -97,7 +97,7 @@ async function remove(id) {
   const holders = box.attachments.map(({ holder }) => visible(holder));
   const consequences = [
     h("p", {}, `Its processes end${box.execs.length ? `, and with them ${count(box.execs.length, "running command")}` : ""}. Its history stays in the log.`),
-    holders.length > 0 && h("p", { class: "notice warn" }, `It is still held by ${holders.join(", ")}.`),
+    holders.length > 0 && h("p", { class: "notice warn" }, `It still has ${holders.join(", ")} attached.`),
   ];
   if (!(await confirm(`Remove ${box.name || id}?`, consequences, "Remove"))) return;
   await call("box.remove", { box: id, force: holders.length > 0 });
@@ -142,7 +142,7 @@ function factsOf(box) {
 
 /** @param {API.Box} box */
 function attachmentList(box) {
-  if (box.attachments.length === 0) return h("p", { class: "padded muted" }, "Nobody holds this box.");
+  if (box.attachments.length === 0) return h("p", { class: "padded muted" }, "Nobody is attached to this box.");
   return h("ul", { class: "holders" }, box.attachments.map((held) =>
     h("li", {},
       h("p", { class: "name" }, visible(held.holder)),
