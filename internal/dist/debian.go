@@ -41,8 +41,8 @@ func debianVersion(version string) string {
 }
 
 // debianPackage keeps a guest beside the program, where it is looked for, and off the PATH.
-func (r release) debianPackage(t target, programs, manual []file) ([]byte, error) {
-	files := slices.Concat(under("usr/lib/berth", programs), under("usr/share/doc/berth", manual))
+func (r release) debianPackage(t target, programs, papers []file) ([]byte, error) {
+	files := slices.Concat(under("usr/lib/berth", programs), under("usr/share/doc/berth", papers))
 	var sums []byte
 	kib := 0
 	for _, f := range files {

@@ -17,7 +17,10 @@ import (
 	"time"
 )
 
-const sumsFile = "SHA256SUMS"
+const (
+	mainPackage = "./cmd/berth"
+	sumsFile    = "SHA256SUMS"
+)
 
 func main() {
 	version := flag.String("version", "", "the version, as `git describe` gives it")
@@ -43,7 +46,7 @@ func run(version, dir string, targets []string) error {
 	}
 	r := release{version: version, time: time.Unix(seconds, 0).UTC(), source: os.DirFS("."), build: func(t target) ([]byte, error) {
 		return compile(t, version, filepath.Join(scratch, t.os+"-"+t.arch))
-	}}
+	}, notices: noticesOfBuilds}
 	packages, err := r.packages(targets)
 	if err != nil {
 		return err
@@ -51,13 +54,18 @@ func run(version, dir string, targets []string) error {
 	return publish(dir, packages)
 }
 
+func (t target) goCommand(args ...string) *exec.Cmd {
+	command := exec.Command("go", args...)
+	command.Env, command.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+t.os, "GOARCH="+t.arch), os.Stderr
+	return command
+}
+
 func compile(t target, version, path string) ([]byte, error) {
 	if program, err := os.ReadFile(path); !errors.Is(err, fs.ErrNotExist) {
 		return program, err // one build is the guest of several
 	}
 	fmt.Println("building for", t)
-	build := exec.Command("go", "build", "-trimpath", "-ldflags=-s -w -X github.com/berthworks/berth.version="+version, "-o", path, "./cmd/berth")
-	build.Env, build.Stderr = append(os.Environ(), "CGO_ENABLED=0", "GOOS="+t.os, "GOARCH="+t.arch), os.Stderr
+	build := t.goCommand("build", "-trimpath", "-ldflags=-s -w -X github.com/berthworks/berth.version="+version, "-o", path, mainPackage)
 	if err := build.Run(); err != nil {
 		return nil, fmt.Errorf("the build for %s: %w", t, err)
 	}

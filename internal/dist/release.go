@@ -40,6 +40,7 @@ type release struct {
 	time    time.Time
 	source  fs.FS
 	build   func(target) ([]byte, error)
+	notices func(builds []target) ([]byte, error)
 }
 
 // packages returns the contents of a release's files by name.
@@ -61,14 +62,19 @@ func (r release) packages(targetNames []string) (map[string][]byte, error) {
 		if err != nil {
 			return nil, err
 		}
+		terms, err := r.notices(append(t.guests(), t))
+		if err != nil {
+			return nil, err
+		}
+		papers := append(slices.Clip(manual), file{name: noticesFile, mode: 0o644, content: terms})
 		name := fmt.Sprintf("berth_%s_%s_%s", strings.TrimPrefix(r.version, "v"), t.os, t.arch)
-		if files := under(name, slices.Concat(programs, manual)); t.os == "windows" {
+		if files := under(name, slices.Concat(programs, papers)); t.os == "windows" {
 			packages[name+".zip"], err = zipped(files, r.time)
 		} else {
 			packages[name+".tar.gz"], err = tarred(files, r.time)
 		}
 		if t.os == "linux" && err == nil {
-			packages[fmt.Sprintf("berth_%s_%s.deb", debianVersion(r.version), t.arch)], err = r.debianPackage(t, programs, manual)
+			packages[fmt.Sprintf("berth_%s_%s.deb", debianVersion(r.version), t.arch)], err = r.debianPackage(t, programs, papers)
 		}
 		if err != nil {
 			return nil, err

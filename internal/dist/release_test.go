@@ -3,6 +3,7 @@ package main
 import (
 	"archive/zip"
 	"errors"
+	"fmt"
 	"io/fs"
 	"maps"
 	"os"
@@ -21,8 +22,9 @@ import (
 // sample has the name of a target in place of its build, which takes minutes.
 var sample = release{
 	version: "v1.2.3", time: time.Unix(1_700_000_000, 0).UTC(),
-	source: fstest.MapFS{"README.md": {Data: []byte("read")}, "docs/a.md": {Data: []byte("page")}, "go.mod": {}},
-	build:  func(t target) ([]byte, error) { return []byte(t.String()), nil },
+	source:  fstest.MapFS{"README.md": {Data: []byte("read")}, "docs/a.md": {Data: []byte("page")}, "go.mod": {}},
+	build:   func(t target) ([]byte, error) { return []byte(t.String()), nil },
+	notices: func(builds []target) ([]byte, error) { return fmt.Append(nil, len(builds), builds[len(builds)-1]), nil },
 }
 
 func output(t *testing.T, dir, program string, args ...string) string {
@@ -55,7 +57,7 @@ func listing(t *testing.T, tree fs.FS, top string) string {
 	return strings.Join(files, " ")
 }
 
-func TestEachPackageHasItsProgramItsGuestsAndTheManual(t *testing.T) {
+func TestEachPackageHasItsProgramItsGuestsTheirNoticesAndTheManual(t *testing.T) {
 	packages, err := sample.packages(nil)
 	want.NoError(t, err)
 	dir := t.TempDir()
@@ -68,18 +70,19 @@ func TestEachPackageHasItsProgramItsGuestsAndTheManual(t *testing.T) {
 		"darwin_amd64": "berth*=darwin/amd64" + amd64, "darwin_arm64": "berth*=darwin/arm64" + amd64 + arm64,
 	} {
 		output(t, dir, "tar", "xzf", "berth_1.2.3_"+system+".tar.gz")
-		want.Equal(t, listing(t, os.DirFS(dir), "berth_1.2.3_"+system), "README.md=read "+programs+" docs/a.md=page")
+		terms := fmt.Sprintf("%s=%d %s ", noticesFile, strings.Count(programs, "*"), strings.Replace(system, "_", "/", 1))
+		want.Equal(t, listing(t, os.DirFS(dir), "berth_1.2.3_"+system), "README.md=read "+terms+programs+" docs/a.md=page")
 	}
 	windows, err := zip.OpenReader(filepath.Join(dir, "berth_1.2.3_windows_amd64.zip"))
 	want.NoError(t, err)
 	defer windows.Close()
-	want.Equal(t, listing(t, windows, "berth_1.2.3_windows_amd64"), "README.md=read"+amd64+" berth.exe*=windows/amd64 docs/a.md=page")
+	want.Equal(t, listing(t, windows, "berth_1.2.3_windows_amd64"), "README.md=read "+noticesFile+"=2 windows/amd64"+amd64+" berth.exe*=windows/amd64 docs/a.md=page")
 
 	want.Equal(t, output(t, dir, "dpkg-deb", "--field", "berth_1.2.3_arm64.deb", "Version", "Architecture"), "Version: 1.2.3\nArchitecture: arm64\n")
 	output(t, dir, "dpkg-deb", "--raw-extract", "berth_1.2.3_arm64.deb", "root")
 	output(t, filepath.Join(dir, "root"), "md5sum", "--strict", "-c", "DEBIAN/md5sums")
 	want.Equal(t, listing(t, os.DirFS(dir), "root/usr"), "bin/berth*=linux/arm64 lib/berth/berth*=linux/arm64 lib/berth/berth-linux-amd64*=linux/amd64 "+
-		"share/doc/berth/README.md=read share/doc/berth/docs/a.md=page")
+		"share/doc/berth/README.md=read share/doc/berth/"+noticesFile+"=2 linux/arm64 share/doc/berth/docs/a.md=page")
 
 	again, err := sample.packages(nil)
 	want.NoError(t, err)
