@@ -132,15 +132,17 @@ func throughAServer(t *testing.T, daemon *testenv.Docker) {
 		go front.Serve(daemon.Listen(t, registry.Host)) //nolint:errcheck // it ends with the test
 		defer front.Close()
 		image := testimage.Busybox(t).With(testimage.File("etc/version", "pulled"))
+		image.Layers[0] = slices.DeleteFunc(image.Layers[0], func(e testimage.Entry) bool { return e.Name == "tmp" })
 		box := n.Box(protocol.BootRequest{Provider: "docker", Image: registry.Push("app:1", image)})
 		want.Contains(t, box.PinnedImage, registry.Host+"/app@sha256:")
-		want.Equal(t, sh(t, n, box.ID, "cat /etc/version"), "pulled")
+		want.Equal(t, sh(t, n, box.ID, "stat -c %a /tmp; cat /etc/version"), "1777\npulled")
 		_, err := n.Boot(n.Ctx, protocol.BootRequest{Provider: "docker", Image: registry.Host + "/app:2"})
 		want.Equal(t, protocol.CodeOf(err), protocol.CodeImageNotFound)
 
 		upload, err := n.Upload(n.Ctx, "", bytes.NewReader(image.With(testimage.File("etc/version", "loaded")).Saved()))
 		want.NoError(t, err)
-		want.Equal(t, sh(t, n, n.Box(protocol.BootRequest{Provider: "docker", ImageUpload: upload.ID}).ID, "cat /etc/version"), "loaded")
+		box = n.Box(protocol.BootRequest{Provider: "docker", ImageUpload: upload.ID, Mounts: []protocol.Mount{{At: "/tmp/below", Host: t.TempDir()}}})
+		want.Equal(t, sh(t, n, box.ID, "stat -c %a /tmp; cat /etc/version"), "1777\nloaded")
 	})
 	t.Run("a full first provider falls back, and gc collects an orphan", func(t *testing.T) {
 		testnode.RemoveBoxes(t, n.Client)

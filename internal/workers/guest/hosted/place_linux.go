@@ -5,12 +5,24 @@ import (
 	"io/fs"
 	"os"
 	"path"
+	"slices"
+	"strings"
 
 	"golang.org/x/sys/unix"
 )
 
 // UserID is the user and the group of a box's ordinary user.
 const UserID = 1000
+
+// makeTmp is for an image that has no /tmp. On its way to a mount below that, Docker has made one for root alone.
+func (c Container) makeTmp() {
+	const tmp = "/tmp"
+	isNew := os.Mkdir(tmp, 0o755) == nil
+	if info, err := os.Lstat(tmp); err == nil && info.Mode() == fs.ModeDir|0o755 &&
+		(isNew || slices.ContainsFunc(c.Places, func(p Place) bool { return strings.HasPrefix(p.At, tmp+"/") })) {
+		_ = os.Chmod(tmp, fs.ModeSticky|0o777) // the box must wake regardless
+	}
+}
 
 // Make returns what it had to make, parents first. It replaces nothing.
 func (p Place) Make() (made []Place, err error) {

@@ -19,7 +19,8 @@ import (
 )
 
 const (
-	backlog = 1024
+	// Backlog is how many calls may wait on a socket of the guest's.
+	Backlog = 1024
 	// spareThreads are started early, since the runtime gives up when it cannot have one in a box that is full.
 	spareThreads = 8
 )
@@ -34,7 +35,7 @@ func Serve(encoded string) error {
 		return err
 	}
 	// A call that comes before the guest is ready waits in the queue.
-	listener, err := agent.Listen(config.Address, backlog)
+	listener, err := agent.Listen(config.Address, Backlog)
 	if errors.Is(err, unix.EADDRINUSE) {
 		return nil
 	} else if err != nil {
@@ -54,6 +55,7 @@ func Serve(encoded string) error {
 	how.Self, _ = os.Open("/proc/self/exe") // without it only a sync is refused
 	if c := config.Container; c != nil {
 		network := confine.SettleIn(c.Hostname, c.User)
+		c.makeTmp()
 		for _, place := range c.Places {
 			_, _ = place.Make() // the host looks whether a new box has them
 		}
