@@ -98,7 +98,7 @@ func (p *docker) start(ctx context.Context, d daemon, spec provider.Spec, old co
 	}
 	name := pl.box.name()
 	p.endRun(pl.box)
-	if err := p.removeContainers(ctx, name+"-("+nextSuffix[1:]+"|"+writerSuffix[1:]+")"); err != nil {
+	if err := p.removeContainers(ctx, name+"-("+nextSuffix[1:]+"|"+writerSuffix[1:]+"|"+shortcutSuffix[1:]+")"); err != nil {
 		return old, err
 	}
 	swaps := old.ID != "" && old.Config.Labels[labelImage] != spec.Image

@@ -4,6 +4,7 @@
 //
 // It needs nothing of the daemon's machine but the Engine API, so that may be a virtual one. The guest comes in a volume,
 // is reached through a relay that runs as a Docker exec, and works on volumes in short-lived containers of its own.
+// Where the daemon is on this machine, a box that is much used also gets a shortcut past the relay.
 //
 // A box exists while it has a volume. Each of those carries the whole Ref in its labels, which unlike a container's no image
 // can forge, and they are removed last. The box has all that it starts with once it has its container.
@@ -51,12 +52,15 @@ type docker struct {
 
 	linksMu sync.Mutex
 	links   map[box]*link // nil once closed
+
+	shortcutTries []int64
+	attempts      sync.WaitGroup
 }
 
 // New does no I/O.
 func New(config Config) provider.Provider {
 	config.Log = cmp.Or(config.Log, slog.New(slog.DiscardHandler))
-	return &docker{engine: newEngine(config.Host), config: config, links: map[box]*link{}}
+	return &docker{engine: newEngine(config.Host), config: config, links: map[box]*link{}, shortcutTries: shortcutTries}
 }
 
 func (p *docker) ID() string { return ID }
@@ -71,11 +75,12 @@ func (p *docker) Abilities() provider.Abilities {
 
 func (p *docker) Close() error {
 	p.linksMu.Lock()
-	defer p.linksMu.Unlock()
 	for _, l := range p.links {
 		_ = l.Close()
 	}
 	p.links = nil
+	p.linksMu.Unlock()
+	p.attempts.Wait()
 	p.client.CloseIdleConnections()
 	return nil
 }
@@ -215,8 +220,8 @@ func (p *docker) stop(ctx context.Context, b box) error {
 // endRun forgets what was known of a box's processes.
 func (p *docker) endRun(b box) {
 	p.dropLink(b)
-	for _, kind := range []string{namesNote, thawNote, pausedNote} {
-		_ = os.Remove(p.note(b, kind))
+	for _, kind := range []string{namesNote, thawNote, pausedNote, shortcutNote, workNote} {
+		_ = os.RemoveAll(p.note(b, kind))
 	}
 }
 

@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bytes"
 	"net/url"
+	"path/filepath"
 	"strings"
 	"testing"
 
@@ -41,7 +42,12 @@ func TryProvider(t *testing.T, daemon *testenv.Docker) {
 	}
 }
 
-func (r *rig) open() *docker { return New(Config{Dir: r.dir, Host: r.Host}).(*docker) }
+// open returns a provider that makes no shortcuts, so that the contract holds the relay to its promises.
+func (r *rig) open() *docker {
+	p := New(Config{Dir: r.dir, Host: r.Host}).(*docker)
+	p.shortcutTries = nil
+	return p
+}
 
 func (r *rig) leftovers(t *testing.T, ref provider.Ref) (found []string) {
 	var containers []struct{ Names []string }
@@ -54,7 +60,9 @@ func (r *rig) leftovers(t *testing.T, ref provider.Ref) (found []string) {
 	for _, v := range volumes.Volumes {
 		found = append(found, v.Name)
 	}
-	return found
+	notes, err := filepath.Glob(filepath.Join(r.dir, box(ref).name()+".*"))
+	want.NoError(t, err)
+	return append(found, notes...)
 }
 
 // image gives each test images of its own, since they run side by side.

@@ -59,9 +59,7 @@ func (r *runner) end(ctx context.Context) error {
 	if r.pipe != nil {
 		_ = r.Close()
 	}
-	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoLimit)
-	defer cancel()
-	return r.p.removeContainer(ctx, r.name)
+	return r.p.discard(ctx, r.name)
 }
 
 // do ends the runner too. In may be nil.

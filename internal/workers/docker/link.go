@@ -8,6 +8,7 @@ import (
 	"io"
 	"slices"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/berthworks/berth/internal/timespan"
@@ -28,12 +29,15 @@ var (
 	errPaused = errors.New("the box is paused")
 )
 
-// link is a relay into one run of a box's processes. All calls to the box share it.
+// link is a relay into one run of a box's processes. All calls to the box share it, but for those that take a shortcut.
 type link struct {
 	*relay.Link
 	// boot is the provider's name for the run, and guestBoot the guest's own.
 	boot, guestBoot string
 	env             []string // of the image
+	key             string
+	underGVisor     bool
+	relayed         atomic.Int64 // counts the calls that found no shortcut
 }
 
 func (p *docker) liveLink(b box) *link {
@@ -105,7 +109,7 @@ func (p *docker) openLink(ctx context.Context, c container) (*link, error) {
 	if err != nil {
 		return nil, err
 	}
-	l := &link{Link: relay.New(pipe), boot: c.boot()}
+	l := &link{Link: relay.New(pipe), boot: c.boot(), key: c.key(), underGVisor: c.HostConfig.Runtime == gVisor}
 	l.env = slices.DeleteFunc(slices.Clone(c.Config.Env), func(entry string) bool {
 		name, _, isPair := strings.Cut(entry, "=")
 		return !isPair || slices.Contains([]string{"", hosted.KeyVariable, "HOME", "USER", "LOGNAME"}, name)
@@ -135,7 +139,7 @@ func (p *docker) Connect(ctx context.Context, ref provider.Ref) (provider.Box, e
 		if err != nil {
 			return nil, err
 		}
-		return l.Dial(ctx)
+		return p.dialGuest(ctx, box(ref), l)
 	})
 	return g, nil
 }

@@ -12,6 +12,7 @@ import (
 
 	"github.com/berthworks/berth/internal/timespan"
 	"github.com/berthworks/berth/internal/workers/guest/chore"
+	"github.com/berthworks/berth/internal/workers/guest/hosted"
 	"github.com/berthworks/berth/internal/workers/providerkit"
 	"github.com/berthworks/berth/workers/provider"
 )
@@ -33,6 +34,8 @@ const (
 	namesNote  = "names"  // the host names that have an address
 	pausedNote = "paused" // whether the latest pause or resume left it so
 	thawNote   = "thaw"   // there while a box that should be running is frozen for a snapshot
+	// shortcutNote is a socket, and workNote the folder in which that is made.
+	shortcutNote, workNote = "sock", "work"
 )
 
 // originVolume says how the box's workspace began. Only errands see it.
@@ -152,6 +155,16 @@ type container struct {
 // boot is known without the guest, which cannot answer while it is paused.
 func (c container) boot() string { return digestOf(c.ID + c.State.StartedAt) }
 
+// key opens each connection to the guest.
+func (c container) key() string {
+	for _, entry := range c.Config.Env {
+		if key, found := strings.CutPrefix(entry, hosted.KeyVariable+"="); found {
+			return key
+		}
+	}
+	return ""
+}
+
 func (p *docker) inspect(ctx context.Context, name string) (c container, err error) {
 	err = p.do(ctx, "GET /containers/"+name+"/json", nil, &c)
 	return c, err
@@ -201,6 +214,13 @@ func (p *docker) removeContainer(ctx context.Context, name string) error {
 			return ctx.Err()
 		}
 	}
+}
+
+// discard removes a container even if the context has ended.
+func (p *docker) discard(ctx context.Context, name string) error {
+	ctx, cancel := context.WithTimeout(context.WithoutCancel(ctx), undoLimit)
+	defer cancel()
+	return p.removeContainer(ctx, name)
 }
 
 // removeContainers removes those whose names begin so.

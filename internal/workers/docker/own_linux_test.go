@@ -23,6 +23,7 @@ var ownCases = map[string]func(*rig, *testing.T){
 	"a box outlives its container":              lostContainer,
 	"a snapshot that was cut off is made anew":  cutSnapshot,
 	"a mount's source must stay as it was":      movedSource,
+	"a shortcut spares the relay":               shortcut,
 	"gVisor runs commands":                      underGVisor,
 	"what cannot be had is refused":             refusals,
 	"only a box that it has waits for a daemon": stoppedDaemon,

@@ -6,6 +6,7 @@ import (
 	"errors"
 	"io"
 	"os"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -53,6 +54,7 @@ type Agent struct {
 	watches watchCount
 	network *Network
 	self    *os.File
+	handed  atomic.Pointer[os.File] // the listener of wire.CallServeOn
 }
 
 // New takes over the process's signals and children.
@@ -141,6 +143,8 @@ func (a *Agent) answerOwn(c *call) {
 		a.serveFiles(c)
 	case wire.CallNetwork:
 		a.serveNetwork(c)
+	case wire.CallServeOn:
+		a.serveOn(c)
 	case wire.CallDial:
 		serveDial(c)
 	case wire.CallListening:

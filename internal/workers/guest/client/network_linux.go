@@ -15,6 +15,8 @@ import (
 	"github.com/berthworks/berth/internal/workers/guest/wire"
 )
 
+var errNoDescriptors = errors.New("the connection to the box cannot carry descriptors")
+
 // NetworkSockets returns the box's DNS socket, and the raw one that sees its connections to foreign addresses.
 func (b *Box) NetworkSockets(ctx context.Context) (queries net.PacketConn, strays *os.File, err error) {
 	files, err := b.descriptors(ctx, wire.NetworkRequest{}, unix.SOCK_DGRAM, unix.SOCK_RAW)
@@ -80,7 +82,7 @@ func (b *Box) descriptors(ctx context.Context, request wire.NetworkRequest, kind
 func (c *call) receiveDescriptors(request wire.NetworkRequest, most int) (fds []int, err error) {
 	conn, carries := c.conn.(*net.UnixConn)
 	if !carries {
-		return nil, errors.New("the connection to the box cannot carry descriptors")
+		return nil, errNoDescriptors
 	}
 	encoded, _ := wire.Encode(request, wire.MaxReply) // one flag always encodes
 	if _, err := conn.Write(encoded); err != nil {

@@ -27,12 +27,15 @@ const (
 )
 
 func mainIfAsked() {
-	if len(os.Args) != 3 || os.Args[1] != flag {
+	run := server.run
+	if len(os.Args) == 4 && os.Args[1] == handOverFlag {
+		run = func(s server) error { return s.handOver(os.Args[3]) }
+	} else if len(os.Args) != 3 || os.Args[1] != flag {
 		return
 	}
 	// An init is tied to the main thread, which makes each of its waits slower.
 	ended := make(chan error)
-	go func() { ended <- server{address: os.Args[2], key: os.Getenv(hosted.KeyVariable)}.run() }()
+	go func() { ended <- run(server{address: os.Args[2], key: os.Getenv(hosted.KeyVariable)}) }()
 	if err := <-ended; err != nil {
 		fmt.Fprintln(os.Stderr, "berth-relay:", err)
 		unix.Exit(1)

@@ -23,7 +23,7 @@ import (
 	"github.com/hashicorp/yamux"
 )
 
-const flag = "--berth-relay"
+const flag, handOverFlag = "--berth-relay", "--berth-hand-over"
 
 // What a stream is for.
 const (
@@ -41,6 +41,11 @@ func MainIfAsked() { mainIfAsked() }
 
 // Args returns the arguments of a relay to the guest at that address. They follow the path of the guest's program.
 func Args(address string) []string { return []string{flag, address} }
+
+// HandOverArgs are those of a process that makes a socket at path, has the guest at that address serve it, and ends. Only
+// the owner of its folder may connect, and each connection begins with the guest's key. Of the guest's namespaces the
+// process needs only the network's.
+func HandOverArgs(address, path string) []string { return []string{handOverFlag, address, path} }
 
 // settings time nothing out, since a paused sandbox says nothing for as long as it likes.
 func settings() *yamux.Config {

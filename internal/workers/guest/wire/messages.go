@@ -8,6 +8,7 @@
 //	stream, terminal                                    → Request  ← Reply  ↔ frames
 //	listening                                           → Request  ← Reply
 //	dial, sync                                          → Request  ← Reply  ↔ a body each way
+//	serve-on                                            → Request  ← Reply  → a byte with a descriptor  ← Reply
 //	recording                                           → Request  ← Reply, body
 //	read-file, read-tree                                → Request  ← Reply, body, Reply
 //	write-file, write-tree                              → Request, body  ← Reply
@@ -56,6 +57,8 @@ const (
 	CallDial          Call = "dial"
 	CallListening     Call = "listening"
 	CallSync          Call = "sync"
+	// CallServeOn gives the guest a second socket to answer calls on.
+	CallServeOn Call = "serve-on"
 )
 
 const (
