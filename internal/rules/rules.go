@@ -17,7 +17,7 @@ import (
 
 // Version names the layout and meaning of all rows. Raise it with any change to either, and stores of other versions are
 // rebuilt from the log.
-const Version = 14
+const Version = 15
 
 // Command is a request that may be refused.
 type Command interface {

@@ -18,7 +18,7 @@ type provider struct {
 	saved  map[string]bool
 	// latest is the last claim that has acted on each box. Its lock keeps an earlier one from acting after that.
 	latest map[string]uint64
-	// unreported has the boxes and saved files that were made by a superseded attempt, until the log hears of it.
+	// unreported has the boxes that were made by a superseded attempt, until the log hears of it.
 	unreported map[string]uint64
 	ranIn      map[string]string // the boot in which each command was started
 }
@@ -93,8 +93,6 @@ func (p *provider) attempt(w *world, a *attempt) *rules.Outcome {
 		if p.unreported[life] = a.Action.Claim; lost {
 			p.unreported[life] = 0 // like any lost box that returns, it may hold work, so only gc deletes it
 		}
-	} else if late && kind == box.ActionSnapshot {
-		p.unreported[job.Snapshot.ID] = a.Action.Claim
 	}
 	if _, booted := result.(*events.BoxBooted); booted && !late && job.Snapshot != nil && !p.saved[job.Snapshot.ID] {
 		w.fail(ErrBox, "%s boots from %s, which has been deleted", life, job.Snapshot.ID)

@@ -41,10 +41,7 @@ func (w *world) windDown() {
 		w.fail(ErrLeak, "the provider still has %s", life)
 	}
 	for _, name := range sortedKeys(w.provider.saved) {
-		// No chore lists what a provider has saved, so nothing finds the copy of an attempt that died before its report.
-		if _, unreported := w.provider.unreported[name]; !unreported {
-			w.fail(ErrLeak, "the provider still keeps %s", name)
-		}
+		w.fail(ErrLeak, "the provider still keeps %s", name)
 	}
 }
 

@@ -104,18 +104,24 @@ func evolveCleanup(tx *state.Tx, fact rules.Fact) {
 			rules.ClearTimer(tx, timerUpload, p.ID)
 		}
 		rules.AddAction(tx, action)
-		markSnapshot(tx, *p, SnapshotDeleting)
+		changeCleaned(tx, p.Kind, p.ID, func(s *Snapshot) {
+			s.State = SnapshotDeleting
+			s.watchForStrays(tx, fact)
+		})
 	case *events.CleanupDone:
 		Cleanups.Delete(tx, fact.Subject)
-		markSnapshot(tx, earlier.CleanupRequested, SnapshotDeleted)
+		changeCleaned(tx, earlier.Kind, earlier.ID, func(s *Snapshot) { s.State = SnapshotDeleted })
 	case *events.CleanupAbandoned:
 		Cleanups.Delete(tx, fact.Subject)
-		markSnapshot(tx, events.CleanupRequested{Kind: p.Kind, ID: p.ID}, SnapshotDeleted)
+		changeCleaned(tx, p.Kind, p.ID, func(s *Snapshot) {
+			s.State = SnapshotDeleted
+			rules.ClearTimer(tx, timerStray, s.ID)
+		})
 	}
 }
 
-func markSnapshot(tx *state.Tx, cleaned events.CleanupRequested, at SnapshotState) {
-	if cleaned.Kind == events.LitterSnapshot {
-		changeSnapshot(tx, cleaned.ID, func(s *Snapshot) { s.State = at })
+func changeCleaned(tx *state.Tx, kind events.Litter, id string, change func(*Snapshot)) {
+	if kind == events.LitterSnapshot {
+		changeSnapshot(tx, id, change)
 	}
 }

@@ -23,6 +23,8 @@ func (Rules) Evolve(tx *state.Tx, fact rules.Fact) {
 	switch kind, id, _ := strings.Cut(fact.Subject, "/"); kind {
 	case "box", "exec", "transfer", "snapshot":
 		evolveBox(tx, fact, kind, id)
+	case "action":
+		noteRetry(tx, fact, id)
 	case "move":
 		evolveMovedFiles(tx, fact)
 	case "upload":

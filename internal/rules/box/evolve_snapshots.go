@@ -34,7 +34,7 @@ func (e *evolution) snapshot(id string, boxExists bool) {
 	}
 	changeSnapshot(e.tx, id, func(s *Snapshot) {
 		if s.State == SnapshotSaving {
-			rules.DropAction(e.tx, s.Created.Position)
+			s.stopSaving(e.tx)
 			// A probe that began meanwhile may have met the box frozen for the copy.
 			e.box.Snapshots, e.box.Changed = rules.Without(e.box.Snapshots, id), e.fact.Position
 			if s.Purpose != "" {

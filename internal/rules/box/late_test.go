@@ -3,11 +3,14 @@ package box_test
 import (
 	"fmt"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/rules"
+	"github.com/berthworks/berth/internal/rules/action"
 	"github.com/berthworks/berth/internal/rules/box"
+	"github.com/berthworks/berth/internal/rules/conversation"
 	"github.com/berthworks/berth/internal/testrig"
 	"github.com/berthworks/berth/internal/want"
 )
@@ -55,5 +58,56 @@ func TestALateBootLeavesNoBoxInAnyOrder(t *testing.T) {
 				}
 			}
 		}
+	}
+}
+
+func TestASnapshotIsDeletedAgainIfAnAttemptAtItMayHaveGoneOn(t *testing.T) {
+	const again = "cleanup.requested cleanup.done"
+	saveAndDrop := func(s scene, attempt rules.Claim) {
+		s.Finish(attempt, &events.SnapshotSaved{})
+		s.Must(box.DropSnapshot{Snapshot: "m"})
+	}
+	for name, c := range map[string]struct {
+		end       func(s scene, first rules.Claim)
+		aDayLater string
+	}{
+		"saved at once": {saveAndDrop, ""},
+		"refused":       {func(s scene, first rules.Claim) { s.Report(first, refusal) }, ""},
+		"given up":      {func(s scene, _ rules.Claim) { s.Must(box.Remove{Box: "dev"}) }, again},
+		"given up between attempts": {func(s scene, first rules.Claim) {
+			s.Report(first, fault)
+			s.Must(box.Remove{Box: "dev"})
+		}, again},
+		"saved by the next server": {func(s scene, _ rules.Claim) {
+			s.Restart()
+			saveAndDrop(s, s.take(box.ActionSnapshot))
+		}, again},
+		"found unchanged after a silence": {func(s scene, _ rules.Claim) {
+			s.Pass(action.Lease)
+			s.Finish(s.take(box.ActionSnapshot), &events.SnapshotSaved{SameAs: "earlier"})
+		}, again},
+		"left to the original of a restored server": {func(s scene, _ rules.Claim) {
+			s.Must(box.Remove{Box: "dev"})
+			s.work(box.ActionCleanup, nil)
+			s.reincarnate(0)
+		}, "cleanup.abandoned"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			s := empty(t).up(protocol.BootRequest{TTLMs: protocol.NoTTL})
+			s.Must(conversation.Start{Request: protocol.StartConversationRequest{ConversationID: "c", Box: "dev"}})
+			s.Finish(s.post("earlier"), &events.SnapshotSaved{})
+			c.end(s, s.post("m"))
+			after := func(d time.Duration) string {
+				s.Clock.Advance(d)
+				s.Settle()
+				for _, claim := range s.Workers.TakeAll() {
+					s.Finish(claim, &events.BoxRemoved{})
+				}
+				return s.Story()
+			}
+			after(0)
+			want.Equal(t, []string{after(23 * time.Hour), after(time.Hour), after(48 * time.Hour)}, []string{"", c.aDayLater, ""})
+			want.Equal(t, s.whyNoMark("earlier"), "")
+		})
 	}
 }

@@ -121,6 +121,7 @@ func (e *evolution) keepMark(s *Snapshot, sameAs string) {
 		return
 	}
 	s.State, s.SameAs = SnapshotDeleted, sameAs
+	s.watchForStrays(e.tx, e.fact)
 	countUploadUsers(e.tx, s.Spec.Upload, -1)
 	changeSnapshot(e.tx, sameAs, renew)
 }

@@ -43,6 +43,8 @@ type Snapshot struct {
 	Moving  bool            `json:"moving,omitzero"`
 	Error   *events.Failure `json:"error,omitzero"`
 	Dropped *Cause          `json:"dropped,omitzero"`
+	// Astray says that an attempt which no longer counts may yet write its files.
+	Astray bool `json:"astray,omitzero"`
 	// SameAs is the mark that stands for this one, and Marked the latest time that a mark stands for.
 	SameAs string    `json:"sameAs,omitzero"`
 	Marked time.Time `json:"marked,omitzero"`
@@ -235,9 +237,13 @@ func releaseSnapshot(v *state.View, id string) []rules.NewEvent {
 	if snapshot.State != snapshotDropped || len(snapshot.Readers) > 0 || snapshot.Moving {
 		return nil
 	}
-	release := snapshot.cleanup()
-	if snapshot.borrowed(v) {
-		release.Payload = &events.CleanupAbandoned{Kind: events.LitterSnapshot, ID: id}
+	return snapshot.release(v)
+}
+
+func (s Snapshot) release(v *state.View) []rules.NewEvent {
+	release := s.cleanup()
+	if s.borrowed(v) {
+		release.Payload = &events.CleanupAbandoned{Kind: events.LitterSnapshot, ID: s.ID}
 	}
 	return []rules.NewEvent{release}
 }

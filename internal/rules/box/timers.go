@@ -20,6 +20,7 @@ const (
 	timerConnection = "connection"
 	timerTransfer   = "transfer"
 	timerSnapshot   = "snapshot"
+	timerStray      = "stray"
 	timerUpload     = "upload"
 )
 
@@ -58,6 +59,9 @@ func (Rules) Fire(v *state.View, timer rules.Timer, now time.Time) []rules.NewEv
 	case timerSnapshot:
 		snapshot, _ := Snapshots.Get(v, timer.Target)
 		return []rules.NewEvent{snapshot.drop(events.ReasonExpired)}
+	case timerStray:
+		snapshot, _ := Snapshots.Get(v, timer.Target)
+		return snapshot.release(v)
 	case timerUpload:
 		return expireUpload(v, timer.Target)
 	}
