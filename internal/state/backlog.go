@@ -155,9 +155,9 @@ func (b *Backlog) get(t *table, key string) (row any, found bool) {
 	}
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	unwritten, found := b.open.rows[t][key]
+	unwritten, found := b.open.tables[t].rows[key]
 	if !found && b.writing != nil {
-		unwritten, found = b.writing.rows[t][key]
+		unwritten, found = b.writing.tables[t].rows[key]
 	}
 	return unwritten.row, found
 }
@@ -171,12 +171,12 @@ func (b *Backlog) each(t *table, visit func(key string, row any)) {
 	defer b.mu.Unlock()
 	for _, rows := range []*layer{b.writing, b.open} {
 		if rows != nil {
-			for key, unwritten := range rows.rows[t] {
+			for key, unwritten := range rows.tables[t].rows {
 				visit(key, unwritten.row)
 			}
 		}
 	}
-	if len(b.open.rows[t]) > longWalk {
+	if len(b.open.tables[t].rows) > longWalk {
 		b.startWriting()
 	}
 }

@@ -17,10 +17,9 @@ var rowEncoding = json.JoinOptions(json.Deterministic(true), jsontext.AllowDupli
 
 // layer is the changes of some commits, which go to the store in one step.
 type layer struct {
-	rows  map[*table]map[string]unwritten
-	drops [][2]string
-	size  int
-	most  map[*table]int
+	tables map[*table]changes[unwritten]
+	drops  [][2]string
+	size   int
 }
 
 type unwritten struct {
@@ -29,9 +28,7 @@ type unwritten struct {
 	fresh bool
 }
 
-func newLayer() *layer {
-	return &layer{rows: map[*table]map[string]unwritten{}, most: map[*table]int{}}
-}
+func newLayer() *layer { return &layer{tables: map[*table]changes[unwritten]{}} }
 
 func (l *layer) orNew() *layer {
 	if l == nil {
@@ -42,10 +39,10 @@ func (l *layer) orNew() *layer {
 
 // add takes a table's sealed rows.
 func (l *layer) add(m *memory) {
-	rows := l.rows[m.table]
+	rows := l.tables[m.table].rows
 	if rows == nil {
 		rows = map[string]unwritten{}
-		l.rows[m.table] = rows
+		l.tables[m.table] = changes[unwritten]{rows: rows}
 	}
 	for key, row := range m.sealed.rows {
 		fresh := false
@@ -62,10 +59,9 @@ func (l *layer) add(m *memory) {
 }
 
 func (l *layer) clear() {
-	for t, rows := range l.rows {
-		most := l.most[t]
-		l.rows[t] = emptied(rows, &most)
-		l.most[t] = most
+	for t, c := range l.tables {
+		c.empty()
+		l.tables[t] = c
 	}
 	l.drops, l.size = nil, 0
 }
@@ -85,16 +81,16 @@ func (e *encoder) write(w Writer, l *layer) error {
 	// A store takes keys faster in order.
 	var tables []*table
 	most := 0
-	for t, rows := range l.rows {
-		if len(rows) > 0 {
-			tables, most = append(tables, t), max(most, len(rows))
+	for t, c := range l.tables {
+		if len(c.rows) > 0 {
+			tables, most = append(tables, t), max(most, len(c.rows))
 		}
 	}
 	slices.SortFunc(tables, func(a, b *table) int { return strings.Compare(a.prefix, b.prefix) })
 	sorted := make([]keyedRow, 0, most)
 	for _, t := range tables {
 		sorted = sorted[:0]
-		for key, unwritten := range l.rows[t] {
+		for key, unwritten := range l.tables[t].rows {
 			sorted = append(sorted, keyedRow{key, unwritten.row})
 		}
 		slices.SortFunc(sorted, func(a, b keyedRow) int { return strings.Compare(a.key, b.key) })

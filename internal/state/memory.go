@@ -12,7 +12,7 @@ const (
 // memory is what a Tx keeps of one table. All but pending and sealed is as of the last commit.
 type memory struct {
 	table           *table
-	pending, sealed changes
+	pending, sealed changes[any] // in which a nil row is a deleted one
 	// When the young generation of recent rows is full the old one is dropped whole, which costs less than an order of use.
 	young, old map[string]any
 	whole      map[string]any // of a working set that has been read
@@ -20,13 +20,20 @@ type memory struct {
 	crowded    bool // it has had more than fewKeys
 }
 
-// changes are rows by their keys. A nil row is a deleted one.
-type changes struct {
-	rows map[string]any
+// changes are rows by their keys.
+type changes[Row any] struct {
+	rows map[string]Row
 	most int
 }
 
-func (c *changes) empty() { c.rows = emptied(c.rows, &c.most) }
+// empty keeps the map for use again, unless a burst has grown it. Maps never shrink, and it would slow every small commit.
+func (c *changes[Row]) empty() {
+	if c.most = max(c.most, len(c.rows)); c.most > 128+8*len(c.rows) {
+		*c = changes[Row]{rows: map[string]Row{}}
+	} else {
+		clear(c.rows)
+	}
+}
 
 // memories has one for each table that a Tx has used, by the table's number.
 type memories struct {

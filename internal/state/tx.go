@@ -75,16 +75,6 @@ func (tx *Tx) Discard() {
 	tx.err = nil
 }
 
-// emptied keeps a map for use again, unless a burst has grown it. Maps never shrink, and it would slow every small commit.
-func emptied[Row any](rows map[string]Row, most *int) map[string]Row {
-	if *most = max(*most, len(rows)); *most > 128+8*len(rows) {
-		*most = 0
-		return map[string]Row{}
-	}
-	clear(rows)
-	return rows
-}
-
 // Seal sets the pending rows apart for the next Commit, so that later ones can be written before that. It fails if a read
 // has. There is one set of sealed rows at a time.
 func (tx *Tx) Seal() error {

@@ -186,7 +186,7 @@ func (v *View) inMemory(t *table, prefix, from string) (_ map[string]any, all bo
 		v.backlog.each(t, consider) // first, since a row that leaves it meanwhile is in the store by then
 	}
 	if m != nil {
-		for _, written := range []changes{m.sealed, m.pending} {
+		for _, written := range []changes[any]{m.sealed, m.pending} {
 			for key, row := range written.rows {
 				consider(key, row)
 			}
