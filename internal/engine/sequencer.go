@@ -71,9 +71,6 @@ func (s *sequencer) run(ctx context.Context) {
 		inTurn := s.ahead.decided + len(s.turns.take(s.line[s.ahead.decided:], time.Now()))
 		served, err := s.serve(ctx, s.line[:inTurn])
 		for _, w := range s.line[:served] {
-			if err != nil {
-				w.answer, w.err = nil, err
-			}
 			close(w.done)
 		}
 		s.line = slices.Delete(s.line, 0, served)
@@ -111,6 +108,13 @@ func (s *sequencer) untilNextDuty() time.Duration {
 
 // serve answers the first waiters of the batch, at least one if there is any. An error is the answer to all of those.
 func (s *sequencer) serve(ctx context.Context, batch []*waiter) (served int, err error) {
+	defer func() {
+		if err != nil {
+			for _, w := range batch[:served] {
+				w.answer, w.err = nil, err
+			}
+		}
+	}()
 	if s.halted != nil {
 		return len(batch), s.halted
 	}

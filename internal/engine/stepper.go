@@ -43,11 +43,8 @@ func (st *Stepper) Step(ctx context.Context, requests []Request, late int) (resu
 		s.line = append(s.line, &waiter{request: request})
 	}
 	for batch := s.line[:len(requests)-late]; ; batch = s.line {
-		served, err := s.serve(ctx, batch)
+		served, _ := s.serve(ctx, batch) // whose error is in the answers
 		for _, w := range s.line[:served] {
-			if err != nil {
-				w.answer, w.err = nil, err
-			}
 			results = append(results, Result{w.answer, w.err})
 		}
 		if s.line = s.line[served:]; s.ahead.commit == nil {
