@@ -21,6 +21,8 @@ import (
 // Raft never learns of. If that cannot be done, as when JetStream got there first and cut the file off, the replica is
 // condemned: its server stops voting, waits until the others hold all it ever acknowledged, and starts again with nothing.
 const (
+	// cleanMark exists while the replica is closed in good order.
+	cleanMark = "closed"
 	// condemnedMark holds the reason, from the verdict until the files are set aside.
 	condemnedMark = "condemned"
 	// asideDir keeps the files that were last set aside.

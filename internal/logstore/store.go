@@ -12,7 +12,6 @@ import (
 	"log/slog"
 	"math"
 	"os"
-	"path/filepath"
 	"sync"
 	"time"
 
@@ -29,9 +28,7 @@ import (
 const (
 	// account holds the log. No client ever enters it, and its name is part of the store's paths.
 	account = "BERTH"
-	// cleanMark exists while the store is closed in good order, when JetStream trusts its index and scans nothing.
-	cleanMark = "closed"
-	// cleanCheckBlocks is how many of the newest block files are checked after such a close.
+	// cleanCheckBlocks is how many of the newest block files are checked when JetStream trusts its index and scans nothing.
 	cleanCheckBlocks = 16
 	startTimeout     = time.Minute
 )
@@ -68,11 +65,7 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 	if err := os.MkdirAll(config.Dir, 0o700); err != nil {
 		return nil, err
 	}
-	newest := math.MaxInt
-	if os.Remove(filepath.Join(config.Dir, cleanMark)) == nil {
-		newest = cleanCheckBlocks
-	}
-	if err := check(config.Dir, newest, config.Anchored); err != nil {
+	if err := prepareFiles(config); err != nil {
 		return nil, err
 	}
 	s := &Store{config: config}
@@ -80,6 +73,17 @@ func Open(ctx context.Context, config Config) (*Store, error) {
 		return nil, err
 	}
 	return s, nil
+}
+
+// prepareFiles checks all the files that JetStream is going to scan, and makes them few if it can.
+func prepareFiles(config Config) error {
+	if current, isSaved := currentIndex(config.Dir); current != nil {
+		err := check(config.Dir, cleanCheckBlocks, config.Anchored)
+		if err != nil || isSaved || saveIndex(config.Dir, current) == nil {
+			return err
+		}
+	}
+	return check(config.Dir, math.MaxInt, config.Anchored)
 }
 
 // Check reads all the store's files, and names the first damage at or before commit through.
@@ -170,8 +174,6 @@ func (s *Store) Close() error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	s.stop()
-	// Without the mark the next start checks more, and that is all.
-	_ = os.WriteFile(filepath.Join(s.config.Dir, cleanMark), nil, 0o600)
 	return nil
 }
 

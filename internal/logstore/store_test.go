@@ -62,7 +62,7 @@ func TestEveryFlippedByteIsFoundAndCostsOnlyItsCommit(t *testing.T) {
 func TestAWriteThatWasCutOffIsDamageOnlyIfItWasAcknowledged(t *testing.T) {
 	dir, path, block := threeCommits(t)
 	want.NoError(t, os.WriteFile(path, block[:len(block)-5], 0o600))
-	want.NoError(t, os.Remove(filepath.Join(streamDir(dir), "msgs", "index.db"))) // which only a clean stop writes
+	want.NoError(t, os.Remove(indexPath(dir))) // as before the first clean stop
 	_, err := openAt(t, dir, 3)
 	want.Code(t, err, protocol.CodeLogDamaged)
 
