@@ -67,6 +67,9 @@ func (s *Store) open() (err error) {
 	cache := pebble.NewCache(blockCacheSize)
 	defer cache.Unref()
 	s.faults = &faults{logger: s.logger, failed: make(chan struct{}, 1)}
+	deeper := pebble.LevelOptions{FilterPolicy: bloom.FilterPolicy(10), TargetFileSize: 16 << 20}
+	// These files are soon rewritten, so compressing them would be work for nothing.
+	newest := pebble.LevelOptions{FilterPolicy: deeper.FilterPolicy, TargetFileSize: 8 << 20, Compression: pebble.NoCompression}
 	s.db, err = pebble.Open(s.dir, &pebble.Options{
 		Cache: cache, MemTableSize: memTableSize, MemTableStopWritesThreshold: 4,
 		// Most keys are random, so each compaction rewrites much. Filters keep reads cheap with more levels waiting.
@@ -74,7 +77,7 @@ func (s *Store) open() (err error) {
 		// The log is the write-ahead log. A batch is never split between memory tables, so what was flushed is whole.
 		DisableWAL:         true,
 		FormatMajorVersion: pebble.FormatNewest,
-		Levels:             []pebble.LevelOptions{{FilterPolicy: bloom.FilterPolicy(10), TargetFileSize: 8 << 20}},
+		Levels:             []pebble.LevelOptions{newest, deeper},
 		FS:                 vfs.OnDiskFull(vfs.Default, s.onDiskFull),
 		Logger:             s.faults,
 		EventListener:      &pebble.EventListener{BackgroundError: s.faults.background},
