@@ -2,6 +2,7 @@ package engine
 
 import (
 	"context"
+	"errors"
 	"sync"
 
 	"github.com/berthworks/berth/internal/rules"
@@ -11,7 +12,8 @@ import (
 // EveryEvent is the scope that all events are in.
 const EveryEvent = ""
 
-const anyType = ""
+// AnyType stands for all types of event.
+const AnyType = ""
 
 // Await calls check now and after each commit with an event in scope, until it returns true or an error. The scope is a
 // subject or a BoxScope. Await does not wait for commits of other engines that this one has not seen, so it
@@ -22,15 +24,25 @@ func (e *Engine) Await(ctx context.Context, scope string, check func(*state.View
 
 // AwaitAny is Await for several scopes.
 func (e *Engine) AwaitAny(ctx context.Context, scopes []string, check func(*state.View) (bool, error)) error {
-	return e.await(ctx, scopes, anyType, check)
+	return e.await(ctx, scopes, AnyType, e.ReadLocal, check)
 }
 
-// AwaitType is Await for a check that only one type of event can satisfy. It is spared the scope's other events.
-func (e *Engine) AwaitType(ctx context.Context, scope, eventType string, check func(*state.View) (bool, error)) error {
-	return e.await(ctx, []string{scope}, eventType, check)
+// AwaitGlance is a cheaper Await, for a check that keeps to the terms of state.Backlog.Glance. It is called again only after
+// an event of that type.
+func (e *Engine) AwaitGlance(ctx context.Context, scope, eventType string, check func(*state.View) (bool, error)) error {
+	return e.await(ctx, []string{scope}, eventType, e.glance, check)
 }
 
-func (e *Engine) await(ctx context.Context, scopes []string, eventType string, check func(*state.View) (bool, error)) error {
+func (e *Engine) glance(ctx context.Context, query func(*state.View) error) error {
+	if err := e.rows.Glance(query); !errors.Is(err, state.ErrDamaged) {
+		return err
+	}
+	return e.ReadLocal(ctx, query) // which has the rows rebuilt
+}
+
+type readRows func(context.Context, func(*state.View) error) error
+
+func (e *Engine) await(ctx context.Context, scopes []string, eventType string, read readRows, check func(*state.View) (bool, error)) error {
 	changed := make(chan struct{}, 1)
 	for _, scope := range scopes {
 		e.watchers.add(scope, eventType, changed)
@@ -38,7 +50,7 @@ func (e *Engine) await(ctx context.Context, scopes []string, eventType string, c
 	}
 	for {
 		var done bool
-		err := e.ReadLocal(ctx, func(v *state.View) (err error) {
+		err := read(ctx, func(v *state.View) (err error) {
 			done, err = check(v)
 			return err
 		})
@@ -96,7 +108,7 @@ func (w *watchers) wakeFor(facts []rules.Fact) {
 	if len(w.byScope) == 0 {
 		return
 	}
-	w.wake(EveryEvent, anyType)
+	w.wake(EveryEvent, AnyType)
 	for _, fact := range facts {
 		forEachScope(fact.Event, func(scope string) { w.wake(scope, fact.Type) })
 	}
@@ -106,13 +118,13 @@ func (w *watchers) wakeAll() {
 	w.mu.Lock()
 	defer w.mu.Unlock()
 	for scope := range w.byScope {
-		w.wake(scope, anyType)
+		w.wake(scope, AnyType)
 	}
 }
 
 func (w *watchers) wake(scope, eventType string) {
 	for changed, wanted := range w.byScope[scope] {
-		if wanted != anyType && eventType != anyType && wanted != eventType {
+		if wanted != AnyType && eventType != AnyType && wanted != eventType {
 			continue
 		}
 		select {

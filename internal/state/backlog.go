@@ -27,6 +27,9 @@ type Backlog struct {
 	encoder    encoder
 	background sync.WaitGroup
 
+	// still is read-locked by a Glance, during which rows neither come nor leave for the store. It is taken before mu.
+	still sync.RWMutex
+
 	mu sync.Mutex
 	// open takes the rows of new commits, while those of writing are on their way to the store and no longer change.
 	open, writing, spare *layer
@@ -47,6 +50,24 @@ func (b *Backlog) Snapshot(read func(Reader) error) error {
 	if err := b.Flush(); err != nil {
 		return err
 	}
+	return b.snapshotUnlessRefilling(before, read)
+}
+
+// Glance is Read for a query of a few rows, which is spared their storing and decoding. In return the next commit waits for
+// it, and it gets the very rows that the Tx has, so nobody may change what they point to.
+func (b *Backlog) Glance(query func(*View) error) error {
+	b.still.RLock()
+	defer b.still.RUnlock()
+	b.mu.Lock()
+	before, failure := b.refills.Load(), b.failure
+	b.mu.Unlock()
+	if failure != nil {
+		return failure
+	}
+	return b.snapshotUnlessRefilling(before, func(rows Reader) error { return (&View{base: rows, backlog: b}).answer(query) })
+}
+
+func (b *Backlog) snapshotUnlessRefilling(before uint64, read func(Reader) error) error {
 	return b.store.Snapshot(func(rows Reader) error {
 		if before%2 == 1 || b.refills.Load() != before {
 			return fmt.Errorf("%w: their rebuild has not ended", ErrDamaged)
@@ -77,16 +98,25 @@ func (b *Backlog) Flush() error {
 
 	err := b.store.Write(func(w Writer) error { return b.encoder.write(w, rows) })
 
-	b.mu.Lock()
-	if b.failure = err; err == nil {
-		b.writing = nil
-		b.written.Store(through)
-	}
-	b.mu.Unlock()
+	b.change(func() {
+		if b.failure = err; err == nil {
+			b.writing = nil
+			b.written.Store(through)
+		}
+	})
 	if err == nil {
 		b.recycle(rows)
 	}
 	return err
+}
+
+// change is for all that adds rows or takes them away.
+func (b *Backlog) change(act func()) {
+	b.still.Lock()
+	defer b.still.Unlock()
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	act()
 }
 
 func (b *Backlog) recycle(written *layer) {
@@ -100,12 +130,12 @@ func (b *Backlog) Reset() error {
 	b.writer.Lock()
 	defer b.writer.Unlock()
 	err := b.store.Reset()
-	b.mu.Lock()
-	defer b.mu.Unlock()
-	if b.open, b.writing, b.failure = newLayer(), nil, nil; err != nil {
-		b.failure = fmt.Errorf("%w: they could not be thrown away: %w", ErrDamaged, err)
-	}
-	b.written.Store(b.committed.Load())
+	b.change(func() {
+		if b.open, b.writing, b.failure = newLayer(), nil, nil; err != nil {
+			b.failure = fmt.Errorf("%w: they could not be thrown away: %w", ErrDamaged, err)
+		}
+		b.written.Store(b.committed.Load())
+	})
 	return err
 }
 
@@ -119,15 +149,16 @@ func (b *Backlog) Close() error {
 }
 
 // add takes the rows of commits of that size. It fails if earlier rows could not be stored.
-func (b *Backlog) add(size int, fill func(*layer)) error {
-	b.mu.Lock()
-	fill(b.open)
-	b.committed.Add(1)
-	lagging, failure := b.open.size >= waitFrom, b.failure
-	if b.open.size += size; b.open.size >= writeFrom && !lagging {
-		b.startWriting()
-	}
-	b.mu.Unlock()
+func (b *Backlog) add(size int, fill func(*layer)) (failure error) {
+	var lagging bool
+	b.change(func() {
+		fill(b.open)
+		b.committed.Add(1)
+		lagging, failure = b.open.size >= waitFrom, b.failure
+		if b.open.size += size; b.open.size >= writeFrom && !lagging {
+			b.startWriting()
+		}
+	})
 	if lagging {
 		return b.Flush()
 	}

@@ -4,9 +4,11 @@ import (
 	"errors"
 	"maps"
 	"math/rand/v2"
+	"runtime"
 	"slices"
 	"strconv"
 	"strings"
+	"sync"
 	"testing"
 
 	"github.com/berthworks/berth/internal/projections"
@@ -89,6 +91,10 @@ func compareWithMap(t *testing.T, table state.Table[int]) {
 			current[key] = step
 		}
 		wantRows(t, table, &tx.View, current, part(), part())
+		want.NoError(t, backlog.Glance(func(v *state.View) error {
+			wantRows(t, table, v, flushed, part(), part())
+			return nil
+		}))
 		if step%40 == 0 {
 			want.NoError(t, state.Read(backlog, func(v *state.View) error {
 				wantRows(t, table, v, flushed, "", "")
@@ -161,9 +167,11 @@ func TestAfterAFailedWriteNothingIsStoredOrReadUntilAReset(t *testing.T) {
 	table.Put(tx, "after the gap", 2)
 	want.Equal(t, errors.Is(tx.Commit(0), state.ErrDamaged), true)
 	want.Equal(t, errors.Is(state.Read(backlog, func(*state.View) error { return nil }), state.ErrDamaged), true)
+	want.Equal(t, errors.Is(backlog.Glance(func(*state.View) error { return nil }), state.ErrDamaged), true)
 	want.Equal(t, store.changes, 0)
 
 	want.NoError(t, backlog.Reset())
+	want.Equal(t, errors.Is(backlog.Glance(func(*state.View) error { return nil }), state.ErrDamaged), true) // until Refilled
 	tx = backlog.NewTx()
 	table.Put(tx, "anew", 3)
 	want.NoError(t, tx.Flush())
@@ -199,4 +207,31 @@ func TestARowWithHalfACharacterIsStored(t *testing.T) {
 	want.NoError(t, tx.Flush())
 	row, _ := table.Get(state.NewView(store), "k")
 	want.Equal(t, row, "caf\uFFFD")
+}
+
+func TestAGlanceSeesOneMomentWhileRowsComeAndAreStored(t *testing.T) {
+	backlog, table := state.NewBacklog(newStore(t)), state.NewIndex[int]("t")
+	const commits = 3000
+	var writer sync.WaitGroup
+	writer.Go(func() {
+		tx := backlog.NewTx()
+		for n := 1; n <= commits; n++ {
+			table.Put(tx, "count", n)
+			table.Put(tx, strconv.Itoa(n), n)
+			want.NoError(t, tx.Commit(1<<20))
+		}
+	})
+	for count := 0; count < commits; {
+		want.NoError(t, backlog.Glance(func(v *state.View) error {
+			before := count
+			count, _ = table.Get(v, "count")
+			runtime.Gosched()
+			latest, _ := table.Get(v, strconv.Itoa(count))
+			next, _ := table.Get(v, strconv.Itoa(count+1))
+			want.Equal(t, []int{max(before, count), latest, next}, []int{count, count, 0})
+			return nil
+		}))
+	}
+	writer.Wait()
+	want.NoError(t, backlog.Close())
 }

@@ -25,14 +25,15 @@ type Snapshots interface {
 
 // Read calls query with a view of one moment of the store.
 func Read(store Snapshots, query func(*View) error) error {
-	return store.Snapshot(func(reader Reader) error {
-		view := NewView(reader)
-		err := query(view)
-		if view.err != nil {
-			return view.err
-		}
-		return err
-	})
+	return store.Snapshot(func(reader Reader) error { return NewView(reader).answer(query) })
+}
+
+func (v *View) answer(query func(*View) error) error {
+	err := query(v)
+	if v.err != nil {
+		return v.err
+	}
+	return err
 }
 
 // Err returns the first read that failed.

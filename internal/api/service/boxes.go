@@ -48,7 +48,7 @@ func (s *Service) awaitAwake(ctx context.Context, id string) (seenBox, error) {
 }
 
 func (s *Service) awaitBox(ctx context.Context, id string, done func(seenBox) bool) (row seenBox, err error) {
-	err = s.Engine.Await(ctx, engine.BoxScope(id), func(v *state.View) (bool, error) {
+	err = s.Engine.AwaitGlance(ctx, engine.BoxScope(id), engine.AnyType, func(v *state.View) (bool, error) {
 		row.Box, _ = box.Boxes.Get(v, id)
 		row.described, row.absence = row.Describe(v), row.Absence(v)
 		return done(row), nil

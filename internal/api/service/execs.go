@@ -89,7 +89,7 @@ func (s *Service) CancelExec(ctx context.Context, caller Caller, r protocol.Canc
 }
 
 func (s *Service) awaitExec(ctx context.Context, id string) (row box.Exec, err error) {
-	err = s.Engine.Await(ctx, box.ExecSubject(id), func(v *state.View) (bool, error) {
+	err = s.Engine.AwaitGlance(ctx, box.ExecSubject(id), engine.AnyType, func(v *state.View) (bool, error) {
 		row, _ = box.Execs.Get(v, id)
 		return row.Result != nil, nil
 	})

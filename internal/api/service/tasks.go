@@ -89,7 +89,9 @@ func (s *Service) awaitTasks(ctx context.Context, caller Caller, r protocol.Poll
 	waiting, cancel := context.WithTimeout(ctx, rules.Millis(r.WaitMs))
 	defer cancel()
 	for {
-		err := s.Engine.Await(waiting, engine.EveryEvent, func(v *state.View) (bool, error) { return workflow.HasTasks(v, caller.Actor, r.Names), nil })
+		err := s.Engine.AwaitGlance(waiting, engine.EveryEvent, engine.AnyType, func(v *state.View) (bool, error) {
+			return workflow.HasTasks(v, caller.Actor, r.Names), nil
+		})
 		if errors.Is(err, context.DeadlineExceeded) && ctx.Err() == nil {
 			return []protocol.Task{}, nil
 		} else if err != nil {

@@ -11,6 +11,7 @@ import (
 
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/engine"
 	"github.com/berthworks/berth/internal/expr"
 	"github.com/berthworks/berth/internal/ident"
 	"github.com/berthworks/berth/internal/rules/workflow"
@@ -155,19 +156,18 @@ func (s *Service) changeRun(ctx context.Context, caller Caller, c change, wait b
 }
 
 func (s *Service) awaitRun(ctx context.Context, r protocol.RunQuery) (described protocol.Run, err error) {
-	check := func(v *state.View) (_ bool, err error) {
+	awaited := engine.AnyType
+	if r.Wait {
+		awaited = (*events.RunFinished)(nil).EventType()
+	}
+	err = s.Engine.AwaitGlance(ctx, workflow.Subject(r.Run), awaited, func(v *state.View) (_ bool, err error) {
 		run, _ := workflow.Runs.Get(v, r.Run)
 		if run.Result == nil && (r.Wait || run.Latest.Position <= r.After) {
 			return false, nil
 		}
 		described, err = run.Describe(v, r)
 		return true, err
-	}
-	if r.Wait {
-		err = s.Engine.AwaitType(ctx, workflow.Subject(r.Run), (*events.RunFinished)(nil).EventType(), check)
-	} else {
-		err = s.Engine.Await(ctx, workflow.Subject(r.Run), check)
-	}
+	})
 	return described, err
 }
 

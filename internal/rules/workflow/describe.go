@@ -2,6 +2,7 @@ package workflow
 
 import (
 	"cmp"
+	"slices"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -77,10 +78,10 @@ func (r Run) Describe(v *state.View, asked protocol.RunQuery) (protocol.Run, err
 	}
 	if len(d.Workflow.Inputs) > 0 {
 		with, _ := givens.Get(v, r.ID)
-		described.Inputs = with.Inputs
+		described.Inputs = slices.Clone(with.Inputs) // as a program that embeds berth may change it
 	}
 	if r.Result != nil {
-		described.Outputs = r.Result.Outputs
+		described.Outputs = slices.Clone(r.Result.Outputs)
 	}
 	for _, held := range r.Boxes {
 		if described.Boxes == nil {
@@ -139,7 +140,7 @@ func (p Place) describe(v *state.View, pending bool, room *int) protocol.RunStep
 	described.State, described.StartedAt, described.EndedAt, described.Until = attempt.State, attempt.StartedAt, attempt.EndedAt, attempt.Until
 	described.Box, described.Exec, described.Child = cmp.Or(attempt.Launched.Fork, held.Box), attempt.Launched.Exec, attempt.Launched.Child
 	if described.Error, *room = rules.ErrorOf(attempt.Error), *room-len(attempt.Outputs); *room >= 0 {
-		described.Outputs = attempt.Outputs
+		described.Outputs = slices.Clone(attempt.Outputs)
 	}
 	if !attempt.State.Ended() && !p.isGroup() {
 		described.WaitsFor = p.waitsFor(v)
