@@ -38,8 +38,7 @@ func (p *docker) dialGuest(ctx context.Context, b box, l *link) (io.ReadWriteClo
 		return l.Dial(ctx)
 	}
 	if conn, err := unixsock.Dial(ctx, p.note(b, shortcutNote)); err == nil {
-		_, _ = io.WriteString(conn, l.key) // the next use fails too
-		return conn, nil
+		return relay.Prefixed(conn, []byte(l.key)), nil
 	}
 	if slices.Contains(p.shortcutTries, l.relayed.Add(1)) {
 		p.tryShortcut(b)

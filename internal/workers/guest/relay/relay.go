@@ -89,7 +89,7 @@ func (l *Link) open(ctx context.Context, purpose byte) (net.Conn, error) {
 		if got.conn, got.err = l.session.Open(); got.err == nil {
 			got.conn = newStream(got.conn)
 			if purpose == forCall {
-				got.conn = &callStream{Conn: got.conn, unsent: []byte{purpose}}
+				got.conn = Prefixed(got.conn, []byte{purpose})
 			} else {
 				_, _ = got.conn.Write([]byte{purpose}) // the next use fails too
 			}
@@ -128,18 +128,20 @@ func (s stream) Close() error {
 	return nil
 }
 
-// callStream sends its purpose with the request, with which every call begins.
-type callStream struct {
+// Prefixed sends prefix with the request, with which every call begins, so that the other end is woken only once.
+func Prefixed(call net.Conn, prefix []byte) net.Conn { return &prefixed{call, prefix} }
+
+type prefixed struct {
 	net.Conn
 	unsent []byte
 }
 
-func (s *callStream) Write(p []byte) (int, error) {
+func (s *prefixed) Write(p []byte) (int, error) {
 	if s.unsent == nil {
 		return s.Conn.Write(p)
 	}
-	purpose := s.unsent
+	prefix := s.unsent
 	s.unsent = nil
-	n, err := s.Conn.Write(append(purpose, p...))
-	return max(0, n-len(purpose)), err
+	n, err := s.Conn.Write(append(prefix, p...))
+	return max(0, n-len(prefix)), err
 }
