@@ -45,7 +45,7 @@ func (a *app) startServer(ctx context.Context, wasUp bool) error {
 		return nil
 	}
 	// Without its flags it would lose its labels and its doors, and keep a service manager out of the home.
-	if _, err := os.Stat(dir.Path(home.Roster)); err == nil && !dir.ServedInBackground() {
+	if dir.InFleet() && !dir.ServedInBackground() {
 		return protocol.Errorf(protocol.CodeServerNotRunning, "start it with `berth serve` and its usual flags, or set BERTH_URL and BERTH_TOKEN for another server",
 			"the node in %s is not running, and one of a fleet is not started by other commands", dir)
 	}

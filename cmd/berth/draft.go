@@ -15,9 +15,6 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 )
 
-// codeConflict is only the command line's. To the API a conflict is an answer.
-const codeConflict protocol.Code = "conflict"
-
 func (a *app) draftCommands() []*cobra.Command {
 	command := &cobra.Command{
 		Use:     "draft",
@@ -93,11 +90,11 @@ func (a *app) answerDraftChange(id string, whole any, answer protocol.DraftAnswe
 	if !answer.Conflict {
 		return a.answer(whole, text)
 	}
-	refusal := protocol.Errorf(codeConflict, "`berth draft history` has its words; write without --base to begin anew", "the draft for %s has been cleared or sent, and nothing was changed", id)
+	refusal := protocol.Errorf(protocol.CodeConflict, "`berth draft history` has its words; write without --base to begin anew", "the draft for %s has been cleared or sent, and nothing was changed", id)
 	current := ""
 	if answer.Draft != nil {
 		current = answer.Draft.Text
-		refusal = protocol.Errorf(codeConflict, "its text is on standard output; go on from that, and name its revision",
+		refusal = protocol.Errorf(protocol.CodeConflict, "its text is on standard output; go on from that, and name its revision",
 			"the draft for %s is at revision %d, and nothing was changed", id, answer.Draft.Revision)
 	}
 	return errors.Join(a.answer(whole, func() error { return a.out.exact(current) }), refusal)

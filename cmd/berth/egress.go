@@ -69,6 +69,7 @@ func splitHosts(args []string) []string { return strings.Split(strings.Join(args
 func (a *app) egressRemoveCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "rm BOX HOST...",
+		Aliases: []string{"remove"},
 		Short:   "Take rules away from a box",
 		Example: "  berth egress rm dev '*.example.com:443'",
 		Args:    takes(2, -1), ValidArgsFunction: completeBox,
@@ -81,6 +82,7 @@ func (a *app) egressRemoveCommand() *cobra.Command {
 func (a *app) egressListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "ls BOX",
+		Aliases: []string{"list"},
 		Short:   "List a box's rules, oldest first",
 		Example: "  berth egress ls dev",
 		Args:    takes(1, 1), ValidArgsFunction: completeBox,

@@ -46,6 +46,9 @@ func (a *app) execCommand() *cobra.Command {
 		Args:    takes(1, -1), ValidArgsFunction: completeBox,
 	}
 	command.RunE = a.connected(func(ctx context.Context, c *client.Client, args []string) error {
+		if command.ArgsLenAtDash() == 0 {
+			return usagef("the box is missing from: berth %s", command.Use)
+		}
 		// Flags may also stand between the box and the program.
 		if err := command.Flags().Parse(args[1:]); err != nil {
 			return usageError{err}

@@ -57,21 +57,7 @@ func withStatus(status int, err error) error {
 
 func usageExit(command *cobra.Command, err error) *exit {
 	remedy := fmt.Sprintf("`%s --help` shows how to use it", command.CommandPath())
-	// Cobra spreads its suggestions over several lines.
-	return &exit{statusUsage, protocol.Errorf(protocol.CodeUsage, remedy, "%s", strings.Join(strings.Fields(err.Error()), " "))}
-}
-
-// takes checks the number of a command's arguments. A negative most means any number.
-func takes(least, most int) cobra.PositionalArgs {
-	return func(command *cobra.Command, args []string) error {
-		switch {
-		case len(args) < least:
-			return fmt.Errorf("an argument is missing from: %s %s", command.Parent().CommandPath(), command.Use)
-		case most >= 0 && len(args) > most:
-			return fmt.Errorf("unexpected argument %.100q", args[most])
-		}
-		return nil
-	}
+	return &exit{statusUsage, protocol.Errorf(protocol.CodeUsage, remedy, "%v", reworded(command, err))}
 }
 
 func coded(err error) *protocol.Error {

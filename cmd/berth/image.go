@@ -45,7 +45,7 @@ func (a *app) imageCommand() *cobra.Command {
 	}
 	var r protocol.RemoveImageRequest
 	remove := &cobra.Command{
-		Use: "rm IMAGE", Short: "Delete an image that no box or snapshot uses, by reference or digest", Example: "  berth image rm debian:13",
+		Use: "rm IMAGE", Aliases: []string{"remove"}, Short: "Delete an image that no box or snapshot uses, by reference or digest", Example: "  berth image rm debian:13",
 		Args: takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,
 		RunE: a.connected(func(ctx context.Context, c *client.Client, args []string) error {
 			r.Image = args[0]

@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"regexp"
 	"slices"
 	"strings"
 	"testing"
@@ -139,6 +140,16 @@ func TestEveryCommandLineInTheManualAndTheHelpParses(t *testing.T) {
 	}
 	if checked < 300 {
 		t.Errorf("only %d command lines were found", checked)
+	}
+}
+
+func TestThePageOfCommandsHasEachOne(t *testing.T) {
+	page, err := os.ReadFile(testenv.InRepository(t, "docs/cli.md"))
+	want.NoError(t, err)
+	for _, command := range new(app).rootCommand().Commands() {
+		if !command.Hidden && !regexp.MustCompile("`"+command.Name()+"[ `]").Match(page) {
+			t.Errorf("docs/cli.md lacks %s", command.CommandPath())
+		}
 	}
 }
 

@@ -113,6 +113,7 @@ your own token, or by berth mcp revoke.`,
 func (a *app) mcpListCommand() *cobra.Command {
 	return &cobra.Command{
 		Use:     "ls BOX",
+		Aliases: []string{"list"},
 		Short:   "List a box's MCP tokens",
 		Example: "  berth mcp ls dev",
 		Args:    takes(1, 1), ValidArgsFunction: completeBox,

@@ -5,6 +5,8 @@ import (
 	"context"
 	"fmt"
 	"maps"
+	"net/netip"
+	"net/url"
 	"slices"
 	"strconv"
 	"strings"
@@ -42,6 +44,15 @@ func (a *app) nodeCommand() *cobra.Command {
 	return node
 }
 
+func onLoopback(joinURL string) bool {
+	parsed, err := url.Parse(joinURL)
+	if err != nil {
+		return false
+	}
+	address, _ := netip.ParseAddr(parsed.Hostname())
+	return address.IsLoopback() || parsed.Hostname() == "localhost"
+}
+
 func (a *app) nodeInviteCommand() *cobra.Command {
 	var r protocol.InviteNodeRequest
 	command := &cobra.Command{
@@ -60,6 +71,9 @@ func (a *app) nodeInviteCommand() *cobra.Command {
 			}
 			return a.answer(invitation, func() error {
 				_ = a.err.linef("On the new %s, run `berth serve --join URL` with this URL. It works once, and expires: %s.", invitation.Role, a.err.time(invitation.ExpiresAt))
+				if onLoopback(invitation.JoinURL) {
+					_ = a.err.linef("note: only this machine can reach that address. For another, stop the server, start it with `berth serve --fleet-listen HOST:PORT`, and invite again")
+				}
 				return a.out.linef("%s", invitation.JoinURL)
 			})
 		}),

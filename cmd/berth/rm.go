@@ -13,8 +13,9 @@ import (
 func (a *app) rmCommand() *cobra.Command {
 	var force, purge bool
 	command := &cobra.Command{
-		Use:   "rm BOX...",
-		Short: "Destroy boxes",
+		Use:     "rm BOX...",
+		Aliases: []string{"remove"},
+		Short:   "Destroy boxes",
 		Long: `Destroy boxes, in whatever state they are. A box that has already ended is a success.
 A workspace that has changed is kept for 30 days as a restore point, for undelete, diff and apply.`,
 		Example: "  berth rm dev\n  berth rm --force ci-1 ci-2",

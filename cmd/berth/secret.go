@@ -147,6 +147,7 @@ func (a *app) secretRemoveCommand() *cobra.Command {
 	var r protocol.RemoveSecretRequest
 	command := &cobra.Command{
 		Use:     "rm NAME",
+		Aliases: []string{"remove"},
 		Short:   "Destroy a secret",
 		Long:    "Destroy a secret. Berth stops sending it at once, and commands that start later lack its variable.",
 		Example: "  berth secret rm MODEL_KEY",

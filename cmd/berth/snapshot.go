@@ -45,7 +45,10 @@ func (a *app) snapshotsCommand() *cobra.Command {
 		}),
 	}
 	command.AddCommand(&cobra.Command{
+		Use: "ls", Aliases: []string{"list"}, Short: "List snapshots and restore points", Example: "  berth snapshots ls", Args: command.Args, RunE: command.RunE,
+	}, &cobra.Command{
 		Use:     "rm SNAPSHOT",
+		Aliases: []string{"remove"},
 		Short:   "Delete a snapshot or a restore point, by name or id",
 		Example: "  berth snapshots rm ready",
 		Args:    takes(1, 1), ValidArgsFunction: cobra.NoFileCompletions,

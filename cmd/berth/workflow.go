@@ -69,6 +69,7 @@ Its folders, tools and passed variables are taken as they are now; add it again 
 		RunE: a.connected(func(ctx context.Context, c *client.Client, _ []string) error { return a.listWorkflows(ctx, c) }),
 	}, &cobra.Command{
 		Use:     "rm NAME",
+		Aliases: []string{"remove"},
 		Short:   "End a workflow's registration and its triggers; its runs go on",
 		Long:    "End a workflow's registration and its triggers. Its runs go on. An admin can name another's as OWNER/NAME.",
 		Example: "  berth workflow rm nightly",

@@ -11,8 +11,12 @@ const (
 	OpDraftHistory = "draft.history"
 )
 
-// CodeDraftNotFound means that the caller has no such draft.
-const CodeDraftNotFound Code = "draft_not_found"
+const (
+	// CodeDraftNotFound means that the caller has no such draft.
+	CodeDraftNotFound Code = "draft_not_found"
+	// CodeConflict is how the command line reports a DraftAnswer with Conflict, which to the API is a success.
+	CodeConflict Code = "conflict"
+)
 
 // Serves says who a message is for. Berth only keeps it.
 type Serves struct {

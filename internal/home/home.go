@@ -3,6 +3,8 @@ package home
 
 import (
 	"encoding/json"
+	"errors"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"runtime"
@@ -114,6 +116,22 @@ func (d Dir) Retract() {
 func (d Dir) Server() (server Server, err error) {
 	err = d.ReadJSON(serverInfo, &server)
 	return server, err
+}
+
+// InFleet is false only for a node that is known to stand alone, with its own log. An invitation alone changes nothing.
+func (d Dir) InFleet() bool {
+	var self struct {
+		Name   string
+		Roster struct {
+			External bool
+			Nodes    []struct{ Name string }
+		}
+	}
+	if err := d.ReadJSON(Roster, &self); err != nil {
+		return !errors.Is(err, fs.ErrNotExist)
+	}
+	nodes := self.Roster.Nodes
+	return self.Roster.External || len(nodes) != 1 || nodes[0].Name != self.Name
 }
 
 // Token returns the admin token, also from a file that an editor has given a byte order mark or a line ending.

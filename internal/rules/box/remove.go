@@ -29,7 +29,7 @@ func (c Remove) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 			holders[i] = attachment.Holder
 		}
 		return rules.Decision{}, protocol.Errorf(protocol.CodeBoxInUse, "detach its holders with `berth detach`, or remove it with --force",
-			"box %s has %s attached", box.label(), strings.Join(holders, ", "))
+			"box %s is in use, with %s attached", box.label(), strings.Join(holders, ", "))
 	}
 	decision := rules.Decision{Answer: answerBox(box.ID)}
 	if box.Disowned {

@@ -173,7 +173,7 @@ func (c Retry) Decide(v *state.View, call rules.Call) (rules.Decision, error) {
 	d, _ := Definitions.Get(v, run.Definition)
 	switch state := run.State(); {
 	case state != events.RunFailed && state != events.RunCancelled:
-		err = protocol.Invalid("run", "start another with `berth workflow run`", "names a run that is %s, and only one that has failed or was cancelled can be retried", state)
+		err = protocol.Invalid("run", "start another with `berth workflow run`", "names a run whose state is %s, and only one that has failed or was cancelled can be retried", state)
 	case run.Parent != nil:
 		err = protocol.Invalid("run", "retry its parent, "+run.Parent.Run, "names a child of another run")
 	case retention.CheckKeys(v, d.Private) != nil:

@@ -133,7 +133,7 @@ func notStarted(fault *wire.Fault) *protocol.Error {
 		return errNoUser()
 	case fault.Kind == wire.FaultNotFound:
 		return protocol.Errorf(protocol.CodeCommandNotFound,
-			"check the program's name, and that it is installed in the box", "%s", wire.Printable(fault.Reason))
+			"check the program's name, and that it is installed in the box; give a line for a shell to sh -c", "%s", wire.Printable(fault.Reason))
 	}
 	return protocol.Errorf(protocol.CodeCommandNotRunnable,
 		"check that the program is executable and that the working folder exists", "%s", wire.Printable(fault.Reason))
