@@ -119,7 +119,7 @@ func (c capped) e2bLimits() []limit {
 	start := func(tag string) error {
 		return c.openE2B(sandbox(), "/process.Process/Start", object{"tag": tag, "process": object{"cmd": "sleep", "args": []string{"3600"}}})
 	}
-	return []limit{
+	return append([]limit{
 		most("an E2B request", 4<<20, func(n int) error { return control(padded(n, "{}")) }),
 		most("an E2B request's values", 65_536, mounts("0", 3)),
 		most("an E2B request's objects", 8192, mounts("{}", 1)),
@@ -175,5 +175,5 @@ func (c capped) e2bLimits() []limit {
 			_, err := c.askE2B(http.MethodPost, files+"CreateWatcher", watched().header(nil), []byte(`{"path":"/tmp"}`))
 			return err
 		}),
-	}
+	}, c.e2bFileLimits(lasting, sh)...)
 }

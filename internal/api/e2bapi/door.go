@@ -28,11 +28,13 @@ var roots = []string{"v2", "v3", "sandboxes", "snapshots", "templates", "volumes
 type door struct {
 	service *service.Service
 	logger  *slog.Logger
+	// ahead is shared by all batches.
+	ahead chan struct{}
 }
 
 // Before returns a handler that takes the requests for E2B's paths, and gives next all others.
 func Before(next http.Handler, s *service.Service, logger *slog.Logger) http.Handler {
-	d, mux := &door{s, logger}, http.NewServeMux()
+	d, mux := &door{s, logger, make(chan struct{}, maxAheadInAll)}, http.NewServeMux()
 	handle := func(pattern string, serve func(http.ResponseWriter, *http.Request) error) {
 		mux.HandleFunc(pattern, func(w http.ResponseWriter, r *http.Request) {
 			w.Header().Set("X-Content-Type-Options", "nosniff")

@@ -1,6 +1,7 @@
 package e2bapi
 
 import (
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -10,6 +11,7 @@ import (
 	"net/http"
 	"path"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -82,7 +84,7 @@ func (d *door) download(w http.ResponseWriter, r *http.Request, v visit) error {
 		}
 		return body.Write(data)
 	})
-	_, err := inTurn(r.Context(), func() (any, error) {
+	_, err := inTurn(r.Context(), func() bool { return begun }, func() (any, error) {
 		return nil, d.service.Download(r.Context(), v.caller, service.Transfer{PathRequest: v.at(name)}, content)
 	})
 	if err == nil && packer != nil {
@@ -119,26 +121,39 @@ func (d *door) upload(w http.ResponseWriter, r *http.Request, v visit) error {
 			metadata[key], attributes[metadataPrefix+key] = values[0], values[0]
 		}
 	}
-	var files []writtenFile
-	err = eachFile(r, body, func(name string, content io.Reader) error {
+	all := newBatch(v.home(), d.ahead, func(name string, content io.Reader) (string, error) {
+		return d.store(r.Context(), v, service.Transfer{PathRequest: v.at(name), Mode: newFileMode, KeepMode: true, Metadata: attributes}, content)
+	})
+	formErr := eachFile(r, body, func(name string, content io.Reader) error {
 		if name == "" {
 			return errNoPath()
-		} else if len(files) == maxUploaded {
+		} else if len(all.files) == maxUploaded {
 			return statusError(http.StatusBadRequest, "one request may write %d files, and those have been written; send the rest in another", maxUploaded)
 		}
-		transfer := service.Transfer{PathRequest: v.at(name), Mode: newFileMode, KeepMode: true, Metadata: attributes}
-		written, err := inTurn(r.Context(), func() (protocol.Written, error) {
-			return d.service.Upload(r.Context(), v.caller, transfer, blamingSender(content))
-		})
-		files = append(files, writtenFile{path.Base(written.Path), written.Path, "file", metadata})
-		return err
+		return all.add(name, blamingSender(content))
 	})
-	if err != nil {
+	paths, err := all.finish()
+	if err = cmp.Or(err, formErr); err != nil {
 		return err
-	} else if len(files) == 0 {
+	} else if len(paths) == 0 {
 		return statusError(http.StatusBadRequest, "the form has no part named file")
 	}
+	files := make([]writtenFile, len(paths))
+	for i, absolute := range paths {
+		files[i] = writtenFile{path.Base(absolute), absolute, "file", metadata}
+	}
 	return writeJSON(w, http.StatusOK, files)
+}
+
+func (d *door) store(ctx context.Context, v visit, transfer service.Transfer, content io.Reader) (string, error) {
+	var begun atomic.Bool
+	written, err := inTurn(ctx, begun.Load, func() (protocol.Written, error) {
+		return d.service.Upload(ctx, v.caller, transfer, readerFunc(func(data []byte) (int, error) {
+			begun.Store(true)
+			return content.Read(data)
+		}))
+	})
+	return written.Path, err
 }
 
 func unpacked(r *http.Request, body io.Reader) (io.Reader, error) {

@@ -47,18 +47,25 @@ func fromHome(name string) string {
 	return "~/" + name
 }
 
+func (v visit) home() string {
+	if v.user == defaultUser {
+		return userHome
+	}
+	return "/root"
+}
+
 func (v visit) at(name string) protocol.PathRequest {
 	return protocol.PathRequest{Box: v.box.ID, Path: fromHome(name), User: v.user}
 }
 
-// inTurn waits for a place among a box's transfers, since the SDK starts those of a whole batch at once. One that is
-// refused for want of a place has not begun.
-func inTurn[T any](ctx context.Context, transfer func() (T, error)) (T, error) {
+// inTurn waits for a place among a box's transfers, since the SDK starts those of a whole batch at once. A full node
+// refuses with the same code, but may have been sent content by then. So one that has begun, if it can, is not repeated.
+func inTurn[T any](ctx context.Context, begun func() bool, transfer func() (T, error)) (T, error) {
 	const firstPause, longestPause = 10 * time.Millisecond, time.Second
 	deadline := time.Now().Add(bodyTimeout)
 	for pause := firstPause; ; pause = min(2*pause, longestPause) {
 		answer, err := transfer()
-		if protocol.CodeOf(err) != protocol.CodeLimitReached || time.Now().After(deadline) {
+		if protocol.CodeOf(err) != protocol.CodeLimitReached || begun != nil && begun() || time.Now().After(deadline) {
 			return answer, err
 		}
 		select {
@@ -145,7 +152,7 @@ func (d *door) listDir(ctx context.Context, v visit, r listDirRequest) (reply li
 			reply.Entries = append(reply.Entries, entryOf(file))
 			// A great depth is how callers ask for everything, and is refused only if something would be left out.
 			if depth := 1 + strings.Count(file.Path, "/") - strings.Count(reply.Entries[0].Path, "/"); depth == protocol.MaxListDepth &&
-				r.Depth > protocol.MaxListDepth && file.Kind == protocol.FileFolder {
+				r.Depth > protocol.MaxListDepth && file.Kind == protocol.FileFolder && !d.isEmpty(ctx, v, file.Path) {
 				return reply, connectError("invalid_argument", "a listing goes at most %d folders deep; list the deeper ones by themselves", protocol.MaxListDepth)
 			}
 		}
@@ -158,8 +165,13 @@ func (d *door) listDir(ctx context.Context, v visit, r listDirRequest) (reply li
 	return reply, connectError("invalid_argument", "a listing has at most %d entries, or fewer with very long paths; ask for less depth", maxListed)
 }
 
+func (d *door) isEmpty(ctx context.Context, v visit, folder string) bool {
+	page, err := d.service.ListFiles(ctx, v.caller, protocol.ListFilesRequest{PathRequest: v.at(folder), Limit: 1})
+	return err == nil && len(page.Entries) == 0
+}
+
 func (d *door) makeDir(ctx context.Context, v visit, r pathRequest) (entryReply, error) {
-	made, err := inTurn(ctx, func() (protocol.FileInfo, error) { return d.service.MakeFolder(ctx, v.caller, v.at(r.Path)) })
+	made, err := inTurn(ctx, nil, func() (protocol.FileInfo, error) { return d.service.MakeFolder(ctx, v.caller, v.at(r.Path)) })
 	if protocol.CodeOf(err) == protocol.CodeFileExists {
 		err = connectError("already_exists", "%v", err)
 	}
@@ -176,7 +188,7 @@ func (d *door) moveFile(ctx context.Context, v visit, r moveRequest) (entryReply
 		return entryReply{}, errNoPath()
 	}
 	request := protocol.MoveFileRequest{PathRequest: v.at(r.Source), To: fromHome(r.Destination)}
-	return replyWith(inTurn(ctx, func() (protocol.FileInfo, error) { return d.service.MoveFile(ctx, v.caller, request) }))
+	return replyWith(inTurn(ctx, nil, func() (protocol.FileInfo, error) { return d.service.MoveFile(ctx, v.caller, request) }))
 }
 
 func (d *door) removeFile(ctx context.Context, v visit, r pathRequest) (protocol.Empty, error) {
@@ -184,7 +196,7 @@ func (d *door) removeFile(ctx context.Context, v visit, r pathRequest) (protocol
 		return protocol.Empty{}, errNoPath()
 	}
 	request := protocol.RemoveFileRequest{PathRequest: v.at(r.Path), Recursive: true}
-	reply, err := inTurn(ctx, func() (protocol.Empty, error) { return d.service.RemoveFile(ctx, v.caller, request) })
+	reply, err := inTurn(ctx, nil, func() (protocol.Empty, error) { return d.service.RemoveFile(ctx, v.caller, request) })
 	if protocol.CodeOf(err) == protocol.CodeFileNotFound {
 		err = nil
 	}

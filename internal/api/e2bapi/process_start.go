@@ -90,10 +90,7 @@ func (d *door) startProcess(ctx context.Context, v visit, r startRequest, send f
 }
 
 func (v visit) workingFolder(cwd string) string {
-	home := userHome
-	if v.user == protocol.RootUser {
-		home = "/root"
-	}
+	home := v.home()
 	switch {
 	case cwd == "" || cwd == "~":
 		return home
