@@ -235,5 +235,8 @@ func (s *Server) trouble() error {
 	case member == nil:
 		return context.Canceled
 	}
+	if f := s.fleet.following.Load(); f != nil {
+		return cmp.Or(f.crowding(), member.Trouble())
+	}
 	return member.Trouble()
 }

@@ -7,6 +7,7 @@ import (
 	"net/netip"
 	"sync"
 
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/natsapi"
 	"github.com/berthworks/berth/internal/fleet"
@@ -65,6 +66,16 @@ func (s *Server) beWelcomed(context.Context, nodelink.None) (nodelink.None, erro
 	f.welcomed = true
 	s.fleet.settle()
 	return nodelink.None{}, nil
+}
+
+// crowding says why a connection was not passed on, if that was for want of room.
+func (f *following) crowding() error {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	if f.open < maxForwarded {
+		return nil
+	}
+	return protocol.Errorf(protocol.CodeOverloaded, "close some, or connect to another server", "this server already passes %d connections on to the leader", maxForwarded)
 }
 
 // relay reports whether it has taken the connection.

@@ -5,6 +5,7 @@ import (
 	"net"
 	"testing"
 
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/fleet"
 	"github.com/berthworks/berth/internal/nodelink"
 	"github.com/berthworks/berth/internal/want"
@@ -21,8 +22,13 @@ func TestConnectionsThatArePassedOnAreLimitedOnBothSides(t *testing.T) {
 		return f.relay(conn, forwarded{}, func(*nodelink.Stream) { <-held.Done() })
 	}
 	taken := []bool{passOn(), passOn()}
+	var s Server
+	s.fleet.member.Store(&fleet.Member{})
+	s.fleet.following.Store(f)
+	want.Code(t, s.trouble(), protocol.CodeOverloaded)
 	hangUp()
 	f.relays.Wait()
+	want.Code(t, s.trouble(), protocol.CodeUnavailable)
 	want.Equal(t, append(taken, passOn()), []bool{true, false, true})
 	f.relays.Wait()
 }

@@ -182,7 +182,7 @@ func (c capped) streamLimits() []limit {
 
 // linkLimits are those of docs/fleet.md that a link between two nodes keeps. It is one within this process.
 func (c capped) linkLimits() []limit {
-	wait, routes := nodelink.Method[nodelink.None, nodelink.None]{Name: "wait"}, nodelink.Routes{}
+	wait, routes := nodelink.Method[nodelink.None, nodelink.None]{Name: "wait", Lasting: true}, nodelink.Routes{}
 	wait.HandleStream(routes, func(ctx context.Context, _ nodelink.None, stream *nodelink.Stream) {
 		_ = stream.Reply(nil, nil)
 		<-ctx.Done()
@@ -194,10 +194,10 @@ func (c capped) linkLimits() []limit {
 		if err == nil {
 			err = stream.Await(nil)
 		}
-		if errors.Is(err, nodelink.ErrCut) {
-			return reached(cmp.Or(err, leader.Close()))
+		if err != nil {
+			return cmp.Or(leader.Close(), err)
 		}
-		return err
+		return nil
 	})}
 }
 

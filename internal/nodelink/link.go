@@ -27,16 +27,22 @@ const (
 	maxMessage = 16 << 20
 	// maxStreams is how many calls one end serves at once. Each command that runs and each open connection takes one.
 	maxStreams = 16384
+	// spareStreams are served on top of those, to all but Lasting methods. So a full link still carries its pings, and what
+	// ends the calls that fill it. Past these too, a call is cut.
+	spareStreams = 4096
 )
 
 // ErrCut means that a call ended without its answer, and so may or may not have had its effect.
 var ErrCut = errors.New("the link to the other node was cut")
 
 // Link is one end of the connection between two nodes. Either end can call the other.
-type Link struct{ mux *mux.Link }
+type Link struct {
+	mux  *mux.Link
+	room int // maxStreams, but in tests
+}
 
 // New takes over a connection whose other end has been authenticated.
-func New(conn io.ReadWriteCloser, dialed bool) *Link { return &Link{mux.New(conn, dialed)} }
+func New(conn io.ReadWriteCloser, dialed bool) *Link { return &Link{mux.New(conn, dialed), maxStreams} }
 
 // Pipe returns the two ends of a link within this process.
 func Pipe() (dialer, listener *Link) {
@@ -66,7 +72,7 @@ func (l *Link) Serve(ctx context.Context, routes Routes) {
 	ctx, cancel := context.WithCancel(ctx)
 	defer cancel()
 	context.AfterFunc(ctx, func() { _ = l.Close() })
-	slots := make(chan struct{}, maxStreams)
+	slots := make(chan struct{}, l.room+spareStreams)
 	for {
 		raw, err := l.mux.Accept(ctx)
 		if err != nil {
@@ -74,9 +80,10 @@ func (l *Link) Serve(ctx context.Context, routes Routes) {
 		}
 		select {
 		case slots <- struct{}{}:
+			stream := &Stream{Stream: raw, spare: len(slots) > l.room}
 			handlers.Go(func() {
 				defer func() { <-slots }()
-				routes.serve(ctx, &Stream{Stream: raw})
+				routes.serve(ctx, stream)
 			})
 		default:
 			_ = raw.Close()

@@ -2,11 +2,14 @@ package nodelink
 
 import (
 	"context"
+	"io"
+	"time"
 
 	"github.com/go-json-experiment/json"
 	"github.com/go-json-experiment/json/jsontext"
 
 	"github.com/berthworks/berth/events/protocol"
+	"github.com/berthworks/berth/internal/mux"
 )
 
 // None is the request or the answer of a method that needs none.
@@ -17,6 +20,8 @@ type Method[Request, Answer any] struct {
 	Name string
 	// Sentinels are the errors that errors.Is still finds at the other end. They are told apart by their text.
 	Sentinels []error
+	// Lasting says that users decide how many calls there are, and for how long. A full link refuses them with limit_reached.
+	Lasting bool
 }
 
 // Call makes a request and waits for its answer. When ctx ends, so does the handler's context.
@@ -62,6 +67,10 @@ func (m Method[Request, Answer]) Handle(routes Routes, answer func(context.Conte
 func (m Method[Request, Answer]) HandleStream(routes Routes, serve func(context.Context, Request, *Stream)) {
 	routes[m.Name] = func(ctx context.Context, encoded jsontext.Value, stream *Stream) {
 		stream.ctx, stream.sentinels = ctx, m.Sentinels
+		if m.Lasting && stream.spare {
+			refuseForRoom(stream)
+			return
+		}
 		var request Request
 		if err := json.Unmarshal(encoded, &request); err != nil {
 			_ = stream.Reply(nil, protocol.Errorf(protocol.CodeInvalidRequest, "run the same release on both nodes", "the call %s is malformed: %v", m.Name, err))
@@ -69,4 +78,12 @@ func (m Method[Request, Answer]) HandleStream(routes Routes, serve func(context.
 		}
 		serve(ctx, request, stream)
 	}
+}
+
+func refuseForRoom(stream *Stream) {
+	_ = stream.SetDeadline(time.Now().Add(mux.Patience))
+	_ = stream.Reply(nil, protocol.Errorf(protocol.CodeLimitReached, "end some, or use a box on another node",
+		"the box's node has %d commands, transfers and connections under way, the most allowed", maxStreams))
+	// The caller may read the reply only once it has sent what follows its request.
+	_, _ = io.Copy(io.Discard, stream)
 }

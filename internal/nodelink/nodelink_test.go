@@ -95,3 +95,37 @@ func TestContentEndsOnlyWhenItIsWhole(t *testing.T) {
 		_ = stream.Close()
 	}
 }
+
+func TestAFullLinkRefusesWhatLastsAndServesTheRest(t *testing.T) {
+	hold, routes := nodelink.Method[string, int]{Name: "hold", Lasting: true}, nodelink.Routes{}
+	hold.HandleStream(routes, func(_ context.Context, _ string, stream *nodelink.Stream) {
+		_ = stream.Reply(nil, nil)
+		_, _ = io.Copy(io.Discard, stream)
+	})
+	ask.Handle(routes, func(_ context.Context, word string) (int, error) { return len(word), nil })
+	link, node := nodelink.Pipe()
+	node.SetRoom(2)
+	go node.Serve(t.Context(), routes)
+	open := func(ctx context.Context) error {
+		stream, err := hold.Open(ctx, link, "")
+		want.NoError(t, err)
+		// As a command follows its request, and is more than a stream holds.
+		want.NoError(t, stream.Send(strings.Repeat("a", 2<<20)))
+		if err = stream.Await(nil); err != nil {
+			_ = stream.Close()
+		}
+		return err
+	}
+
+	held, hangUp := context.WithCancel(t.Context())
+	want.NoError(t, errors.Join(open(held), open(held)))
+	want.Code(t, open(held), protocol.CodeLimitReached)
+	length, err := ask.Call(t.Context(), link, "ping")
+	want.Equal(t, []any{length, err}, []any{4, nil})
+
+	hangUp()
+	for err = open(t.Context()); protocol.CodeOf(err) == protocol.CodeLimitReached; { // until the node has heard of that
+		err = open(t.Context())
+	}
+	want.NoError(t, err)
+}

@@ -24,6 +24,7 @@ type Stream struct {
 	*mux.Stream
 	ctx       context.Context
 	sentinels []error
+	spare     bool // it has come while the link was full
 }
 
 type reply struct {

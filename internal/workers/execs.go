@@ -8,6 +8,7 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/events"
+	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/crashpoint"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/box"
@@ -24,7 +25,8 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	if err != nil {
 		return nil, err
 	}
-	if _, isFar := p.(*remote.Provider); !isFar { // another node does both by itself, which saves two round trips
+	_, isFar := p.(*remote.Provider)
+	if !isFar { // another node does both by itself, which saves two round trips
 		b.rejoin(ctx, p, job.Box)
 		defer b.host.network.record(job.Box.ID) // so that its denials are in the log before its end is
 	}
@@ -54,6 +56,9 @@ func (b *Boxes) exec(ctx context.Context, p provider.Provider, job box.Job, firs
 	err = guest.Start(ctx, command)
 	if firstAttempt && (errors.Is(err, provider.ErrOtherBoot) || errors.Is(err, remote.ErrFoundAsleep)) {
 		return &events.ExecDeferred{}, nil
+	} else if !firstAttempt && isFar && protocol.CodeOf(err) == protocol.CodeLimitReached {
+		// The node may be full and have the command running, so this is no refusal of it.
+		return nil, errors.New(err.Error())
 	}
 	var result provider.Result
 	if err == nil {

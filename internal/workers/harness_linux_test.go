@@ -40,6 +40,8 @@ type pair struct {
 	toLeader *nodelink.Link
 	unlink   func()
 	endTerm  func()
+	// tamper, if set, changes what far serves on its next links.
+	tamper func(nodelink.Routes)
 }
 
 // newPair has each node's boxes reach a.test and b.test at upstream. far also has the extra providers.
@@ -115,6 +117,9 @@ func (p *pair) link() {
 	toLeader, toNode := nodelink.Pipe()
 	lent, answered := nodelink.Routes{}, nodelink.Routes{}
 	end, remote := p.hosts[far].Lend(lent, toLeader), p.Boxes.Expect(far, toNode, answered)
+	if p.tamper != nil {
+		p.tamper(lent)
+	}
 	var serving sync.WaitGroup
 	serving.Go(func() { toLeader.Serve(context.Background(), lent) })
 	serving.Go(func() { toNode.Serve(context.Background(), answered) })

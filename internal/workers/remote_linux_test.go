@@ -8,6 +8,7 @@ import (
 	"io"
 	"net/netip"
 	"slices"
+	"sync"
 	"testing"
 	"time"
 
@@ -53,7 +54,7 @@ func TestABoxOfAnotherNodeStartsFromAnUploadAndMovesWithItsFiles(t *testing.T) {
 	want.Equal(t, p.sh(booted.ID, "cat seed"), "sown grown")
 }
 
-func TestACommandOnAnotherNodeRunsOnceThroughACutLinkAndAFailover(t *testing.T) {
+func TestACommandOnAnotherNodeRunsOnceThroughACutLinkAFullOneAndAFailover(t *testing.T) {
 	t.Parallel()
 	p := newPair(t, netip.AddrPort{})
 	id := p.boot(protocol.BootRequest{Node: far}).ID
@@ -65,7 +66,21 @@ func TestACommandOnAnotherNodeRunsOnceThroughACutLinkAndAFailover(t *testing.T) 
 	want.Equal(t, p.Boxes.Nodes(), []string{testrig.Node})
 	_, failure := p.Boxes.List(p.ctx, far, "local")
 	want.Code(t, failure, protocol.CodeNodeSilent)
+	refused := make(chan struct{})
+	tell := sync.OnceFunc(func() { close(refused) })
+	p.tamper = func(routes nodelink.Routes) {
+		nodelink.Method[any, any]{Name: "box.run"}.HandleStream(routes, func(_ context.Context, _ any, stream *nodelink.Stream) {
+			_ = stream.Reply(nil, protocol.Errorf(protocol.CodeLimitReached, "end some", "the node is full"))
+			_, _ = io.Copy(io.Discard, stream)
+			tell()
+		})
+	}
 	p.link()
+	<-refused
+	turnedAway, err := p.RunExec(p.ctx, p.caller, protocol.ExecRequest{Box: id, Args: []string{"true"}})
+	want.NoError(t, err)
+	want.Code(t, turnedAway.Error, protocol.CodeLimitReached)
+	p.tamper = nil
 	p.endTerm()
 	p.lead()
 

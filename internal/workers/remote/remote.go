@@ -9,6 +9,7 @@ package remote
 
 import (
 	"io/fs"
+	"slices"
 
 	"github.com/go-json-experiment/json/jsontext"
 
@@ -73,8 +74,13 @@ var sentinels = []error{
 	provider.ErrNoExec, provider.ErrOtherBoot, provider.ErrAsleep, provider.ErrNoBox,
 }
 
+// lasting leaves out callStream and callWait, since the command that they are for has been let in.
+var lasting = []method{
+	callRun, callFollow, callTerminal, callDial, callSync, callWatch, callReadFile, callWriteFile, callReadTree, callWriteTree, callFetch, callStore,
+}
+
 func (m method) onLink() nodelink.Method[request, nodelink.None] {
-	return nodelink.Method[request, nodelink.None]{Name: string(m), Sentinels: sentinels}
+	return nodelink.Method[request, nodelink.None]{Name: string(m), Sentinels: sentinels, Lasting: slices.Contains(lasting, m)}
 }
 
 // request has what any call needs. Texts of the user's are bytes, since JSON would mend those that are not UTF-8.
