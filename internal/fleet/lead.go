@@ -67,7 +67,7 @@ type Leader struct {
 
 	mu      sync.Mutex
 	peers   map[string]*Peer
-	left    map[string]time.Time // when each node was last seen with a link, or first without
+	left    map[string]time.Time // when each node last lost its link, or was first looked for
 	removed map[string]bool
 }
 
@@ -204,10 +204,10 @@ func (l *Leader) watchNodes() {
 func (l *Leader) isMissed(node string) bool {
 	l.mu.Lock()
 	defer l.mu.Unlock()
-	if l.peers[node] != nil || l.left[node].IsZero() {
+	if l.left[node].IsZero() {
 		l.left[node] = time.Now()
 	}
-	return time.Since(l.left[node]) > silenceAfter
+	return l.peers[node] == nil && time.Since(l.left[node]) > silenceAfter
 }
 
 func (l *Leader) join(ctx context.Context, r JoinRequest) (w welcome, err error) {
@@ -243,12 +243,17 @@ func (l *Leader) take(conn net.Conn, key string, described events.NodeDescribed)
 	l.work.Go(func() {
 		l.keepInTouch(peer)
 		_ = peer.Link.Close()
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if l.peers[entry.Name] == peer {
-			delete(l.peers, entry.Name)
-		}
+		l.lose(peer)
 	})
+}
+
+func (l *Leader) lose(peer *Peer) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.peers[peer.Name] == peer {
+		delete(l.peers, peer.Name)
+		l.left[peer.Name] = time.Now()
+	}
 }
 
 func (l *Leader) keepInTouch(peer *Peer) {

@@ -58,9 +58,15 @@ func (s *Service) DrainNode(ctx context.Context, caller Caller, r protocol.Drain
 	if _, err := submit[protocol.Empty](ctx, s, caller, change{op: protocol.OpNodeDrain, request: r, command: node.Drain(r)}); err != nil {
 		return protocol.Node{}, err
 	}
+	return awaitDrained(ctx, r.Node, s.describeNode, s.review)
+}
+
+func awaitDrained(ctx context.Context, name string, describe func(context.Context, string) (protocol.Node, error),
+	review func(context.Context, string) error,
+) (protocol.Node, error) {
 	for began := time.Now(); ; {
-		seen, err := s.describeNode(ctx, r.Node)
-		if err != nil || seen.State != protocol.NodeDraining || seen.Drain.Pending == 0 || time.Since(began) > teardownWait {
+		seen, err := describe(ctx, name)
+		if err != nil || seen.State != protocol.NodeDraining || seen.Drain.Pending == 0 || time.Since(began)+drainPoll > teardownWait {
 			return seen, err
 		}
 		select {
@@ -68,7 +74,7 @@ func (s *Service) DrainNode(ctx context.Context, caller Caller, r protocol.Drain
 		case <-ctx.Done():
 			return seen, ctx.Err()
 		}
-		if err := s.review(ctx, r.Node); err != nil {
+		if err := review(ctx, name); err != nil {
 			return seen, err
 		}
 	}
