@@ -91,3 +91,25 @@ func TestIgnoreFilesAreLimitedOnBothSides(t *testing.T) {
 		want.Equal(t, book.ignores("a", false), wanted == nil)
 	}
 }
+
+func TestAllIgnoreFilesTogetherAreLimitedOnBothSides(t *testing.T) {
+	comment := "# " + strings.Repeat("a", 1000)
+	for _, c := range [][2]string{{"", "a\n"}, {"", comment}, {comment, comment + "\nb\n"}} {
+		for _, change := range []func(*rulebook, string, string) error{(*rulebook).observe, (*rulebook).expect} {
+			sizeAfter := func(others int) (int, error) {
+				book, err := openRulebook(filepath.Join(t.TempDir(), "rules"), false, nil, nil)
+				want.NoError(t, err)
+				want.NoError(t, book.observe("sub", c[0]))
+				book.size += others
+				err = change(book, "sub", c[1])
+				return book.size, err
+			}
+			alone, err := sizeAfter(0)
+			want.NoError(t, err)
+			full, err := sizeAfter(16<<20 - alone)
+			want.Equal(t, []any{full, err}, []any{16 << 20, nil})
+			_, err = sizeAfter(16<<20 - alone + 1)
+			want.Equal(t, err, errTooManyRules)
+		}
+	}
+}

@@ -18,7 +18,7 @@ import (
 const rememberedVersions = 32
 
 var (
-	errTooManyRules   = errors.New("the folder's ignore rules are too many")
+	errTooManyRules   = fmt.Errorf("the folder's %s files may have %d MiB together, and those that the box has changed %d MiB; shorten some", ignoreFile, maxRuleBytes>>20, maxBoxRuleBytes>>20)
 	errLongIgnoreFile = fmt.Errorf("a %s may have %d KiB at most", ignoreFile, maxIgnoreFile>>10)
 )
 
@@ -113,20 +113,32 @@ func (b *rulebook) observe(folder, text string) error {
 	switch {
 	case p.text == text:
 		return nil
-	case len(text) > len(p.text) && b.size+2*len(text) > maxRuleBytes:
-		return errTooManyRules
 	case b.delivery || slices.Contains(p.fromBox, digestOf(text)):
-		b.put(folder, p.afterBox(text))
+		p = p.afterBox(text)
 	default:
-		b.put(folder, p.afterPerson(text))
+		p = p.afterPerson(text)
 	}
+	if !b.hasRoom(folder, p) {
+		return errTooManyRules
+	}
+	b.put(folder, p)
 	return nil
+}
+
+func (b *rulebook) hasRoom(folder string, p page) bool {
+	before, _ := b.pages[folder].weight(folder)
+	after, _ := p.weight(folder)
+	return b.size-before+after <= maxRuleBytes
 }
 
 // expect must succeed before the box's version of a .gitignore, or its deletion, reaches the device's folder.
 func (b *rulebook) expect(folder, text string) error {
 	old := b.pages[folder]
-	b.put(folder, old.afterBox(text))
+	next := old.afterBox(text)
+	if !b.hasRoom(folder, next) {
+		return errTooManyRules
+	}
+	b.put(folder, next)
 	err := errTooManyRules
 	if b.boxSize <= maxBoxRuleBytes {
 		err = b.save()
