@@ -191,11 +191,14 @@ func (a *applying) packAndCheck(theirs []string) error {
 	if err := errors.Join(a.scratch.Init("quarantine", a.target.format), a.target.lend(a.scratch, quarantine)); err != nil {
 		return err
 	}
-	apart := a.target.With("GIT_OBJECT_DIRECTORY="+a.scratch.Path(quarantine), allocationLimit)
+	apart := a.target.With("GIT_OBJECT_DIRECTORY="+a.scratch.Path(quarantine), allocationLimit())
 	err = a.history.Stream(strings.NewReader(lines("", tips)+lines("^", had)), pack, "pack-objects", "--revs", "--stdout", "--quiet", "--delta-base-offset")
 	if err == nil {
+		err = checkPackSize(pack)
+	}
+	if err == nil {
 		// This takes every id from the content, and runs fsck on it.
-		err = a.sendPack(apart, "index-pack", "--stdin", "--strict", fmt.Sprint("--max-input-size=", int64(maxPackBytes)))
+		err = a.sendPack(apart, "index-pack", "--stdin", "--strict")
 	}
 	if err == nil {
 		err = apart.Stream(strings.NewReader(lines("", tips)), nil, "rev-list", "--objects", "--quiet", "--stdin", "--not", "--all")
@@ -204,6 +207,15 @@ func (a *applying) packAndCheck(theirs []string) error {
 		return damaged(failure.Complaint)
 	}
 	return err
+}
+
+func checkPackSize(pack *os.File) error {
+	info, err := pack.Stat()
+	if err != nil || info.Size() <= maxPackBytes {
+		return err
+	}
+	return protocol.Errorf(protocol.CodeGitFailed, "take the files without their commits by `berth apply --patch FILE`",
+		"the box's new git objects have %d bytes when packed, and may have %d GiB", info.Size(), maxPackBytes>>30)
 }
 
 func (a *applying) sendPack(to git.Runner, args ...string) error {

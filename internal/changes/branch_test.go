@@ -3,6 +3,7 @@
 package changes_test
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"testing"
@@ -163,4 +164,25 @@ func TestADotGitThatPointsElsewhereIsNotFollowed(t *testing.T) {
 		want.Contains(t, notes, "not followed")
 		want.Equal(t, s.here("git rev-parse fix^; git diff --name-only main fix"), s.here("git rev-parse main")+"\nnew")
 	}
+}
+
+func TestNewObjectsAreLimitedOnBothSides(t *testing.T) {
+	packed, each := *changes.MaxPackBytes, *changes.MaxObjectBytes
+	want.Equal(t, []int64{packed, each}, []int64{16 << 30, 1536 << 20})
+	t.Cleanup(func() { *changes.MaxPackBytes, *changes.MaxObjectBytes = packed, each })
+	const object = 2 << 20
+	s := newScene(t, repository, ".")
+	s.inBox(fmt.Sprintf("head -c %d /dev/zero > big; git add big; git commit -qm big; git rm -q big; git commit -qm less", object))
+
+	*changes.MaxObjectBytes = object - 1
+	want.Contains(t, s.refused(toFix, protocol.CodeGitFailed), "over limit")
+	*changes.MaxObjectBytes, *changes.MaxPackBytes = object+4096, 0
+	var size int64
+	_, err := fmt.Sscanf(s.refused(toFix, protocol.CodeGitFailed), "the box's new git objects have %d bytes", &size)
+	want.NoError(t, err)
+	*changes.MaxPackBytes = size - 1
+	s.refused(toFix, protocol.CodeGitFailed)
+	*changes.MaxPackBytes = size
+	s.apply(toFix)
+	want.Equal(t, s.here("git cat-file -s fix^:big"), fmt.Sprint(object))
 }

@@ -31,14 +31,19 @@ const (
 	maxDepth        = 200
 	maxFileBytes    = 1 << 30  // a changed file
 	maxTextBytes    = 64 << 20 // a file of rules or refs that is parsed here
-	maxPackBytes    = 16 << 30
-	maxListed       = 10_000 // commits in a Summary
+	maxListed       = 10_000   // commits in a Summary
 	maxSideBranches = 100
 	maxNamed        = 10 // files in a message
 )
 
-// allocationLimit stops git at an object that inflates to much more than maxFileBytes.
-const allocationLimit = "GIT_ALLOC_LIMIT=1536m"
+// Tests lower these.
+var (
+	maxPackBytes int64 = 16 << 30
+	// maxObjectBytes bounds each of git's allocations, so an object may have a little less. Git streams a large file that is stored whole.
+	maxObjectBytes int64 = 1536 << 20
+)
+
+func allocationLimit() string { return fmt.Sprint("GIT_ALLOC_LIMIT=", maxObjectBytes) }
 
 // Source says where a box's work comes from.
 type Source struct {
@@ -127,7 +132,7 @@ func (w *Work) Close() error {
 
 // git runs in one of the repositories in the temporary folder.
 func (w *Work) git(repository string) git.Runner {
-	return git.Private(w.ctx, string(w.scratch)).With("GIT_DIR="+w.scratch.Path(repository), allocationLimit)
+	return git.Private(w.ctx, string(w.scratch)).With("GIT_DIR="+w.scratch.Path(repository), allocationLimit())
 }
 
 // leave notes work that cannot be brought back.
