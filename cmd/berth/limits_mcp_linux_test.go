@@ -2,6 +2,7 @@ package main
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"fmt"
 	"io"
@@ -48,12 +49,12 @@ func (c capped) knock(method, path string, header http.Header, body []byte) (*ht
 
 // toolAnswer has those fields of all tools' answers that limits show in.
 type toolAnswer struct {
-	Exec, Stdout, Content string
-	StdoutBytes           int
-	ExitCode              *int
-	Entries               []object
-	Problems              []protocol.Problem
-	Error                 *protocol.Error
+	Run, Exec, Stdout, Content string
+	StdoutBytes                int
+	ExitCode                   *int
+	Entries, Boxes, Items      []object
+	Problems                   []protocol.Problem
+	Error                      *protocol.Error
 }
 
 func (c capped) tellMCP(path, boot string, message []byte) (answer toolAnswer, _ error) {
@@ -149,6 +150,7 @@ func (c capped) mcpLimits() []limit {
 			return err
 		}
 	}
+	var booted []string
 	return []limit{
 		most("an MCP message", 4<<20, func(n int) error { return send(padded(n, mcpPing+"}")) }),
 		most("an MCP message's values", 65_536, filled(inputs, "0", "]}}}}", 19)),
@@ -173,6 +175,27 @@ func (c capped) mcpLimits() []limit {
 		most("an MCP page of a file", 32<<10, after(prints+" >a", "sandbox_read_file", file, content)),
 		most("an MCP page of a folder", 300, after("mkdir -p d; cd d; touch $(seq %d)", "sandbox_list_files", func(string) object { return object{"path": "d"} },
 			func(a toolAnswer) int { return len(a.Entries) })),
+		most("an MCP page of boxes", 100, func(n int) error {
+			for len(booted) < n {
+				booted = append(booted, c.box(object{"labels": object{"mcp": "default"}}))
+			}
+			list, err := c.callTool(protocol.RouteMCP, "sandbox_list", object{})
+			if n > 100 {
+				for _, id := range booted {
+					_, err := c.ask("box.remove", object{"box": id, "force": true, "purge": true})
+					want.NoError(c.t, err)
+				}
+			}
+			return cmp.Or(err, cutByOne(len(list.Boxes), n))
+		}),
+		most("an MCP page of a matrix", 100, func(n int) error {
+			workflow := "steps: [{id: a, sleep: 1ms, matrix: {i: [" + commaJoined("0", n) + "]}}]"
+			run, err := c.callTool(protocol.RouteMCP, "workflow_run", object{"workflow": workflow})
+			if err == nil {
+				run, err = c.callTool(protocol.RouteMCP, "workflow_show", object{"run": run.Run, "step": "a", "waitSeconds": 600})
+			}
+			return cmp.Or(err, cutByOne(len(run.Items), n))
+		}),
 		most("a file that MCP reads", 64<<20, after("truncate -s %d a", "sandbox_read_file", file, nil)),
 		most("a file that MCP edits", 4<<20, after("echo b >a; truncate -s %d a", "sandbox_edit_file", func(string) object { return object{"path": "a", "oldText": "b", "newText": "c"} }, nil)),
 		most("a workflow file's depth, by MCP", 32, checks(func(n int) string { return string(nested(n - 2)) })),

@@ -121,3 +121,14 @@ func TestARecordingIsBoundedFilteredAndInWholeCharacters(t *testing.T) {
 		`[0.001000,"o","caf"]`, `[1.000000,"o","é"]`, `[2.000000,"r","132x40"]`, `[3.000000,"m","the recording is full"]`,
 	})
 }
+
+func TestARecordingTakes8MiBWithRoomForItsMarker(t *testing.T) {
+	const perFrame, last = 13, 8<<20 - 2*13
+	for size, kept := range map[int]int{last: last + perFrame, last + 1: perFrame} {
+		var recorder terminal.Recorder
+		recorder.Add(0, terminal.Frame{Type: terminal.Output, Payload: make([]byte, size)})
+		want.Equal(t, len(recorder.Bytes()), kept)
+		recorder.Add(0, terminal.Frame{Type: terminal.Output, Payload: []byte("a")})
+		want.Equal(t, len(recorder.Bytes()), map[int]int{last: 8 << 20, last + 1: perFrame}[size])
+	}
+}

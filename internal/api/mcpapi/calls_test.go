@@ -1,7 +1,13 @@
 package mcpapi
 
 import (
+	"context"
+	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
+
+	"github.com/modelcontextprotocol/go-sdk/mcp"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/want"
@@ -26,4 +32,29 @@ func TestATokensCallsHoldSoManyBytes(t *testing.T) {
 			done()
 		}
 	}
+}
+
+func TestACallGetsProgressEveryTenSeconds(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		server := mcp.NewServer(&mcp.Implementation{Name: "server"}, nil)
+		mcp.AddTool(server, &mcp.Tool{Name: "wait"}, func(ctx context.Context, r *mcp.CallToolRequest, in map[string]int) (*mcp.CallToolResult, any, error) {
+			defer reportProgress(ctx, r)()
+			time.Sleep(time.Duration(in["ms"]) * time.Millisecond)
+			return &mcp.CallToolResult{}, nil, nil
+		})
+		near, far := mcp.NewInMemoryTransports()
+		_, err := server.Connect(t.Context(), far, nil)
+		want.NoError(t, err)
+		var told atomic.Int32
+		session, err := mcp.NewClient(&mcp.Implementation{Name: "client"}, &mcp.ClientOptions{
+			ProgressNotificationHandler: func(context.Context, *mcp.ProgressNotificationClientRequest) { told.Add(1) },
+		}).Connect(t.Context(), near, nil)
+		want.NoError(t, err)
+		defer session.Close()
+		for ms, wanted := range map[int]int32{9_999: 0, 10_001: 1, 30_001: 3} {
+			_, err := session.CallTool(t.Context(), &mcp.CallToolParams{Meta: mcp.Meta{"progressToken": "p"}, Name: "wait", Arguments: map[string]int{"ms": ms}})
+			synctest.Wait()
+			want.Equal(t, []any{told.Swap(0), err}, []any{wanted, nil})
+		}
+	})
 }

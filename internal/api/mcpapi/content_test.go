@@ -32,6 +32,7 @@ func testOutput(t *testing.T, r rig) {
 	want.Contains(t, odd.Note, "is not all UTF-8")
 	want.Equal(t, m.call("sandbox_output", `{"exec":%q,"base64":true}`, odd.Exec).Content, base64.StdEncoding.EncodeToString([]byte("a\x00b")))
 
+	want.Equal(t, must(r.Exec(r.Ctx, protocol.ExecQuery{Exec: odd.Exec})).TimeoutMs, 120_000)
 	// The box's own bound on a command is shorter than the default.
 	hasty := r.model(`{"timeoutMs":1}`)
 	late := hasty.call("sandbox_exec", `{"box":%q,"command":"sleep 3000"}`, hasty.call("sandbox_create", `{}`).ID)

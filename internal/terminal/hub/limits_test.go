@@ -69,3 +69,15 @@ func TestAViewerHasTenSecondsForItsHelloAndFifteenForAPing(t *testing.T) {
 		want.Contains(t, late.reason, "nothing came")
 	})
 }
+
+func TestASizeTakesEffectOnceItHasStoodFor50Milliseconds(t *testing.T) {
+	inBubble(t, func(r *rig) {
+		v := r.view(80, 24)
+		pass(time.Second)
+		v.resize(100, 30)
+		pass(49 * time.Millisecond)
+		v.resize(120, 40)
+		pass(50 * time.Millisecond)
+		want.Equal(t, r.sizes, []terminal.Size{size(80, 24), size(120, 40)})
+	})
+}

@@ -60,3 +60,15 @@ func TestFollowersAreBounded(t *testing.T) {
 	all.drop(all.join(true))
 	want.Equal(t, all.join(false) == nil, false)
 }
+
+func TestAFollowerHoldsACommandBackFrom256KiBAndFor30Seconds(t *testing.T) {
+	header := len(protocol.Frame{}.Append(nil))
+	for waiting, held := range map[int]time.Duration{256<<10 - 1: 0, 256 << 10: 30 * time.Second} {
+		synctest.Test(t, func(t *testing.T) {
+			all, began := newFollowers(), time.Now()
+			all.join(true)
+			all.add(protocol.FrameStdout, make([]byte, waiting-header))
+			want.Equal(t, time.Since(began), held)
+		})
+	}
+}
