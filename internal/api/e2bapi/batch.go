@@ -17,8 +17,8 @@ const (
 	maxAhead, maxAheadInAll = 16, 256
 )
 
-// batch writes the files of one request. Each costs two commits and a sync in the box, which those that are written at
-// the same time share.
+// batch writes the files of one request. Each waits for two commits and a sync in the box, so small ones are written
+// side by side.
 type batch struct {
 	home  string
 	store func(name string, content io.Reader) (absolute string, _ error)

@@ -59,7 +59,7 @@ func (v visit) at(name string) protocol.PathRequest {
 }
 
 // inTurn waits for a place among a box's transfers, since the SDK starts those of a whole batch at once. A full node
-// refuses with the same code, but may have been sent content by then. So one that has begun, if it can, is not repeated.
+// refuses with the same code, but may have been sent content, so nothing is repeated once begun is true. That may be nil.
 func inTurn[T any](ctx context.Context, begun func() bool, transfer func() (T, error)) (T, error) {
 	const firstPause, longestPause = 10 * time.Millisecond, time.Second
 	deadline := time.Now().Add(bodyTimeout)
