@@ -19,10 +19,10 @@ func TestPairingsAreLimitedOnBothSides(t *testing.T) {
 	for n := range 16 {
 		s.transfer(fmt.Sprint("t", n), false)
 	}
-	s.Refused(protocol.CodeLimitReached, pairing.Transfer{For: testrig.Actor, TransferHoldRequest: protocol.TransferHoldRequest{PairingRequest: dev, Transfer: "more"}})
+	s.Refused(protocol.CodeLimitReached, pairing.Transfer{For: testrig.Actor, HoldSyncRequest: protocol.HoldSyncRequest{PairingRequest: dev, Transfer: "more"}})
 
 	ignoring := func(patterns, length int) errand.Give {
-		start := protocol.SyncStartRequest{Device: "d1", Box: "b1", LocalDir: "/site", Ignore: slices.Repeat([]string{strings.Repeat("a", length)}, patterns)}
+		start := protocol.StartSyncRequest{Device: "d1", Box: "b1", LocalDir: "/site", Ignore: slices.Repeat([]string{strings.Repeat("a", length)}, patterns)}
 		return errand.Give{ID: "ignoring", Answering: "d1", Start: &start, Request: protocol.DeviceCommandRequest{Device: "d1", Command: protocol.CommandSyncInstall, Box: new("b1")}}
 	}
 	s.Refused(protocol.CodeInvalidRequest, ignoring(65, 1))
