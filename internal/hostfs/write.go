@@ -5,7 +5,9 @@
 package hostfs
 
 import (
+	"cmp"
 	"errors"
+	"io"
 	"io/fs"
 	"os"
 	"path/filepath"
@@ -15,14 +17,24 @@ import (
 // WriteFile replaces the file in one step, and returns once its content and its name are on disk.
 // A crash leaves the old file or the new one, and at worst a hidden temporary file beside it.
 func WriteFile(path string, data []byte, perm fs.FileMode) error {
-	dir := filepath.Dir(path)
+	return WriteFileIn(filepath.Dir(path), perm, func(to io.Writer) (string, error) {
+		_, err := to.Write(data)
+		return filepath.Base(path), err
+	})
+}
+
+// WriteFileIn is WriteFile for a file whose name is known only once it has been written.
+func WriteFileIn(dir string, perm fs.FileMode, write func(io.Writer) (name string, _ error)) error {
 	staged, err := os.CreateTemp(dir, ".staged-")
 	if err != nil {
 		return err
 	}
-	_, err = staged.Write(data)
-	if err = errors.Join(err, staged.Chmod(perm), staged.Sync(), staged.Close()); err == nil {
-		err = os.Rename(staged.Name(), path)
+	name, err := write(staged)
+	if err == nil {
+		err = errors.Join(staged.Chmod(perm), staged.Sync())
+	}
+	if err = cmp.Or(err, staged.Close()); err == nil {
+		err = os.Rename(staged.Name(), filepath.Join(dir, name))
 	}
 	if err != nil {
 		_ = os.Remove(staged.Name())

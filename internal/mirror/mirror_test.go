@@ -11,6 +11,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"testing/iotest"
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -217,6 +218,19 @@ func TestDamageIsMendedAndNotSpread(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestADamagedBlobIsMendedBeforeItIsStreamed(t *testing.T) {
+	f := newFleet(t, 3)
+	f.lead(0, 1)
+	content := random(100 << 10)
+	sealed, err := f.vault.SealOutput("ana", bytes.NewReader(content))
+	want.NoError(t, err)
+	f.flip(0, item{Sealed: sealed}.blobPath())
+	stream, err := f.vault.UnsealStream(sealed)
+	want.NoError(t, err)
+	defer stream.Close()
+	want.NoError(t, iotest.TestReader(stream, content))
 }
 
 func TestAnErasureOverwritesEveryCopy(t *testing.T) {

@@ -43,14 +43,6 @@ func (k *key) digest(content []byte) string {
 	return k.name + ":" + hex.EncodeToString(mac.Sum(nil)[:digestSize])
 }
 
-func (k *key) open(ciphertext []byte) ([]byte, error) {
-	content, err := k.cipher.Open(nil, nil, ciphertext, []byte(k.name))
-	if err != nil {
-		return nil, unreadable("it does not fit key %s, so one of the two is damaged", k.name)
-	}
-	return content, nil
-}
-
 // salt is different for each ciphertext, which starts with a random nonce, and is always sha256.Size long.
 func (k *key) salt(ciphertext []byte) []byte {
 	mac := hmac.New(sha256.New, k.mac)

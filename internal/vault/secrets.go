@@ -29,7 +29,7 @@ func (v *Vault) SealSecret(owner, value string) (events.Sealed, error) {
 	}
 	padded := make([]byte, (len(value)/secretPadding+1)*secretPadding)
 	copy(padded, value)
-	return v.storeBlob(events.Sealed{Key: key.name, Size: len(padded)}, key.cipher.Seal(nil, nil, padded, []byte(key.name)))
+	return v.storeBlob(events.Sealed{Key: key.name, Size: len(padded)}, bytes.NewReader(key.seal(padded)))
 }
 
 // OpenSecret undoes SealSecret.

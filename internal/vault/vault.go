@@ -6,6 +6,7 @@
 package vault
 
 import (
+	"bytes"
 	"crypto/sha256"
 	"encoding/hex"
 	"encoding/json"
@@ -77,7 +78,7 @@ func (v *Vault) Seal(owner string, class Class, content []byte) (events.Sealed, 
 		return events.Sealed{}, err
 	}
 	sealed := events.Sealed{Key: key.name, Size: len(content)}
-	ciphertext := key.cipher.Seal(nil, nil, content, []byte(key.name))
+	ciphertext := key.seal(content)
 	if class == Commands {
 		sealed.Commitment = commitment(key.salt(ciphertext), content)
 	}
@@ -85,24 +86,7 @@ func (v *Vault) Seal(owner string, class Class, content []byte) (events.Sealed, 
 		sealed.Data = ciphertext
 		return sealed, nil
 	}
-	return v.storeBlob(sealed, ciphertext)
-}
-
-func (v *Vault) storeBlob(sealed events.Sealed, ciphertext []byte) (events.Sealed, error) {
-	sum := sha256.Sum256(ciphertext)
-	sealed.Blob = hex.EncodeToString(sum[:])
-	dir := filepath.Join(v.blobsDir, sealed.Key)
-	if err := makeDurableDir(dir); err != nil {
-		return events.Sealed{}, err
-	}
-	if err := hostfs.WriteFile(filepath.Join(dir, sealed.Blob), ciphertext, 0o600); err != nil {
-		return events.Sealed{}, err
-	}
-	if err := v.mirror.Share(mirror.BlobPath(sealed.Key, sealed.Blob)); err != nil {
-		v.Discard(&sealed)
-		return events.Sealed{}, err
-	}
-	return sealed, nil
+	return v.storeBlob(sealed, bytes.NewReader(ciphertext))
 }
 
 // Discard deletes the blob, if any, of content that no event will ever name.
@@ -131,12 +115,9 @@ func (v *Vault) Unseal(sealed events.Sealed) ([]byte, error) {
 
 // Reveal is Unseal, with the salt by which anyone can check the content against sealed.Commitment.
 func (v *Vault) Reveal(sealed events.Sealed) (content, salt []byte, err error) {
-	key, err := v.namedKey(sealed.Key)
+	key, err := v.keyOf(sealed)
 	if err != nil {
-		return nil, nil, erasedIfMissing(err, "key "+sealed.Key)
-	}
-	if _, err := hex.DecodeString(sealed.Blob); err != nil {
-		return nil, nil, fmt.Errorf("%q is not the name of a blob", sealed.Blob)
+		return nil, nil, err
 	}
 	content, ciphertext, err := v.open(key, sealed)
 	if err != nil && sealed.Blob != "" {
@@ -148,6 +129,18 @@ func (v *Vault) Reveal(sealed events.Sealed) (content, salt []byte, err error) {
 		return nil, nil, err
 	}
 	return content, key.salt(ciphertext), nil
+}
+
+// keyOf also refuses a blob's name that could lead elsewhere.
+func (v *Vault) keyOf(sealed events.Sealed) (*key, error) {
+	key, err := v.namedKey(sealed.Key)
+	if err != nil {
+		return nil, erasedIfMissing(err, "key "+sealed.Key)
+	}
+	if _, err := hex.DecodeString(sealed.Blob); err != nil {
+		return nil, fmt.Errorf("%q is not the name of a blob", sealed.Blob)
+	}
+	return key, nil
 }
 
 func (v *Vault) open(key *key, sealed events.Sealed) (content, ciphertext []byte, err error) {

@@ -27,7 +27,7 @@ func seal(t *testing.T, v *Vault, owner string, class Class, content []byte) eve
 }
 
 func TestContentIsReadableUntilItsKeyIsGone(t *testing.T) {
-	for _, size := range []int{InlineLimit, InlineLimit + 8} {
+	for _, size := range []int{InlineLimit, InlineLimit + 8, 2*segmentSize + 8} {
 		dir, content := t.TempDir(), bytes.Repeat([]byte("private!"), size/8)
 		sealed := seal(t, open(t, dir, 1), "ana", Commands, content)
 		stored := sealed.Data

@@ -1,7 +1,6 @@
 package service
 
 import (
-	"bytes"
 	"cmp"
 	"context"
 	"errors"
@@ -18,7 +17,6 @@ import (
 	"github.com/berthworks/berth/internal/rules/box"
 	"github.com/berthworks/berth/internal/rules/workflow"
 	"github.com/berthworks/berth/internal/state"
-	"github.com/berthworks/berth/internal/vault"
 )
 
 const (
@@ -181,13 +179,15 @@ func (w *stepWork) copy(ctx context.Context, _ string) error {
 		return err
 	}
 	if from.Box == "" {
-		artifact, content, err := w.readArtifact(ctx, w.owner.Actor, w.Place.Run.ID, from.Path)
-		if err == nil && !artifact.Tree {
+		artifact, content, err := w.openArtifact(ctx, w.owner.Actor, w.Place.Run.ID, from.Path)
+		if err != nil {
+			return err
+		}
+		defer content.Close()
+		if !artifact.Tree {
 			to.Path = w.placeForFile(ctx, to, from.Path)
 		}
-		if err == nil {
-			_, err = w.Upload(ctx, w.owner, Transfer{PathRequest: to, Tree: artifact.Tree, Mode: artifact.Mode}, bytes.NewReader(content))
-		}
+		_, err = w.Upload(ctx, w.owner, Transfer{PathRequest: to, Tree: artifact.Tree, Mode: artifact.Mode}, content)
 		return err
 	}
 	info, err := w.Stat(ctx, w.owner, from)
@@ -229,13 +229,23 @@ func (w *stepWork) placeForFile(ctx context.Context, to protocol.PathRequest, so
 }
 
 func (w *stepWork) keepArtifact(name string, source Transfer, from io.Reader) error {
-	content, err := io.ReadAll(io.LimitReader(from, maxArtifact+1))
-	if err != nil {
-		return err
-	} else if len(content) > maxArtifact {
-		return protocol.Errorf(protocol.CodeRequestTooLarge, "copy it straight to the other box, or take a snapshot", "an artifact may have %d MiB", maxArtifact>>20)
+	sealed, err := w.Vault.SealOutput(w.owner.Actor, &artifactReader{from: from})
+	if err == nil {
+		w.ending.Artifact = &events.Artifact{Name: name, Tree: source.Tree, Mode: source.Mode, Content: sealed}
 	}
-	sealed, err := w.Vault.Seal(w.owner.Actor, vault.Output, content)
-	w.ending.Artifact = &events.Artifact{Name: name, Tree: source.Tree, Mode: source.Mode, Content: sealed}
 	return err
+}
+
+// artifactReader fails once it has given more than an artifact may have.
+type artifactReader struct {
+	from  io.Reader
+	given int
+}
+
+func (r *artifactReader) Read(p []byte) (int, error) {
+	n, err := r.from.Read(p)
+	if r.given += n; r.given > maxArtifact {
+		return 0, protocol.Errorf(protocol.CodeRequestTooLarge, "copy it straight to the other box, or take a snapshot", "an artifact may have %d MiB", maxArtifact>>20)
+	}
+	return n, err
 }

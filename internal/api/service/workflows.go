@@ -210,7 +210,7 @@ func (s *Service) RetryRun(ctx context.Context, caller Caller, r protocol.RunReq
 	return s.changeRun(ctx, caller, change{op: protocol.OpRunRetry, request: r, command: workflow.Retry(r)}, false)
 }
 
-func (s *Service) readArtifact(ctx context.Context, actor, ref, name string) (artifact events.Artifact, content []byte, err error) {
+func (s *Service) openArtifact(ctx context.Context, actor, ref, name string) (artifact events.Artifact, content io.ReadCloser, err error) {
 	err = s.Engine.Read(ctx, func(v *state.View) error {
 		run, err := workflow.Reach(v, actor, ref)
 		var kept bool
@@ -220,16 +220,18 @@ func (s *Service) readArtifact(ctx context.Context, actor, ref, name string) (ar
 		return err
 	})
 	if err == nil {
-		content, err = s.Vault.Unseal(artifact.Content)
+		content, err = s.Vault.UnsealStream(artifact.Content)
 	}
 	return artifact, content, err
 }
 
 // WriteArtifact writes a file that a run has kept, or a folder as a tar archive.
 func (s *Service) WriteArtifact(ctx context.Context, caller Caller, run, name string, to io.Writer) error {
-	_, content, err := s.readArtifact(ctx, caller.Actor, run, name)
-	if err == nil {
-		_, err = to.Write(content)
+	_, content, err := s.openArtifact(ctx, caller.Actor, run, name)
+	if err != nil {
+		return err
 	}
+	defer content.Close()
+	_, err = io.Copy(to, content)
 	return err
 }
