@@ -13,6 +13,7 @@ import (
 	"github.com/berthworks/berth"
 	"github.com/berthworks/berth/client"
 	"github.com/berthworks/berth/internal/home"
+	"github.com/berthworks/berth/internal/memcap"
 )
 
 const readingLog = "reading the log"
@@ -42,6 +43,7 @@ Other commands start a server in the background when there is none, so this is f
 			defer stop()
 			// Whoever reads the output may leave. Ignoring the signal instead would be inherited by boxes.
 			signal.Notify(make(chan os.Signal, 1), syscall.SIGPIPE)
+			memcap.TellCollector()
 			config.Logger = slog.New(slog.NewTextHandler(a.err, nil))
 			if certFile != "" {
 				if config.TLS, err = berth.LoadTLS(certFile, keyFile, config.Logger); err != nil {

@@ -39,15 +39,18 @@ type account struct {
 	work sync.WaitGroup
 	// admitting makes sure that a connection is either refused or found when they are cut.
 	admitting sync.Mutex
+	// gone is closed once the token can have another account.
+	gone chan struct{}
 
-	requestRoom *semaphore.Weighted
-	publishers  crew
-	live        live
-	relay       relay
+	subscriptions []*nats.Subscription
+	requestRoom   *semaphore.Weighted
+	publishers    crew
+	live          live
+	relay         relay
 }
 
 func (d *Door) openAccount(name string, session *service.Session) (_ *account, err error) {
-	a := &account{door: d, session: session, requestRoom: semaphore.NewWeighted(requestRoom)}
+	a := &account{door: d, session: session, gone: make(chan struct{}), requestRoom: semaphore.NewWeighted(requestRoom)}
 	a.space, _ = d.server.LookupOrRegisterAccount(name)
 	a.conn, err = nats.Connect("", nats.InProcessServer(d.server), nats.UserInfo(name, d.password), nats.CustomInboxPrefix(ownInbox),
 		nats.NoEcho(), nats.MaxReconnects(-1), nats.ReconnectWait(10*time.Millisecond), nats.ErrorHandler(a.complain))
@@ -95,6 +98,7 @@ func (a *account) subscribe(prefix string, handle func(*nats.Msg)) error {
 	if err != nil {
 		return err
 	}
+	a.subscriptions = append(a.subscriptions, subscription)
 	a.work.Add(1)
 	subscription.SetClosedHandler(func(string) { a.work.Done() })
 	context.AfterFunc(a.ctx, func() { _ = subscription.Unsubscribe() })
@@ -123,6 +127,25 @@ func (a *account) admit(client server.ClientAuthentication) bool {
 
 // clients counts the connections beside berth's own.
 func (a *account) clients() int { return a.space.NumLocalConnections() - 1 }
+
+// endIfUnused spares an account that has a client, or anything to do for one that has left.
+func (a *account) endIfUnused() bool {
+	a.admitting.Lock()
+	defer a.admitting.Unlock()
+	if a.ctx.Err() != nil || a.clients() > 0 || a.conn.FlushTimeout(drainTimeout) != nil {
+		return false
+	}
+	for _, subscription := range a.subscriptions {
+		if waiting, _, _ := subscription.Pending(); waiting > 0 {
+			return false
+		}
+	}
+	if len(a.publishers.places) > 0 || !a.requestRoom.TryAcquire(requestRoom) {
+		return false
+	}
+	a.end()
+	return true
+}
 
 func (a *account) close() {
 	a.admitting.Lock()

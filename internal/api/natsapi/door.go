@@ -7,6 +7,7 @@
 package natsapi
 
 import (
+	"cmp"
 	"context"
 	"crypto/rand"
 	"crypto/tls"
@@ -17,9 +18,11 @@ import (
 	"time"
 
 	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/time/rate"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/memcap"
 	"github.com/berthworks/berth/internal/natslink"
 	"github.com/berthworks/berth/internal/timespan"
 )
@@ -29,11 +32,12 @@ const (
 	maxPayload = 2 * protocol.MaxRequestSize
 	// maxPending is how much a connection may leave unread before it is cut.
 	maxPending          = 32 << 20
-	maxConnections      = 8192
 	maxTokenConnections = 1024
 	maxSubscriptions    = 1024 // of one connection
 	loginTimeout        = 5 * time.Second
 	sweepInterval       = time.Minute
+	// maxConnections and maxAccounts hold with ample memory.
+	maxConnections, maxAccounts = 8192, 2048
 	// retryWait is the pause after the log or a store has failed.
 	retryWait = time.Second
 )
@@ -78,20 +82,12 @@ func Open(config Config) (*Door, error) {
 	for _, op := range service.Table() {
 		d.ops[op.Name] = op
 	}
-	options := &server.Options{
-		ServerName: "berth", Host: config.Host, Port: config.Port, NoSigs: true, DisableJetStreamBanner: true,
-		CustomClientAuthentication: login{d}, AuthTimeout: loginTimeout.Seconds(), TLSConfig: config.TLS, TLSTimeout: loginTimeout.Seconds(),
-		MaxPayload: maxPayload, MaxPending: maxPending, MaxConn: maxConnections, MaxSubs: maxSubscriptions,
-	}
-	if config.Port == 0 {
-		options.Port = server.RANDOM_PORT
-	}
 	var err error
-	if d.server, err = server.NewServer(options); err != nil {
+	if d.server, err = server.NewServer(d.options()); err != nil {
 		return nil, err
 	}
 	d.ctx, d.stop = context.WithCancel(context.Background())
-	heard := &natsLogger{logger: config.Logger}
+	heard := &natsLogger{logger: config.Logger, full: rate.Sometimes{Interval: time.Minute}}
 	d.server.SetLogger(heard, false, false)
 	if d.server.Start(); d.server.Addr() == nil {
 		return nil, errors.Join(heard.refusal(), d.Close())
@@ -103,6 +99,14 @@ func Open(config Config) (*Door, error) {
 		}
 	})
 	return d, nil
+}
+
+func (d *Door) options() *server.Options {
+	return &server.Options{
+		ServerName: "berth", Host: d.Host, Port: cmp.Or(d.Port, server.RANDOM_PORT), NoSigs: true, DisableJetStreamBanner: true,
+		CustomClientAuthentication: login{d}, AuthTimeout: loginTimeout.Seconds(), TLSConfig: d.TLS, TLSTimeout: loginTimeout.Seconds(),
+		MaxPayload: maxPayload, MaxPending: maxPending, MaxConn: memcap.Scale(maxConnections), MaxSubs: maxSubscriptions,
+	}
 }
 
 // ListeningPort returns the port, also one that was picked.

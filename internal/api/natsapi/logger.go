@@ -6,12 +6,16 @@ import (
 	"log/slog"
 	"strings"
 	"sync/atomic"
+
+	"github.com/nats-io/nats-server/v2/server"
+	"golang.org/x/time/rate"
 )
 
 // natsLogger passes on what the embedded server has to complain about.
 type natsLogger struct {
 	logger *slog.Logger
 	fatal  atomic.Pointer[string]
+	full   rate.Sometimes
 }
 
 // Warnf drops what is said of a connection. That may quote its bytes, which no erasure would reach in a server's log, and
@@ -19,6 +23,8 @@ type natsLogger struct {
 func (l *natsLogger) Warnf(format string, args ...any) {
 	if message := fmt.Sprintf(format, args...); !strings.Contains(message, "cid:") {
 		l.logger.Warn(message, "from", "the NATS door")
+	} else if strings.HasSuffix(message, server.ErrTooManyConnections.Error()) {
+		l.full.Do(func() { l.logger.Warn("the NATS door refuses clients, as it has all the connections that it may have") })
 	}
 }
 

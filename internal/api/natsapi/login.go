@@ -4,11 +4,13 @@ import (
 	"context"
 	"crypto/subtle"
 	"encoding/base64"
+	"errors"
 	"strings"
 
 	"github.com/nats-io/nats-server/v2/server"
 
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/memcap"
 )
 
 // login puts each connection into the account of its token.
@@ -26,15 +28,27 @@ func (l login) Check(client server.ClientAuthentication) bool {
 	}
 	ctx, cancel := context.WithTimeout(l.ctx, loginTimeout)
 	defer cancel()
-	session, err := l.Service.SignIn(ctx, options.Token)
-	if err != nil {
-		return false
+	for {
+		session, err := l.Service.SignIn(ctx, options.Token)
+		if err != nil {
+			return false
+		}
+		a, err := l.accountOf(ctx, session)
+		if err != nil {
+			if l.ctx.Err() == nil {
+				l.Logger.Warn("a NATS client could not be let in", "actor", session.Actor, "error", err)
+			}
+			return false
+		}
+		if admitted := a.admit(client); admitted || a.ctx.Err() == nil {
+			return admitted
+		}
+		select {
+		case <-a.gone: // it may only have made room for another
+		case <-ctx.Done():
+			return false
+		}
 	}
-	a, err := l.accountOf(ctx, session)
-	if err != nil && l.ctx.Err() == nil {
-		l.Logger.Warn("a NATS client could not be let in", "actor", session.Actor, "error", err)
-	}
-	return err == nil && a.admit(client)
 }
 
 // accountName is also that of a folder and a token of subjects. It holds what is needed to tell whether its token lives.
@@ -59,6 +73,9 @@ func (d *Door) accountOf(ctx context.Context, session *service.Session) (*accoun
 	if a := d.accounts[name]; a != nil {
 		return a, nil
 	}
+	if !d.makeRoom() {
+		return nil, errors.New("too many tokens are in use at the NATS door")
+	}
 	if d.installation == "" {
 		log, err := d.Service.Engine.Status(ctx)
 		if err != nil {
@@ -78,7 +95,27 @@ func (d *Door) accountOf(ctx context.Context, session *service.Session) (*accoun
 		d.mu.Lock()
 		delete(d.accounts, name)
 		d.mu.Unlock()
+		close(a.gone)
 		d.sweep()
 	})
 	return a, nil
+}
+
+// makeRoom reports whether one more account can be opened, for which it may close one that is not in use. It needs d.mu.
+func (d *Door) makeRoom() bool {
+	open := 0
+	for _, a := range d.accounts {
+		if a.ctx.Err() == nil {
+			open++
+		}
+	}
+	if open < memcap.Scale(maxAccounts) {
+		return true
+	}
+	for _, a := range d.accounts {
+		if a.endIfUnused() {
+			return true
+		}
+	}
+	return false
 }

@@ -51,6 +51,10 @@ func (a *account) invoke(op service.Op, msg *nats.Msg) {
 	if err == nil {
 		body, err = service.Encode(answer)
 	}
+	a.conclude(msg, body, err)
+}
+
+func (a *account) conclude(msg *nats.Msg, body []byte, err error) {
 	switch {
 	case err != nil:
 		a.fail(msg, err)

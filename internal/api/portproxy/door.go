@@ -17,6 +17,7 @@ import (
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/api/httpapi"
 	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/pump"
 	"github.com/berthworks/berth/internal/rules/port"
 )
 
@@ -35,13 +36,15 @@ type Config struct {
 type Door struct {
 	config    Config
 	transport *http.Transport
-	buffers   bufferPool
+	buffers   pump.Pool
 }
 
 // New returns a Door, which has no goroutines until it is visited.
 func New(config Config) *Door {
 	config.Timeout = cmp.Or(config.Timeout, defaultTimeout)
-	return &Door{config: config, transport: newTransport()}
+	d := &Door{config: config}
+	d.transport = newTransport(&d.buffers)
+	return d
 }
 
 // Close lets go of the connections that are kept for later requests.
@@ -88,6 +91,9 @@ func (d *Door) serve(w http.ResponseWriter, r *http.Request, to target) error {
 		return err
 	}
 	defer visit.Close()
+	if err := visit.Add(weightOf(r.RequestURI, r.Header, r.Trailer)); err != nil {
+		return err
+	}
 	d.forward(w, r, visit, to, !admission.Public)
 	return nil
 }

@@ -10,6 +10,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+
+	"github.com/berthworks/berth/internal/pump"
 )
 
 // lastWords is how long a connection that is ending gets for what is still on its way.
@@ -20,15 +22,18 @@ const lastWords = time.Second
 type exchange struct {
 	http.ResponseWriter
 	control  *http.ResponseController
+	buffers  *pump.Pool
 	body     upload
 	moved    func()
 	hijacked bool
 	spare    func() bool // from being cut, unless that has begun
 	wasCut   chan struct{}
+	// writing is needed as the proxy flushes the header from a goroutine of its own.
+	writing sync.Mutex
 }
 
-func newExchange(ctx context.Context, w http.ResponseWriter, r *http.Request, moved, heard func()) *exchange {
-	ex := &exchange{ResponseWriter: w, control: http.NewResponseController(w), moved: moved, wasCut: make(chan struct{})}
+func newExchange(ctx context.Context, w http.ResponseWriter, r *http.Request, buffers *pump.Pool, moved, heard func()) *exchange {
+	ex := &exchange{ResponseWriter: w, control: http.NewResponseController(w), buffers: buffers, moved: moved, wasCut: make(chan struct{})}
 	ex.body.from, ex.body.heard = r.Body, func() {
 		moved()
 		heard()
@@ -79,12 +84,20 @@ func (ex *exchange) WriteHeader(status int) {
 
 // Write holds nothing back, whatever the type of the content.
 func (ex *exchange) Write(p []byte) (int, error) {
+	ex.writing.Lock()
+	defer ex.writing.Unlock()
 	n, err := ex.ResponseWriter.Write(p)
 	if err == nil {
 		err = ex.control.Flush()
 	}
 	ex.moved()
 	return n, err
+}
+
+func (ex *exchange) FlushError() error {
+	ex.writing.Lock()
+	defer ex.writing.Unlock()
+	return ex.control.Flush()
 }
 
 func (ex *exchange) Unwrap() http.ResponseWriter { return ex.ResponseWriter }
@@ -96,7 +109,7 @@ func (ex *exchange) Hijack() (net.Conn, *bufio.ReadWriter, error) {
 	}
 	ex.hijacked = true
 	// The buffer may hold frames that were sent without waiting for the answer.
-	return &socket{Conn: conn, from: upload{from: buffered, heard: ex.body.heard}, moved: ex.moved}, buffered, nil
+	return &socket{Conn: conn, from: upload{from: buffered, heard: ex.body.heard}, moved: ex.moved, buffers: ex.buffers}, buffered, nil
 }
 
 // upload is what the visitor sends.
@@ -138,11 +151,15 @@ func (*upload) Close() error { return nil }
 // socket is the visitor's end of a WebSocket.
 type socket struct {
 	net.Conn
-	from  upload
-	moved func()
+	from    upload
+	moved   func()
+	buffers *pump.Pool
 }
 
 func (s *socket) Read(p []byte) (int, error) { return s.from.Read(p) }
+
+func (s *socket) ReadFrom(from io.Reader) (int64, error) { return s.buffers.Copy(s, from) }
+func (s *socket) WriteTo(to io.Writer) (int64, error)    { return s.buffers.Copy(to, s) }
 
 func (s *socket) Write(p []byte) (int, error) {
 	defer s.moved()

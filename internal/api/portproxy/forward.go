@@ -1,6 +1,7 @@
 package portproxy
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"io"
@@ -14,13 +15,12 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/events/protocol"
-	"github.com/berthworks/berth/internal/api/service"
+	"github.com/berthworks/berth/internal/pump"
 	"github.com/berthworks/berth/workers/provider"
 )
 
 const (
 	maxAnswerHeader = 64 << 10
-	copyBuffer      = 64 << 10
 	// keptFor is short, so that a connection is given up before the program in the box ends it under a request.
 	keptFor                = time.Second
 	keptPerPort, keptInAll = 16, 256
@@ -28,16 +28,24 @@ const (
 
 var errNotHTTP = errors.New("the answer has a status that does not fit the request")
 
+// visit is a service.Visit.
+type visit interface {
+	Context() context.Context
+	Add(more int) error
+	Heard()
+	Dial() (provider.Tunnel, error)
+}
+
 type visitKey struct{}
 
-func newTransport() *http.Transport {
+func newTransport(buffers *pump.Pool) *http.Transport {
 	return &http.Transport{
 		DialContext: func(ctx context.Context, _, _ string) (net.Conn, error) {
-			tunnel, err := ctx.Value(visitKey{}).(*service.Visit).Dial()
+			tunnel, err := ctx.Value(visitKey{}).(visit).Dial()
 			if err != nil {
 				return nil, err
 			}
-			return &tunnelConn{Tunnel: tunnel}, nil
+			return &tunnelConn{Tunnel: tunnel, buffers: buffers}, nil
 		},
 		DisableCompression: true, MaxResponseHeaderBytes: maxAnswerHeader,
 		IdleConnTimeout: keptFor, MaxIdleConnsPerHost: keptPerPort, MaxIdleConns: keptInAll,
@@ -49,18 +57,18 @@ type roundTripper func(*http.Request) (*http.Response, error)
 func (f roundTripper) RoundTrip(r *http.Request) (*http.Response, error) { return f(r) }
 
 // forward passes a request into the box, and its answer out.
-func (d *Door) forward(w http.ResponseWriter, r *http.Request, visit *service.Visit, to target, private bool) {
+func (d *Door) forward(w http.ResponseWriter, r *http.Request, visit visit, to target, private bool) {
 	ctx, cut := context.WithCancelCause(context.WithValue(visit.Context(), visitKey{}, visit))
 	defer cut(nil)
 	silence := time.AfterFunc(d.config.Timeout, func() {
 		cut(protocol.Errorf(protocol.CodeTimedOut, "see whether the program in the box hangs", "nothing was sent either way for %v", d.config.Timeout))
 	})
 	defer silence.Stop()
-	ex := newExchange(ctx, w, r, func() { silence.Reset(d.config.Timeout) }, visit.Heard)
+	ex := newExchange(ctx, w, r, &d.buffers, func() { silence.Reset(d.config.Timeout) }, visit.Heard)
 	defer ex.finish()
 
 	proxy := httputil.ReverseProxy{
-		BufferPool: &d.buffers,
+		BufferPool: noBuffers{},
 		ErrorLog:   log.New(io.Discard, "", 0), // or a box could fill the server's log
 		Rewrite:    func(p *httputil.ProxyRequest) { d.rewrite(p, to) },
 		// With this context the proxy hears of no interim answers, which then count toward the limit on the header.
@@ -70,11 +78,17 @@ func (d *Door) forward(w http.ResponseWriter, r *http.Request, visit *service.Vi
 			if answer.StatusCode < http.StatusOK && !upgraded {
 				return errNotHTTP
 			}
+			if err := visit.Add(weightOf(answer.Status, answer.Header, answer.Trailer)); err != nil {
+				return err
+			}
 			if confineToOrigin(answer.Header); private {
 				// Other origins must not embed it from the browser's cache either.
 				answer.Header.Set("Cross-Origin-Resource-Policy", "same-origin")
 			}
 			w.Header()["Content-Type"] = nil // so that none is guessed
+			if !upgraded {
+				answer.Body = download{answer.Body, ex}
+			}
 			return nil
 		},
 		ErrorHandler: func(w http.ResponseWriter, _ *http.Request, err error) {
@@ -113,6 +127,21 @@ func (d *Door) rewrite(p *httputil.ProxyRequest, to target) {
 	out.Header.Set("X-Forwarded-Proto", d.config.Domain.scheme())
 }
 
+// weightOf returns as how many more visits a header counts, for the memory that it and its copies take.
+func weightOf(firstLine string, headers ...http.Header) int {
+	const eachLine, eachVisit = 128, 16 << 10
+	size := len(firstLine)
+	for _, header := range headers {
+		for name, values := range header {
+			size += len(name) + eachLine*max(len(values), 1)
+			for _, value := range values {
+				size += len(value)
+			}
+		}
+	}
+	return size / eachVisit
+}
+
 func isWebSocket(header http.Header) bool {
 	return strings.EqualFold(header.Get("Upgrade"), "websocket")
 }
@@ -120,6 +149,7 @@ func isWebSocket(header http.Header) bool {
 // tunnelConn is enough of a net.Conn for an http.Transport, which sets no deadlines.
 type tunnelConn struct {
 	provider.Tunnel
+	buffers *pump.Pool
 	// A box can accept an upgrade while the request's own write has yet to return.
 	writing sync.Mutex
 }
@@ -129,6 +159,8 @@ func (c *tunnelConn) Write(p []byte) (int, error) {
 	defer c.writing.Unlock()
 	return c.Tunnel.Write(p)
 }
+
+func (c *tunnelConn) ReadFrom(from io.Reader) (int64, error) { return c.buffers.Copy(c, from) }
 
 func (c *tunnelConn) CloseWrite() error {
 	c.writing.Lock()
@@ -142,13 +174,19 @@ func (*tunnelConn) SetDeadline(time.Time) error      { return errors.ErrUnsuppor
 func (*tunnelConn) SetReadDeadline(time.Time) error  { return errors.ErrUnsupported }
 func (*tunnelConn) SetWriteDeadline(time.Time) error { return errors.ErrUnsupported }
 
-type bufferPool struct{ free sync.Pool }
-
-func (p *bufferPool) Get() []byte {
-	if buffer, kept := p.free.Get().(*[copyBuffer]byte); kept {
-		return buffer[:]
-	}
-	return make([]byte, copyBuffer)
+// download passes an answer's body on by itself, since the proxy would hold a buffer of one size for as long as that lasts.
+type download struct {
+	io.ReadCloser
+	to *exchange
 }
 
-func (p *bufferPool) Put(buffer []byte) { p.free.Put((*[copyBuffer]byte)(buffer)) }
+func (d download) Read([]byte) (int, error) {
+	_, err := d.to.buffers.Copy(d.to, d.ReadCloser)
+	return 0, cmp.Or(err, io.EOF)
+}
+
+// noBuffers keeps the proxy from making one that no download would use.
+type noBuffers struct{}
+
+func (noBuffers) Get() []byte { return make([]byte, 1) }
+func (noBuffers) Put([]byte)  {}

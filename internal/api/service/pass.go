@@ -8,6 +8,7 @@ import (
 	"github.com/berthworks/berth/events"
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/engine"
+	"github.com/berthworks/berth/internal/memcap"
 	"github.com/berthworks/berth/internal/rules"
 	"github.com/berthworks/berth/internal/rules/access"
 	"github.com/berthworks/berth/internal/rules/box"
@@ -52,31 +53,39 @@ func (s *Service) enter(admission port.Admission) (*activePass, error) {
 	all, id := &s.Ports, admission.Pass.Box
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	if all.byBox[id] >= MaxVisitsPerBox || all.visits >= maxVisits {
-		busy := protocol.Errorf(protocol.CodeOverloaded, "close some of them, or try again shortly",
-			"too many requests and connections are under way: a box can have %d, and all boxes together %d", MaxVisitsPerBox, maxVisits)
-		busy.RetryAfterMs = time.Second.Milliseconds()
-		return nil, busy
-	}
-	if all.passes == nil {
-		all.passes, all.byBox = map[port.Pass]*activePass{}, map[string]int{}
+	if err := all.take(id, 1); err != nil {
+		return nil, err
 	}
 	pass := all.passes[admission.Pass]
 	if pass == nil || pass.ended.Err() != nil {
 		pass = s.activate(admission)
 		all.passes[admission.Pass] = pass
 	}
-	all.visits++
-	all.byBox[id]++
 	pass.visits++
 	return pass, nil
 }
 
-func (all *PortParts) leave(pass *activePass) {
+// take needs all.mu.
+func (all *PortParts) take(box string, places int) error {
+	if inAll := memcap.Scale(maxVisits); all.byBox[box]+places > MaxVisitsPerBox || all.visits+places > inAll {
+		busy := protocol.Errorf(protocol.CodeOverloaded, "close some of them, or try again shortly",
+			"too many requests and connections are under way: a box can have %d, and all boxes together %d", MaxVisitsPerBox, inAll)
+		busy.RetryAfterMs = time.Second.Milliseconds()
+		return busy
+	}
+	if all.passes == nil {
+		all.passes, all.byBox = map[port.Pass]*activePass{}, map[string]int{}
+	}
+	all.visits += places
+	all.byBox[box] += places
+	return nil
+}
+
+func (all *PortParts) leave(pass *activePass, places int) {
 	all.mu.Lock()
 	defer all.mu.Unlock()
-	all.visits--
-	if all.byBox[pass.Box]--; all.byBox[pass.Box] == 0 {
+	all.visits -= places
+	if all.byBox[pass.Box] -= places; all.byBox[pass.Box] == 0 {
 		delete(all.byBox, pass.Box)
 	}
 	pass.visits--

@@ -13,7 +13,7 @@ import (
 	"github.com/berthworks/berth/workers/provider"
 )
 
-// How many visits can be under way, to one box and in all.
+// How many visits can be under way, to one box and, with ample memory, in all.
 const (
 	MaxVisitsPerBox = 256
 	maxVisits       = 4096
@@ -53,6 +53,7 @@ type Visit struct {
 	box     box.Box
 	ctx     context.Context
 	close   func()
+	places  int
 }
 
 // Visit lets in someone who has been admitted, and wakes the box for them. The caller closes it.
@@ -64,10 +65,10 @@ func (s *Service) Visit(ctx context.Context, admission port.Admission) (visit *V
 	}
 	ctx, end := context.WithCancelCause(ctx)
 	ignorePass := context.AfterFunc(pass.ended, func() { end(context.Cause(pass.ended)) })
-	visit = &Visit{service: s, pass: pass, box: admission.Box, ctx: ctx, close: sync.OnceFunc(func() {
+	visit = &Visit{service: s, pass: pass, box: admission.Box, ctx: ctx, places: 1, close: sync.OnceFunc(func() {
 		ignorePass()
 		end(nil)
-		s.Ports.leave(pass)
+		s.Ports.leave(pass, visit.places)
 	})}
 	if !visit.box.Ready() {
 		if visit.box, err = s.wakeFor(ctx, pass); err != nil {
@@ -83,6 +84,21 @@ func (v *Visit) Context() context.Context { return v.ctx }
 
 // Close ends the visit.
 func (v *Visit) Close() { v.close() }
+
+// Add has the visit count as so many more, if the limits leave room. It comes before Close, on the same goroutine.
+func (v *Visit) Add(more int) error {
+	if more == 0 {
+		return nil
+	}
+	all := &v.service.Ports
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	err := all.take(v.pass.Box, more)
+	if err == nil {
+		v.places += more
+	}
+	return err
+}
 
 // Heard says that the visitor has sent more, which wakes a box that was paused meanwhile. It does not wait.
 func (v *Visit) Heard() {

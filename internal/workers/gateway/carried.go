@@ -18,11 +18,17 @@ func (g *Gateway) roomBeside(one *connection) func() (free func(), ok bool) {
 			return func() { firstTaken.Store(false) }, true
 		}
 		another := *one
-		if !g.open.admit(&another) {
-			g.tally.note(events.EgressVerdict{Host: one.host, Port: one.port, Reason: events.EgressLimit})
-			return nil, false
+		if g.open.admit(&another) {
+			if free, ok := g.open.weigh(); ok {
+				return func() {
+					free()
+					g.open.release(&another)
+				}, true
+			}
+			g.open.release(&another)
 		}
-		return func() { g.open.release(&another) }, true
+		g.tally.note(events.EgressVerdict{Host: one.host, Port: one.port, Reason: events.EgressLimit})
+		return nil, false
 	}
 }
 

@@ -6,10 +6,13 @@ import (
 	"net"
 	"os"
 	"time"
+
+	"github.com/berthworks/berth/internal/pump"
 )
 
 const (
-	relayBuffer = 16 << 10
+	// busyRead is how much one read must give for the transfer to be left to the kernel.
+	busyRead = 16 << 10
 	// spliceFor is how long a transfer keeps its pipe before it must show again that it is busy.
 	spliceFor = time.Second
 	// lastWords is how long a host that no longer listens may go on with its answer.
@@ -37,7 +40,7 @@ func (g *Gateway) relay(box *opening, host net.Conn) {
 			abort()
 		}
 	}()
-	if g.pump(box.Conn, host, make([]byte, relayBuffer)) != nil {
+	if g.receive(box.Conn, host) != nil {
 		abort()
 	}
 	close(answered)
@@ -62,7 +65,8 @@ func awaitLoss(box net.Conn, answered <-chan struct{}, interval time.Duration) {
 }
 
 func (g *Gateway) send(host net.Conn, box *opening) error {
-	buffer := make([]byte, relayBuffer)
+	buffer := g.open.shared.buffers.Buffer()
+	defer buffer.Release()
 	for !box.isPast() {
 		if _, ended, err := pass(host, box, buffer); ended {
 			return err
@@ -72,16 +76,23 @@ func (g *Gateway) send(host net.Conn, box *opening) error {
 	return g.pump(host, box.Conn, buffer)
 }
 
+func (g *Gateway) receive(box, host net.Conn) error {
+	buffer := g.open.shared.buffers.Buffer()
+	defer buffer.Release()
+	return g.pump(box, host, buffer)
+}
+
 // pump leaves the copying to the kernel while there is much of it.
-func (g *Gateway) pump(to, from net.Conn, buffer []byte) error {
+func (g *Gateway) pump(to, from net.Conn, buffer *pump.Buffer) error {
 	for {
 		n, ended, err := pass(to, from, buffer)
 		if ended {
 			return err
 		}
-		if n < len(buffer) || !takeOne(&g.open.splices, maxSplices) {
+		if n < busyRead || !take(&g.open.splices, 1, maxSplices) {
 			continue
 		}
+		buffer.Release()
 		_ = from.SetReadDeadline(time.Now().Add(spliceFor))
 		_, err = io.Copy(to, from)
 		_ = from.SetReadDeadline(time.Time{})
@@ -93,17 +104,12 @@ func (g *Gateway) pump(to, from net.Conn, buffer []byte) error {
 	}
 }
 
-// pass copies what one read gives.
-func pass(to net.Conn, from io.Reader, buffer []byte) (n int, ended bool, err error) {
-	if n, err = from.Read(buffer); n > 0 {
-		if _, err := to.Write(buffer[:n]); err != nil {
-			return n, true, err
-		}
+// pass copies what one read gives, and then the end if that has come.
+func pass(to net.Conn, from io.Reader, buffer *pump.Buffer) (n int, ended bool, err error) {
+	if n, ended, err = buffer.Pass(to, from); ended && err == nil {
+		err = closeWrite(to)
 	}
-	if errors.Is(err, io.EOF) {
-		return n, true, closeWrite(to)
-	}
-	return n, err != nil, err
+	return n, ended, err
 }
 
 func closeWrite(conn net.Conn) error {

@@ -71,6 +71,12 @@ func (g *Gateway) serve(ctx context.Context, conn net.Conn, one *connection) {
 	}}
 	carry, patience := g.config.Intercept(ctx, one.host, one.port), patienceFor(one.port)
 	if carry != nil {
+		free, ok := g.open.weigh()
+		if !ok {
+			box.deny(one.host, events.EgressLimit)
+			return
+		}
+		defer free()
 		patience = openingLimit
 	}
 	switch {

@@ -21,6 +21,8 @@ import (
 	"sync"
 	"sync/atomic"
 	"testing"
+	"testing/synctest"
+	"time"
 
 	"github.com/coder/websocket"
 	"go.uber.org/goleak"
@@ -192,6 +194,40 @@ func TestTheUsualSpellingsOfAValueAreMasked(t *testing.T) {
 	header := http.Header{"Sk-Plain-0123": {"1"}, "Other": {"2"}}
 	m.header(header)
 	want.Equal(t, header, http.Header{"Other": {"2"}})
+}
+
+func TestAValueIsMaskedFromEightBytesOn(t *testing.T) {
+	for value, shown := range map[string]string{"1234567": "1234567", "12345678": "********"} {
+		var m masks
+		m.addValue(value)
+		want.Equal(t, m.text(value), shown)
+	}
+}
+
+func TestACertificateIsKeptForHalfOfItsSevenDaysAmongAThousandOthers(t *testing.T) {
+	synctest.Test(t, func(t *testing.T) {
+		authority, leaves := &Authority{KeyPath: filepath.Join(t.TempDir(), "key")}, &Leaves{}
+		of := func(host string) *tls.Certificate {
+			leaf, err := leaves.Of(host, authority.Sign)
+			want.NoError(t, err)
+			return leaf
+		}
+		first := of(host)
+		want.Equal(t, time.Until(first.Leaf.NotAfter), 7*24*time.Hour)
+		time.Sleep(84*time.Hour - time.Second)
+		want.Equal(t, of(host) == first, true)
+		time.Sleep(time.Second)
+		second := of(host)
+		want.Equal(t, second == first, false)
+
+		for len(leaves.byHost) < 1023 {
+			leaves.byHost[fmt.Sprint(len(leaves.byHost))] = first
+		}
+		of("a.test")
+		want.Equal(t, of(host) == second, true)
+		of("b.test")
+		want.Equal(t, len(leaves.byHost), 1)
+	})
 }
 
 func TestStreamsFlowAsTheyCome(t *testing.T) {
