@@ -51,8 +51,21 @@ type capped struct {
 	token  string
 }
 
-func underCap(command ...string) []string {
-	return append([]string{"sh", "-c", fmt.Sprintf(`ulimit -d %d && exec "$@"`, memoryCap>>10), "sh"}, command...)
+func underCap(command ...string) []string { return under(memoryCap, command...) }
+
+func under(memory int, command ...string) []string {
+	return append([]string{"sh", "-c", fmt.Sprintf(`ulimit -d %d && exec "$@"`, memory>>10), "sh"}, command...)
+}
+
+func (u *user) serveCapped(memory int, flags ...string) capped {
+	status, _ := u.serveUnder(under(memory), append(flags, "--max-memory", "17t", "--max-cpus", "2048")...)
+	return capped{u, status, u.adminToken()}
+}
+
+func (c capped) memory() string {
+	usage, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", c.status.PID))
+	want.NoError(c.t, err)
+	return "the server's memory: " + strings.Join(strings.Fields(strings.Join(regexp.MustCompile(`Vm(HWM|Data).*`).FindAllString(string(usage), -1), " ")), " ")
 }
 
 func (c capped) send(method, path string, header http.Header, body []byte) (answer object, _ error) {
@@ -157,8 +170,7 @@ func TestStatedLimits(t *testing.T) {
 	}
 	tooGreedy := underCap("dd", "if=/dev/null", fmt.Sprint("bs=", memoryCap), "count=1")
 	want.Contains(t, outcomeOf(exec.Command(tooGreedy[0], tooGreedy[1:]...)).stderr, "memory")
-	status, _ := u.serveUnder(underCap(), "--max-memory", "17t", "--max-cpus", "2048")
-	c := capped{u, status, u.adminToken()}
+	c := u.serveCapped(memoryCap)
 	const first = "published-before-the-limits"
 	u.must("publish", first)
 
@@ -171,11 +183,15 @@ func TestStatedLimits(t *testing.T) {
 	for _, l := range limits {
 		t.Run(l.name, l.check)
 	}
+	tried := len(limits)
+	if *allLimits {
+		for _, crowd := range crowds() {
+			t.Run(crowd.name, func(t *testing.T) { tried += crowd.check(t) })
+		}
+	}
 
-	want.Equal(t, u.serverPID(), status.PID)
+	want.Equal(t, u.serverPID(), c.status.PID)
 	want.Contains(t, u.must("events", "--type", first), first)
 	want.Equal(t, decode[protocol.Replay](t, u.must("replay", "--json")).Equal, true)
-	usage, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", status.PID))
-	want.NoError(t, err)
-	t.Logf("%d limits; the server's memory:\n%s", len(limits), bytes.Join(regexp.MustCompile(`Vm(HWM|Data).*`).FindAll(usage, -1), []byte("\n")))
+	t.Logf("%d limits; %s", tried, c.memory())
 }

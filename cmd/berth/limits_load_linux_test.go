@@ -34,18 +34,20 @@ func refusedByNATS(err error) error {
 	return err
 }
 
+func (c capped) askNATS(conn *nats.Conn, subject string, body []byte) error {
+	reply, err := conn.RequestWithContext(c.ctx, subject, body)
+	if err == nil && reply.Header.Get("Nats-Service-Error") != "" {
+		return refusalIn(bytes.NewReader(reply.Data))
+	}
+	return err
+}
+
 // natsLimits are those of docs/nats.md.
 func (c capped) natsLimits() []limit {
 	conn, err := c.dialNATS()
 	want.NoError(c.t, err)
 	request := func(subject string, body func(n int) []byte) func(int) error {
-		return func(n int) error {
-			reply, err := conn.RequestWithContext(c.ctx, subject, body(n))
-			if err == nil && reply.Header.Get("Nats-Service-Error") != "" {
-				return refusalIn(bytes.NewReader(reply.Data))
-			}
-			return err
-		}
+		return func(n int) error { return c.askNATS(conn, subject, body(n)) }
 	}
 	member := c.as("connects")
 	subscribing, err := c.as("subscribes").dialNATS()

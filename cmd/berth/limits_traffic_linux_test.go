@@ -26,14 +26,6 @@ import (
 // reached stands for a limit that shows otherwise than by an error of berth's.
 func reached(how any) error { return protocol.Errorf(protocol.CodeLimitReached, "use less", "%v", how) }
 
-// another starts a server for a limit that all clients share. Its cap is 2 GiB, since the usual one holds too few of them.
-func (c capped) another() capped {
-	u := newUser(c.t)
-	u.ctx = c.ctx
-	status, _ := u.serveUnder([]string{"sh", "-c", `ulimit -d 2097152 && exec "$@"`, "sh"}, "--max-memory", "17t", "--max-cpus", "2048")
-	return capped{u, status, u.adminToken()}
-}
-
 // holding keeps what each try has opened until one fails, and then gives the descriptors back.
 func holding(open func(n int) (release func(), _ error)) func(int) error {
 	var held []func()
@@ -48,7 +40,7 @@ func holding(open func(n int) (release func(), _ error)) func(int) error {
 	}
 }
 
-// endlessAnswers has a header of as many bytes as the path says, and a body that never ends.
+// endlessAnswers has a header of as many bytes as the path says, and a body that falls silent after a burst.
 const endlessAnswers = `
 import os, socket
 server, held = socket.create_server(("127.0.0.1", 8000)), []
@@ -57,9 +49,10 @@ os.closerange(0, 3)
 while True:
     held.append(server.accept()[0])
     lines = held[-1].makefile("rb")
-    size = int(lines.readline().split()[1][1:])
-    while lines.readline().strip(): pass
-    held[-1].sendall(b"HTTP/1.1 200 OK\r\nPad: ".ljust(size - 4, b"a") + b"\r\n\r\n.")
+    size, status = int(lines.readline().split()[1][1:]), b"200 OK"
+    while line := lines.readline().strip():
+        if line == b"Upgrade: websocket": status = b"101 OK\r\nConnection: upgrade\r\n" + line
+    held[-1].sendall((b"HTTP/1.1 " + status + b"\r\nPad: ").ljust(size - 4, b"a") + b"\r\n\r\n" + bytes(20000))
 `
 
 // site returns the host name of a new box's public port.
@@ -71,23 +64,29 @@ func (c capped) site() string {
 	return strings.TrimPrefix(port["url"].(string), "http://")
 }
 
-// visit leaves a request to a site under way. The sizes are those of the two headers.
-func (c capped) visit(site string, asked, answered int) (release func(), _ error) {
+// visit is a request with more lines of header, and the sizes to which its header and that of the answer are padded.
+type visit struct {
+	header          string
+	asked, answered int
+}
+
+// visit leaves a request to a site under way.
+func (c capped) visit(site string, v visit) (release func(), _ error) {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(c.status.URL, "http://"))
 	if err != nil {
 		return func() {}, err
 	}
 	release = func() { _ = conn.Close() }
-	start := fmt.Sprintf("GET /%d HTTP/1.1\r\nHost: %s\r\nPad: ", answered, site)
-	fmt.Fprint(conn, start, letters(asked-len(start)-4), "\r\n\r\n")
+	start := fmt.Sprintf("GET /%d HTTP/1.1\r\nHost: %s\r\n%sPad: ", v.answered, site, v.header)
+	fmt.Fprint(conn, start, letters(max(v.asked-len(start)-4, 1)), "\r\n\r\n")
 	response, err := http.ReadResponse(bufio.NewReader(conn), nil) //nolint:bodyclose // it ends with the connection
 	switch {
-	case err != nil || response.StatusCode == http.StatusOK:
+	case err != nil || response.StatusCode <= http.StatusOK:
 		return release, err
 	case response.StatusCode == http.StatusRequestHeaderFieldsTooLarge:
 		return release, reached(response.Status)
 	}
-	if err = refusalIn(response.Body); answered > asked && protocol.CodeOf(err) == protocol.CodePortFailed {
+	if err = refusalIn(response.Body); v.answered > v.asked && protocol.CodeOf(err) == protocol.CodePortFailed {
 		err = reached(err)
 	}
 	return release, err
@@ -95,18 +94,10 @@ func (c capped) visit(site string, asked, answered int) (release func(), _ error
 
 // portLimits are those of docs/ports.md, and what is left of docs/secrets.md.
 func (c capped) portLimits() []limit {
-	const small = 200
-	site, crowded := sync.OnceValue(c.site), sync.OnceValue(c.another)
-	var filling string
+	site := sync.OnceValue(c.site)
 	return []limit{
-		{name: "a visitor's header", last: 64 << 10, past: 68<<10 + 1, try: holding(func(n int) (func(), error) { return c.visit(site(), n, small) })},
-		most("the header of a port's answer", 64<<10, holding(func(n int) (func(), error) { return c.visit(site(), small, n) })),
-		count("visits to all boxes", 4096, holding(func(n int) (func(), error) {
-			if n%256 == 1 {
-				filling = crowded().site()
-			}
-			return crowded().visit(filling, small, small)
-		})),
+		{name: "a visitor's header", last: 64 << 10, past: 68<<10 + 1, try: holding(func(n int) (func(), error) { return c.visit(site(), visit{asked: n}) })},
+		most("the header of a port's answer", 64<<10, holding(func(n int) (func(), error) { return c.visit(site(), visit{answered: n}) })),
 		most("all of a box's headers", 32<<10, c.boots("headers", func(n int) any { return object{"a.test": object{"a": letters(n - 1)}} })),
 	}
 }
@@ -125,11 +116,27 @@ func (c capped) eventStream() (*nats.Conn, jetstream.Stream) {
 // fillStream publishes until the stream has had n events, and fails if it has let one go.
 func (c capped) fillStream(n int) error {
 	conn, stream := c.eventStream()
+	return c.publishUpTo(conn, stream, n, "1")
+}
+
+// fillStreamTo does so with as many large events as fit in so many bytes.
+func (c capped) fillStreamTo(size int) (err error) {
+	const upTo = 33 << 10 // that each takes in the stream
+	conn, stream := c.eventStream()
+	for more := 1; more > 0 && err == nil; {
+		state := stream.CachedInfo().State
+		more = (size - int(state.Bytes)) / upTo
+		err = c.publishUpTo(conn, stream, int(state.LastSeq)+more, `"`+letters(32<<10-2)+`"`)
+	}
+	return err
+}
+
+func (c capped) publishUpTo(conn *nats.Conn, stream jetstream.Stream, n int, data string) error {
 	var publishing errgroup.Group
 	publishing.SetLimit(256)
 	for range uint64(n) - stream.CachedInfo().State.LastSeq {
 		publishing.Go(func() error {
-			_, err := conn.Request("berth.publish.a", []byte("1"), patience)
+			_, err := conn.Request("berth.publish.a", []byte(data), patience)
 			return err
 		})
 	}
@@ -145,22 +152,45 @@ func (c capped) fillStream(n int) error {
 	return err
 }
 
-// sendRaw sends a message that a client library would hold back.
-func (c capped) sendRaw(size int) error {
+// rawNATS logs in, sends text, and reads up to an awaited line or NATS's refusal.
+func (c capped) rawNATS(text, awaited string) (net.Conn, error) {
 	conn, err := net.Dial("tcp", strings.TrimPrefix(c.status.NATSURL, "nats://"))
-	if err != nil {
-		return err
-	}
-	defer conn.Close()
-	go fmt.Fprintf(conn, "CONNECT {\"auth_token\":%q}\r\nSUB reply 1\r\nPUB berth.api.box.list reply %d\r\n%s\r\n", c.token, size, letters(size))
+	want.NoError(c.t, err)
+	go fmt.Fprintf(conn, "CONNECT {\"auth_token\":%q}\r\n%s", c.token, text)
 	for lines := bufio.NewScanner(conn); lines.Scan(); {
 		if strings.HasPrefix(lines.Text(), "-ERR") {
-			return refusedByNATS(errors.New(lines.Text()))
-		} else if strings.Contains(lines.Text(), string(protocol.CodeRequestTooLarge)) {
-			return nil // NATS has carried it to berth
+			return conn, refusedByNATS(errors.New(lines.Text()))
+		} else if strings.Contains(lines.Text(), awaited) {
+			return conn, nil
 		}
 	}
-	return io.ErrUnexpectedEOF
+	return conn, io.ErrUnexpectedEOF
+}
+
+// sendRaw sends a message that a client library would hold back. Berth's refusal shows that NATS has carried it.
+func (c capped) sendRaw(size int) error {
+	conn, err := c.rawNATS(fmt.Sprintf("SUB reply 1\r\nPUB berth.api.box.list reply %d\r\n%s\r\n", size, letters(size)), string(protocol.CodeRequestTooLarge))
+	_ = conn.Close()
+	return err
+}
+
+// crowdNATS makes a try of a request that is the nth, while the others wait.
+func (c capped) crowdNATS() func(int) error {
+	conn, err := c.dialNATS()
+	want.NoError(c.t, err)
+	waiting, err := conn.SubscribeSync(nats.NewInbox())
+	want.NoError(c.t, err)
+	sent := 0
+	return func(n int) error {
+		for ; sent < n-1; sent++ {
+			want.NoError(c.t, conn.PublishRequest("berth.api.task.poll", waiting.Subject, []byte(`{"names":["never"],"max":1,"waitMs":30000}`)))
+		}
+		err := c.askNATS(conn, "berth.api.box.list", nil)
+		if err != nil {
+			conn.Close()
+		}
+		return err
+	}
 }
 
 // streamLimits are the rest of docs/nats.md.
@@ -169,14 +199,12 @@ func (c capped) streamLimits() []limit {
 		_, stream := c.as("consumes").eventStream()
 		return stream
 	})
-	busy := sync.OnceValue(c.another)
 	return []limit{
 		count("a token's consumers", 256, func(n int) error {
 			_, err := consumed().CreateConsumer(c.ctx, jetstream.ConsumerConfig{Durable: fmt.Sprint("c", n)})
 			return refusedByNATS(err)
 		}),
 		most("any NATS message", 8<<20, c.sendRaw),
-		most("events that a stream keeps", 100_000, func(n int) error { return busy().fillStream(n) }),
 	}
 }
 
