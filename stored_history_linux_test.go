@@ -110,10 +110,12 @@ func (n *node) liveAHistory() *memory {
 
 	dev.boot(protocol.BootRequest{Name: "sleeper", Env: []string{"GREETING=hello"}, Secrets: []string{"PLAIN"}})
 	dev.sh("sleeper", "echo slept > notes; ln -s notes link; echo mine > ~/own")
+	dev.sh("sleeper", "yes 'a long file' | head -c 131073 > long") // sealed as a first, a middle and a last segment
 	dev.awaitRun(dev.startRun(`"boxes":{"b":{"use":"sleeper"}},"steps":[{"id":"a","box":"b","run":"exit 1"}]`), is(events.RunFailed))
 	known.RunWithBox = dev.awaitRun(dev.startRun(`"boxes":{"b":{"use":"sleeper"}},"steps":[
 		{"id":"before","box":"b","run":"printf early","outputs":{"said":"${{ stdout }}"}},
 		{"id":"keep","copy":{"from":"b:notes","to":"artifact:notes"}},
+		{"id":"keep-long","copy":{"from":"b:long","to":"artifact:long"}},
 		{"id":"gate","wait":{"signal":"go"}},
 		{"id":"after","box":"b","run":"printf '%s and late' $SAID","env":{"SAID":"${{ steps.before.outputs.said }}"},"outputs":{"said":"${{ stdout }}"}}],
 		"outputs":{"said":"${{ steps.after.outputs.said }}"}`), is(events.RunWaiting)).ID
@@ -164,6 +166,7 @@ func (n *node) noteAnswers(known *memory) {
 	for _, q := range [][2]string{
 		{"secret.list"}, {"device.list"}, {"workflow.list"}, {"draft.list"}, {"spec.get", `{"id":"@acme/build"}`},
 		{"draft.history", `{"id":"unsent"}`}, {"/v1/artifact?name=notes&run=" + known.RunWithBox},
+		{"/v1/artifact?name=long&run=" + known.RunWithBox},
 	} {
 		note(false, "dev", q[0], q[1])
 	}
