@@ -3,7 +3,6 @@
 package pump
 
 import (
-	"errors"
 	"io"
 	"sync"
 	"sync/atomic"
@@ -44,7 +43,7 @@ func (b *Buffer) Pass(to io.Writer, from io.Reader) (n int, ended bool, err erro
 		}
 	}
 	switch {
-	case errors.Is(err, io.EOF):
+	case err == io.EOF: // a wrapped one may be a cut
 		return n, true, nil
 	case n < len(room) && b.pool.lent.Load() > plenty:
 		b.Release()

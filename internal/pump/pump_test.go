@@ -2,6 +2,7 @@ package pump
 
 import (
 	"bytes"
+	"fmt"
 	"io"
 	"math/rand/v2"
 	"strings"
@@ -40,7 +41,9 @@ func TestBusyConnectionsBorrowUpToTheLimitAndTheRestGoOn(t *testing.T) {
 func TestACopyIsWholeOrFailsAndKeepsNothing(t *testing.T) {
 	var pool Pool
 	content, _ := io.ReadAll(io.LimitReader(rand.NewChaCha8([32]byte{}), 3*large+1))
+	cut := fmt.Errorf("reading a frame: %w", io.EOF)
 	for failure, from := range map[error]io.Reader{
+		cut:                 io.MultiReader(bytes.NewReader(content), iotest.ErrReader(cut)),
 		nil:                 iotest.DataErrReader(bytes.NewReader(content)),
 		io.ErrUnexpectedEOF: io.MultiReader(bytes.NewReader(content), iotest.ErrReader(io.ErrUnexpectedEOF)),
 	} {
