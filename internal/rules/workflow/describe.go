@@ -2,7 +2,6 @@ package workflow
 
 import (
 	"cmp"
-	"slices"
 	"time"
 
 	"github.com/berthworks/berth/events"
@@ -78,10 +77,10 @@ func (r Run) Describe(v *state.View, asked protocol.RunQuery) (protocol.Run, err
 	}
 	if len(d.Workflow.Inputs) > 0 {
 		with, _ := givens.Get(v, r.ID)
-		described.Inputs = slices.Clone(with.Inputs) // as a program that embeds berth may change it
+		described.Inputs = with.Inputs
 	}
 	if r.Result != nil {
-		described.Outputs = slices.Clone(r.Result.Outputs)
+		described.Outputs = r.Result.Outputs
 	}
 	for _, held := range r.Boxes {
 		if described.Boxes == nil {
@@ -140,7 +139,7 @@ func (p Place) describe(v *state.View, pending bool, room *int) protocol.RunStep
 	described.State, described.StartedAt, described.EndedAt, described.Until = attempt.State, attempt.StartedAt, attempt.EndedAt, attempt.Until
 	described.Box, described.Exec, described.Child = cmp.Or(attempt.Launched.Fork, held.Box), attempt.Launched.Exec, attempt.Launched.Child
 	if described.Error, *room = rules.ErrorOf(attempt.Error), *room-len(attempt.Outputs); *room >= 0 {
-		described.Outputs = slices.Clone(attempt.Outputs)
+		described.Outputs = attempt.Outputs
 	}
 	if !attempt.State.Ended() && !p.isGroup() {
 		described.WaitsFor = p.waitsFor(v)
