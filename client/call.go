@@ -111,6 +111,9 @@ func (c *Client) notBerth(response *http.Response) error {
 // healthyAfter is how long a try must have lasted for its failure to count as a new outage.
 const healthyAfter = 15 * time.Second
 
+// silenceError marks a try that has lasted only because nothing answered.
+type silenceError struct{ error }
+
 // persist calls try again after a broken connection or a passing refusal, until the client's patience runs out.
 func (c *Client) persist(ctx context.Context, try func() error) error {
 	policy := backoff.NewExponentialBackOff(backoff.WithInitialInterval(20*time.Millisecond),
@@ -123,7 +126,7 @@ func (c *Client) persist(ctx context.Context, try func() error) error {
 		} else if ctx.Err() != nil {
 			return ctx.Err()
 		}
-		if failures == 0 || time.Since(began) > healthyAfter {
+		if _, silent := errors.AsType[silenceError](err); failures == 0 || time.Since(began) > healthyAfter && !silent {
 			policy.Reset()
 		}
 		wait := policy.NextBackOff()
@@ -189,7 +192,8 @@ func remedyFor(distrust error) string {
 func isBrokenConnection(err error) bool {
 	_, network := errors.AsType[*net.OpError](err)
 	_, stream := errors.AsType[streamError](err)
-	return network || stream || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
+	_, silent := errors.AsType[silenceError](err)
+	return network || stream || silent || errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) ||
 		strings.Contains(err.Error(), "server closed idle connection") // net/http does not export this one
 }
 

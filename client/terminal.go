@@ -188,7 +188,7 @@ func (c *Client) dialTerminal(ctx context.Context, t protocol.Terminal, greeting
 	defer cancel()
 	socket, err := c.dialSocket(dialing, protocol.RouteTerminalStream+terminalQuery(t.Box, t.Exec))
 	if err != nil && protocol.CodeOf(err) == "" && dialing.Err() != nil {
-		return nil, streamError{err}
+		return nil, silenceError{err}
 	} else if err != nil {
 		return nil, err
 	}
