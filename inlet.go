@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/berthworks/berth/internal/api/httpapi"
+	"github.com/berthworks/berth/internal/memcap"
 )
 
 const (
@@ -31,10 +32,12 @@ type inlet struct {
 type inlets [2]*inlet
 
 func (c *closers) serveInlets(logger *slog.Logger, network, socket http.Handler) (served inlets) {
+	// The owner's socket has no such limit, so no crowd on the network can close its connections.
+	watchers := [len(served)]func(net.Conn, http.ConnState){httpapi.Network: newWaitingRoom(memcap.Scale(maxWaiting)).track}
 	for kind, handler := range [...]http.Handler{httpapi.Network: network, httpapi.PrivateSocket: socket} {
 		in := &inlet{conns: make(chan net.Conn), closed: make(chan struct{})}
 		in.close, served[kind] = sync.OnceFunc(func() { close(in.closed) }), in
-		c.serve(in, handler, logger)
+		c.serve(in, handler, watchers[kind], logger)
 	}
 	return served
 }
@@ -65,7 +68,7 @@ func (in *inlet) Close() error {
 
 func (*inlet) Addr() net.Addr { return &net.TCPAddr{} }
 
-func (c *closers) serve(listener net.Listener, handler http.Handler, logger *slog.Logger) {
+func (c *closers) serve(listener net.Listener, handler http.Handler, watch func(net.Conn, http.ConnState), logger *slog.Logger) {
 	ctx, interrupt := context.WithCancel(context.Background())
 	// Shutdown does not wait for WebSockets, so every handler holds this, and closing takes it.
 	var handling sync.RWMutex
@@ -77,6 +80,7 @@ func (c *closers) serve(listener net.Listener, handler http.Handler, logger *slo
 		}),
 		BaseContext:    func(net.Listener) context.Context { return ctx },
 		ConnContext:    withEntry,
+		ConnState:      watch,
 		MaxHeaderBytes: maxHeaderBytes, ReadHeaderTimeout: headerTimeout, IdleTimeout: idleTimeout,
 		ErrorLog: slog.NewLogLogger(logger.Handler(), slog.LevelWarn),
 	}
