@@ -13,6 +13,8 @@ import (
 const (
 	// probeInterval is how often the providers are asked whether the live boxes are as the ledger has them.
 	probeInterval = 30 * time.Second
+	// reviewInterval keeps a box's wait to leave a draining node under 30 seconds, however long a round of probes takes.
+	reviewInterval = 20 * time.Second
 	// adoptionWait is how long the first probe may keep the doors shut.
 	adoptionWait    = 2 * time.Second
 	collectInterval = 5 * time.Minute
@@ -43,6 +45,7 @@ func (t *term) startHousekeeping(startCtx context.Context) {
 		defer markAdopted()
 		return t.service.ProbeAll(ctx)
 	})
+	repeat(reviewInterval, reviewInterval, "the nodes could not be reviewed", t.service.ReviewNodes)
 	repeat(service.LenderWatch, service.LenderWatch, "a lender's silence could not be recorded", t.service.MissLenders)
 	interval := min(collectInterval, 30*t.config.patience)
 	repeat(interval, interval, "orphans could not be collected", t.collect)

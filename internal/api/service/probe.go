@@ -28,14 +28,8 @@ const (
 // ledger has it. It also does what a crash has left undone about nodes that are silent, draining or removed. While all is
 // as expected it stores nothing.
 func (s *Service) ProbeAll(ctx context.Context) error {
-	var unusual []string
 	lost := map[string][]box.Box{}
 	err := s.Engine.Read(ctx, func(v *state.View) error {
-		for name, n := range node.Nodes.Scan(v, "", "") {
-			if box.NeedsReview(v, n) {
-				unusual = append(unusual, name)
-			}
-		}
 		for _, row := range pairing.Missing(v) {
 			lost[row.Spec.Node] = append(lost[row.Spec.Node], row)
 		}
@@ -45,11 +39,30 @@ func (s *Service) ProbeAll(ctx context.Context) error {
 		return err
 	}
 	var group errgroup.Group
-	for _, name := range unusual {
-		group.Go(func() error { return s.review(ctx, name) })
-	}
+	group.Go(func() error { return s.ReviewNodes(ctx) })
 	for _, name := range s.Boxes.Nodes() {
 		group.Go(func() error { return s.probeNode(ctx, name, lost[name]) })
+	}
+	return group.Wait()
+}
+
+// ReviewNodes does what has become due about nodes, such as moving a box for which there is now room. It waits for no node.
+func (s *Service) ReviewNodes(ctx context.Context) error {
+	var unusual []string
+	err := s.Engine.Read(ctx, func(v *state.View) error {
+		for name, n := range node.Nodes.Scan(v, "", "") {
+			if box.NeedsReview(v, n) {
+				unusual = append(unusual, name)
+			}
+		}
+		return nil
+	})
+	if err != nil {
+		return err
+	}
+	var group errgroup.Group
+	for _, name := range unusual {
+		group.Go(func() error { return s.review(ctx, name) })
 	}
 	return group.Wait()
 }
