@@ -7,6 +7,7 @@ import (
 	"slices"
 	"strings"
 	"testing"
+	"time"
 
 	"github.com/berthworks/berth/internal/want"
 )
@@ -111,5 +112,29 @@ func TestAllIgnoreFilesTogetherAreLimitedOnBothSides(t *testing.T) {
 			_, err = sizeAfter(16<<20 - alone + 1)
 			want.Equal(t, err, errTooManyRules)
 		}
+	}
+}
+
+func TestDifferencesTravelOnceBothFilesHave64KiB(t *testing.T) {
+	const least = 64 << 10
+	eachWay(t, func(t *testing.T, sidesOf func(*pair) (place, place)) {
+		text := noise(1, least+1)
+		p := synced(t, content{"a": text[:least-1]})
+		from, to := sidesOf(p)
+		for _, next := range []struct {
+			size  int
+			whole bool
+		}{{least, true}, {least + 1, false}, {least, false}, {least - 1, true}} {
+			from.write(content{"a": text[:next.size]})
+			traffic := p.syncTraffic()
+			want.Equal(t, []any{next.size, to.has("a", text[:next.size]), traffic > least/2}, []any{next.size, true, next.whole})
+		}
+	})
+}
+
+func TestRetriesComeAfter1To30SecondsUnlessTheAttemptWasSlow(t *testing.T) {
+	for retries, seconds := range map[int]time.Duration{0: 1, 1: 2, 4: 16, 5: 30, 6: 30, 34: 30, 64: 30, 1 << 30: 30} {
+		delay := seconds * time.Second
+		want.Equal(t, []time.Duration{retryDelay(retries, 0), retryDelay(retries, delay/5), retryDelay(retries, delay/5+1)}, []time.Duration{delay, delay, delay + 5})
 	}
 }

@@ -13,6 +13,11 @@ const (
 	retryShare            = 5
 )
 
+func retryDelay(retries int, took time.Duration) time.Duration {
+	const enoughDoublings = 16
+	return max(min(firstRetry<<min(retries, enoughDoublings), lastRetry), retryShare*took)
+}
+
 // run is a session for the length of one connection.
 type run struct {
 	*Session
@@ -71,7 +76,7 @@ func (s *Session) Run(ctx context.Context, conn io.ReadWriteCloser) error {
 
 func (r *run) loop() error {
 	var retry <-chan time.Time
-	delay := firstRetry
+	retries := 0
 	for first := true; ; first = false {
 		began := time.Now()
 		troubled, err := r.turnOnce(first)
@@ -79,9 +84,9 @@ func (r *run) loop() error {
 		case err != nil:
 			return err
 		case !troubled:
-			retry, delay = nil, firstRetry
+			retry, retries = nil, 0
 		case retry == nil:
-			retry, delay = time.After(max(delay, retryShare*time.Since(began))), min(2*delay, lastRetry)
+			retry, retries = time.After(retryDelay(retries, time.Since(began))), retries+1
 		}
 		select {
 		case <-r.ctx.Done():

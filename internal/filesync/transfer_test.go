@@ -24,6 +24,14 @@ import (
 
 var errCut = errors.New("the test cut the connection")
 
+// syncTraffic syncs, and returns how many bytes that took.
+func (p *pair) syncTraffic() int64 {
+	var traffic atomic.Int64
+	measure := func(p []byte) error { traffic.Add(int64(len(p))); return nil }
+	want.NoError(p.t, p.trySyncThrough(Serve, tap{sending: measure, received: measure}))
+	return traffic.Load()
+}
+
 func TestALargeFileTravelsAsItsDifferences(t *testing.T) {
 	eachWay(t, func(t *testing.T, sidesOf func(*pair) (place, place)) {
 		old := noise(1, 4<<20+17)
@@ -31,12 +39,10 @@ func TestALargeFileTravelsAsItsDifferences(t *testing.T) {
 		from, to := sidesOf(p)
 		changed := content{"large": old[:1<<20] + "put in" + old[1<<20:]}
 		from.write(changed)
-		var traffic atomic.Int64
-		measure := func(p []byte) error { traffic.Add(int64(len(p))); return nil }
-		want.NoError(t, p.trySyncThrough(Serve, tap{sending: measure, received: measure}))
+		traffic := p.syncTraffic()
 		want.Equal(t, to.has("large", changed["large"]), true)
-		if traffic.Load() > 64<<10 {
-			t.Errorf("six new bytes took %d", traffic.Load())
+		if traffic > 64<<10 {
+			t.Errorf("six new bytes took %d", traffic)
 		}
 	})
 }

@@ -89,10 +89,10 @@ func (m *Leader) Level(ctx context.Context) error {
 }
 
 // keepLevel pauses between passes, for longer each time that one fails.
-func (m *Leader) keepLevel(p *peer) {
+func (m *Leader) keepLevel(p *peer, level func(context.Context, *peer) error) {
 	shortest, longest := m.config.wait/5, 4*m.config.wait
 	for pause := shortest; ; {
-		err := m.level(p.attached, p)
+		err := level(p.attached, p)
 		if err == nil {
 			pause = shortest
 		} else if p.fallBehind(); p.attached.Err() == nil && pause > shortest {

@@ -91,7 +91,7 @@ func (m *Leader) Attach(node string, link *nodelink.Link) (detach func()) {
 			delete(m.peers, node)
 		}
 	}
-	m.spawn(func() { m.keepLevel(p) })
+	m.spawn(func() { m.keepLevel(p, m.level) })
 	m.spawn(func() {
 		select {
 		case <-link.Done():

@@ -462,3 +462,23 @@ func TestLevellingListsOnlyWhatDiffers(t *testing.T) {
 	f.level()
 	want.Equal(t, len(listed), 0)
 }
+
+func TestAListingEndsWithTheBucketThatBringsItTo8192Names(t *testing.T) {
+	f := newFleet(t, 2)
+	f.lead(0)
+	for inFirst, buckets := range map[int]int{8191: 2, 8192: 1} {
+		routes, listed := nodelink.Routes{}, make(chan int, 100)
+		mirror.Follow(mirror.Config{Home: f.homes[1]}, routes)
+		nodelink.Method[any, any]{Name: "mirror.tally"}.Handle(routes, func(context.Context, any) (any, error) {
+			return map[string]any{"done": true, "answer": map[string]map[string]int{"7": {"count": inFirst}, "9": {"count": 1}}}, nil
+		})
+		countListed(routes, listed)
+		f.linkTo(1, routes)
+		f.level()
+		f.cut(1)
+		want.Equal(t, len(listed) > 0, true)
+		for len(listed) > 0 {
+			want.Equal(t, <-listed, buckets)
+		}
+	}
+}

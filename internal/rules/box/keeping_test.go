@@ -135,3 +135,14 @@ func TestACopyThatEndsAfterItsSnapshotWasGivenUpIsDeleted(t *testing.T) {
 		})
 	}
 }
+
+func TestASnapshotWithoutANameLastsThirtyDays(t *testing.T) {
+	s := running(t, "")
+	s.snapshot("s1")
+	s.Clock.Advance(30*24*time.Hour - time.Millisecond)
+	s.Settle()
+	s.told("snapshot.requested snapshot.saved box.remove_requested") // it outlasts its box
+	s.Pass(time.Millisecond)
+	s.told("snapshot.dropped cleanup.requested")
+	s.Refused(protocol.CodeSnapshotNotFound, boot("id2", protocol.BootRequest{From: "s1"}))
+}
