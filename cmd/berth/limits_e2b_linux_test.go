@@ -8,7 +8,9 @@ import (
 	"io"
 	"maps"
 	"net/http"
+	"strings"
 	"sync"
+	"testing"
 
 	"github.com/berthworks/berth/events/protocol"
 	"github.com/berthworks/berth/internal/want"
@@ -44,11 +46,32 @@ func (s e2bSandbox) header(more http.Header) http.Header {
 	return header
 }
 
+var connectHeader = http.Header{"Content-Type": {"application/connect+json"}}
+
+func enveloped(request object) []byte {
+	body, _ := json.Marshal(request) // it has only plain values
+	return append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))), body...)
+}
+
+// outputIn counts the bytes of each output in a process's stream.
+func outputIn(t testing.TB, stream []byte) map[string]int {
+	sizes := map[string]int{}
+	for len(stream) > 0 {
+		end := 5 + binary.BigEndian.Uint32(stream[1:])
+		frame := decode[struct {
+			Event struct{ Data map[string][]byte }
+		}](t, string(stream[5:end]))
+		for name, data := range frame.Event.Data {
+			sizes[name] += len(data)
+		}
+		stream = stream[end:]
+	}
+	return sizes
+}
+
 // openE2B leaves a stream open until the test ends, once its first frame has come.
 func (c capped) openE2B(s e2bSandbox, method string, request object) error {
-	body, _ := json.Marshal(request) // it has only plain values
-	response, err := c.knock(http.MethodPost, method, s.header(http.Header{"Content-Type": {"application/connect+json"}}),
-		append(binary.BigEndian.AppendUint32([]byte{0}, uint32(len(body))), body...))
+	response, err := c.knock(http.MethodPost, method, s.header(connectHeader), enveloped(request))
 	if err != nil {
 		return err
 	}
@@ -119,6 +142,23 @@ func (c capped) e2bLimits() []limit {
 	start := func(tag string) error {
 		return c.openE2B(sandbox(), "/process.Process/Start", object{"tag": tag, "process": object{"cmd": "sleep", "args": []string{"3600"}}})
 	}
+	busy := sync.OnceValue(lasting)
+	listsPathsOf := func(length int) func(int) error {
+		return func(n int) error {
+			const digits = 6
+			s, dir := lasting(), "/dev/shm"
+			defer remove(s)
+			for left := length - len("/") - digits; len(dir) < left; {
+				dir += "/" + letters(min(left-len(dir)-1, 200))
+			}
+			sh(s, "mkdir -p "+dir+"; cd "+dir+"; seq 100001 %d | xargs touch", 100_000+n)
+			answer, err := c.askE2B(http.MethodPost, files+"ListDir", s.header(nil), fmt.Appendf(nil, `{"path":%q}`, dir))
+			if err != nil {
+				return err
+			}
+			return cutByOne(bytes.Count(answer, []byte(`"name"`)), n)
+		}
+	}
 	return append([]limit{
 		most("an E2B request", 4<<20, func(n int) error { return control(padded(n, "{}")) }),
 		most("an E2B request's values", 65_536, mounts("0", 3)),
@@ -157,13 +197,25 @@ func (c capped) e2bLimits() []limit {
 			_, err := c.askE2B(http.MethodPost, "/files?path=/dev/shm/a", sandbox().header(header), []byte("a"))
 			return err
 		}),
-		most("an E2B listing", 100_000, func(n int) error {
-			sh(sandbox(), "mkdir -p /dev/shm/d; cd /dev/shm/d; seq %d | xargs touch", n)
-			answer, err := c.askE2B(http.MethodPost, files+"ListDir", sandbox().header(nil), []byte(`{"path":"/dev/shm/d"}`))
-			if err != nil {
-				return err
+		most("an E2B listing", 100_000, listsPathsOf(150)),
+		most("an E2B listing of long paths", 4848, listsPathsOf(4000)),
+		count("an E2B sandbox's commands", 256, func(n int) error {
+			if n > 256 {
+				defer remove(busy())
 			}
-			return cutByOne(bytes.Count(answer, []byte(`"name"`)), n)
+			return c.openE2B(busy(), "/process.Process/Start", object{"process": object{"cmd": "sleep", "args": []string{"3600"}}})
+		}),
+		most("an E2B command's output in the log", 1<<20, func(n int) error {
+			s := lasting()
+			defer remove(s)
+			script := fmt.Sprintf(`head -c %d /dev/zero | tr '\0' '\176' | tee /tmp/out; cat /tmp/out >&2`, n)
+			stream, err := c.askE2B(http.MethodPost, "/process.Process/Start", s.header(connectHeader), enveloped(object{"process": object{"cmd": "sh", "args": []string{"-c", script}}}))
+			want.NoError(c.t, err)
+			want.Equal(c.t, outputIn(c.t, stream), map[string]int{"stdout": n, "stderr": n})
+			logged := c.try("logs", s.SandboxID)
+			kept := strings.Count(logged.stdout+logged.stderr, "~")
+			want.Equal(c.t, kept%2, 0)
+			return cutByOne(kept/2, n)
 		}),
 		most("folders that E2B watches", 8192, func(n int) error {
 			s := lasting()

@@ -162,7 +162,7 @@ func (d *door) listDir(ctx context.Context, v visit, r listDirRequest) (reply li
 			return reply, nil
 		}
 	}
-	return reply, connectError("invalid_argument", "a listing has at most %d entries, or fewer with very long paths; ask for less depth", maxListed)
+	return reply, connectError("invalid_argument", "a listing has at most %d entries, or fewer with long paths; ask for less depth", maxListed)
 }
 
 func (d *door) isEmpty(ctx context.Context, v visit, folder string) bool {
