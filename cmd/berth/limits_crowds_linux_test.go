@@ -65,6 +65,27 @@ func (c capped) visits(each int, v visit) func(int) error {
 	}
 }
 
+// idlers each make one request. From the limit on, a try fails if the first of them has been closed.
+func (c capped) idlers(limit int) func(int) error {
+	var first net.Conn
+	return func(n int) error {
+		conn, err := net.Dial("tcp", strings.TrimPrefix(c.status.URL, "http://"))
+		want.NoError(c.t, err)
+		c.t.Cleanup(func() { _ = conn.Close() })
+		fmt.Fprint(conn, "HEAD /none HTTP/1.1\r\nHost: localhost\r\n\r\n")
+		_, err = conn.Read(make([]byte, 4096))
+		want.NoError(c.t, err)
+		if first = cmp.Or(first, conn); n < limit {
+			return nil
+		}
+		want.NoError(c.t, first.SetReadDeadline(time.Now().Add(time.Second)))
+		if _, err := io.ReadAll(first); errors.Is(err, os.ErrDeadlineExceeded) {
+			return nil
+		}
+		return reached("the oldest has made way")
+	}
+}
+
 // natsClients has four connections for each token, of which the first is berth's own.
 func (c capped) natsClients(limit int) func(int) error {
 	var member capped
@@ -249,7 +270,9 @@ func crowds() []crowd {
 		return crowd{name, memoryCap, func(c capped) []limit { return []limit{l(c)} }}
 	}
 	return []crowd{
-		{"all at once in 512 MiB", memoryCap, func(c capped) []limit { return append(doors(c, 4), gateway(c, 4)) }},
+		{"all at once in 512 MiB", memoryCap, func(c capped) []limit {
+			return append(doors(c, 4), gateway(c, 4), count("idle connections", 2048, c.idlers(2048)))
+		}},
 		// Together, these two would take over 30,000 descriptors.
 		{"the doors in 2 GiB", ample, func(c capped) []limit { return doors(c, 1) }},
 		{"the gateway in 2 GiB", ample, func(c capped) []limit { return []limit{gateway(c, 1)} }},

@@ -27,7 +27,7 @@ func TestAStreamBeginsWithinSevenDaysAnd100000Events(t *testing.T) {
 
 	s := &service.Service{Engine: rig.Engine}
 	s.OpenSessions("token")
-	defer s.CloseSessions()
+	defer func() { want.NoError(t, s.CloseSessions()) }()
 	d, err := Open(Config{Service: s, Dir: t.TempDir(), Host: "127.0.0.1", LowDisk: func() error { return nil }, Logger: testrig.Quiet})
 	want.NoError(t, err)
 	defer d.Close()
