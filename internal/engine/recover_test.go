@@ -110,6 +110,18 @@ func TestNobodyReadsTheRowsOfARebuildThatHasNotEnded(t *testing.T) {
 	want.Equal(t, found, true)
 }
 
+func TestAGlanceAtADamagedRowHasItRebuilt(t *testing.T) {
+	rig := testrig.New(t)
+	bootMany(rig, 1)
+	overwrite(t, rig, "box/b0", "{")
+	var found bool
+	want.NoError(t, rig.Engine.AwaitGlance(t.Context(), engine.BoxScope("b0"), engine.AnyType, func(v *state.View) (bool, error) {
+		_, found = box.Boxes.Get(v, "b0")
+		return true, nil
+	}))
+	want.Equal(t, found, true)
+}
+
 type unreadableLog struct {
 	engine.Log
 	down atomic.Bool
