@@ -21,7 +21,7 @@ func mainIfAsked() {
 	switch {
 	case len(os.Args) == 3 && os.Args[1] == hosted.ServeFlag:
 		run = func() error {
-			unmapProgram()
+			unmapProgramSoon()
 			return hosted.Serve(os.Args[2])
 		}
 	case len(os.Args) == 2 && os.Args[1] == errand.Flag:
@@ -47,7 +47,7 @@ func run() error {
 		return doChore(plan)
 	}
 
-	unmapProgram()
+	unmapProgramSoon()
 	var a *agent.Agent
 	box, err := confine.Build(plan)
 	if err == nil {

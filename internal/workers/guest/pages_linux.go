@@ -4,6 +4,7 @@ package guest
 
 import (
 	"os"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -16,6 +17,9 @@ type segment struct {
 	_, size     uint64
 	_, _        uint64
 }
+
+// unmapProgramSoon waits, since a boot would fetch many pages again, and a short-lived box gains nothing.
+func unmapProgramSoon() { time.AfterFunc(time.Second, unmapProgram) }
 
 // unmapProgram lets go of the code and constants that other packages' initialisers have touched, most of which a guest
 // never needs again. The rest comes back from the page cache.

@@ -57,10 +57,16 @@ func Build(plan *Plan) (*Box, error) {
 	if err := becomeRoot(plan.MustDropGroups); err != nil {
 		return box, Fail(StepIDs, "become the box's root", err)
 	}
+	raised := make(chan error)
+	go func() { // beside the mounts, of which it needs none
+		err := raiseLoopback()
+		box.Network = openNetwork()
+		raised <- err
+	}()
 	if box.Report.Notes, err = enterRoot(plan, descriptorPath(int(base.Fd()))); err != nil {
 		return box, err
 	}
-	if err := errors.Join(nameHost(plan.Hostname), raiseLoopback()); err != nil {
+	if err := errors.Join(nameHost(plan.Hostname), <-raised); err != nil {
 		return box, Fail(StepNamespaces, "set up the box's network", err)
 	}
 	if plan.User {
@@ -68,7 +74,6 @@ func Build(plan *Plan) (*Box, error) {
 			return box, Fail(StepIDs, "add the box's user", err)
 		}
 	}
-	box.Network = openNetwork()
 	if box.Report.Placeholders, err = furnish(plan); err != nil {
 		return box, err
 	}
