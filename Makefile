@@ -8,7 +8,7 @@ GOLANGCI_LINT ?= $(or $(shell command -v golangci-lint),go run github.com/golang
 # The crash tests need this tag, which compiles in the points at which they kill a server.
 TAGS := -tags crashpoints
 
-.PHONY: build test test-raced test-unraced lint bench soak bench-workflows fleet chaos simulate record dist install
+.PHONY: build test test-raced test-unraced lint linters other-systems bench soak bench-workflows fleet chaos simulate record dist install
 
 build:
 	go build -ldflags '-X github.com/berthworks/berth.version=$(VERSION)' -o bin/berth ./cmd/berth
@@ -59,11 +59,15 @@ limits:
 # This halves the time of builds that nobody runs. The test under wine has the same flags, and so shares one.
 UNOPTIMISED := -gcflags='all=-N -l -dwarf=false'
 
-lint:
+lint: linters other-systems
+
+linters:
 	$(TOOLS) $(GOLANGCI_LINT) run ./...
 	$(TOOLS) go vet $(TAGS) ./...
-	$(TOOLS) GOOS=windows go build $(UNOPTIMISED) ./...
-	$(TOOLS) GOOS=darwin go build $(UNOPTIMISED) ./...
+
+other-systems:
+	$(TOOLS) GOOS=windows go build $(UNOPTIMISED) -ldflags='-s -w' ./...
+	$(TOOLS) GOOS=darwin go build $(UNOPTIMISED) -ldflags='-s -w' ./...
 
 bench: build
 	go run ./fixtures/bench -berth bin/berth $(BENCH)

@@ -1,8 +1,6 @@
 package testenv
 
 import (
-	"bytes"
-	"context"
 	"fmt"
 	"net/http"
 	"os"
@@ -14,16 +12,9 @@ import (
 	"time"
 )
 
-// natsProgram builds the stock server at the version in go.mod. Go keeps the program in its build cache.
+// natsProgram is the stock server, at the version in go.mod.
 var natsProgram = sync.OnceValues(func() (string, error) {
-	var complaint bytes.Buffer
-	build := exec.CommandContext(context.Background(), "go", "tool", "-n", "nats-server")
-	build.Stderr = &complaint
-	path, err := build.Output()
-	if err != nil {
-		return "", fmt.Errorf("%w: %s", err, &complaint)
-	}
-	return strings.TrimSpace(string(path)), nil
+	return buildBesideTest("nats-server", "github.com/nats-io/nats-server/v2")
 })
 
 // NATSOptions say how stock servers differ from those that berth wants.
