@@ -44,11 +44,12 @@ test-unraced:
 FUZZTIME ?= 30s
 
 # Go fuzzes one target at a time. FUZZ= picks some by a pattern, such as manifest or FuzzFrames.
+# Left alone, it spends up to a minute on shrinking each new input, and so hardly fuzzes from a large seed.
 # At times Go reports the end of FUZZTIME as a failure, with no input, which is passed over.
 fuzz:
 	@grep -rEo --include='*_test.go' '^func Fuzz\w+' . | grep -E -e '$(or $(FUZZ),.)' | sort | while IFS=': ' read -r file _ name; do \
 		echo "$$name in $$file"; \
-		said=$$(go test $(TAGS) -vet=off -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(FUZZFLAGS) "$${file%/*}" </dev/null 2>&1) || \
+		said=$$(go test $(TAGS) -vet=off -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) -fuzzminimizetime 10x $(FUZZFLAGS) "$${file%/*}" </dev/null 2>&1) || \
 			printf '%s\n' "$$said" | grep -qx '    context deadline exceeded' || { printf '%s\n' "$$said"; exit 1; }; \
 		printf '%s\n' "$$said" | grep '^fuzz: elapsed' | tail -n 1; \
 	done
