@@ -6,8 +6,7 @@ import (
 	"compress/gzip"
 	"errors"
 	"io"
-	"io/fs"
-	"path"
+	"path/filepath"
 	"testing"
 	"time"
 
@@ -25,7 +24,7 @@ func zipped(t *testing.T, data []byte) io.Reader {
 
 // FuzzRead wants no name to lead out of the workspace, whatever entries lie between a bundle's first parts and its last.
 func FuzzRead(f *testing.F) {
-	for _, script := range []string{"5 workspace/a\n0 workspace/a/b\n2 workspace/c /", "0 workspace/../a", "0 workspace//a", "0 other", "5 workspace/", "g workspace/a", "7 workspace/a/"} {
+	for _, script := range []string{"5 workspace/a\n0 workspace/a/b\n2 workspace/c /", "0 workspace/../a", "0 workspace//a", "0 other", "5 workspace/", "g workspace/a", "7 workspace/a/", "0 workspace/\xe8"} {
 		f.Add(`{"format":1}`, script)
 	}
 	f.Add(`{"format":2}`, "")
@@ -44,7 +43,7 @@ func FuzzRead(f *testing.F) {
 			return
 		}
 		for _, entry := range testfuzz.List(t, &workspace) {
-			want.Equal(t, fs.ValidPath(path.Clean(entry.Name)), true)
+			want.Equal(t, filepath.IsLocal(entry.Name), true)
 		}
 	})
 }
