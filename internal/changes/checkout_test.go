@@ -4,6 +4,7 @@ package changes_test
 
 import (
 	"path/filepath"
+	"runtime"
 	"testing"
 
 	"github.com/berthworks/berth/events/protocol"
@@ -25,6 +26,19 @@ func TestCheckoutMergesIntoTheWorkingFiles(t *testing.T) {
 		want.Equal(t, again, applied)
 		want.Equal(t, s.here(describe), s.inBox(meanwhile+describe))
 		want.Equal(t, s.here("ls -l a | cut -c1-10"), "-rw-------")
+	}
+}
+
+func TestNamesThatAreNotUTF8AreMergedLikeAnyOthers(t *testing.T) {
+	if runtime.GOOS != "linux" {
+		t.Skip("this system may refuse such names")
+	}
+	const odd = `o=$(printf 'caf\351'); `
+	for _, setup := range []string{someFiles, repository} {
+		s := newScene(t, setup+odd+`mkdir -p $o/$o plain/$o; touch $o/$o/$o plain/$o/x $o.folder $o.gone; echo a > $o.edited`, ".")
+		s.inBox(odd + `rm -r $o plain $o.folder $o.gone; mkdir $o.folder; touch $o plain $o.folder/$o; echo b >> $o.edited`)
+		s.apply(checkout)
+		want.Equal(t, s.here(describe), s.inBox(describe))
 	}
 }
 

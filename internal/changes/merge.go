@@ -157,16 +157,26 @@ func (m merger) private(name string, info fs.FileInfo) bool {
 }
 
 // checkEmptied wants a folder that is to become a file to hold only what the box deleted.
+// It goes without fs.WalkDir, which refuses a name that is not UTF-8.
 func (m merger) checkEmptied(folder string) error {
-	return fs.WalkDir(m.root.FS(), folder, func(name string, entry fs.DirEntry, err error) error {
-		if err != nil || entry.IsDir() {
-			return err
-		}
-		if _, changed := m.find(name); !changed {
+	opened, err := m.root.Open(folder)
+	if err != nil {
+		return err
+	}
+	entries, err := opened.ReadDir(0)
+	if err = errors.Join(err, opened.Close()); err != nil {
+		return err
+	}
+	for _, entry := range entries {
+		if name := folder + "/" + entry.Name(); entry.IsDir() {
+			if err := m.checkEmptied(name); err != nil {
+				return err
+			}
+		} else if _, changed := m.find(name); !changed {
 			return conflict("a folder with other files stands there")
 		}
-		return nil
-	})
+	}
+	return nil
 }
 
 func (m merger) readOurs(name string, info fs.FileInfo) (file, error) {
